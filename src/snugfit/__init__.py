@@ -1,0 +1,1 @@
+"""Train neural networks that generalize, and see the evidence."""

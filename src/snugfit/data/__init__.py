@@ -1,0 +1,1 @@
+"""Tables and logs in; typed columns, splits and encodings out."""

@@ -1,0 +1,1 @@
+"""Curves and losses in; verdicts and intervals out."""

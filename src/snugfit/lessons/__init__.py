@@ -1,0 +1,1 @@
+"""Short experiments that make overfitting visible."""

@@ -1,0 +1,1 @@
+"""The predictor that a study hands back, and its file."""

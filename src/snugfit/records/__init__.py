@@ -1,0 +1,1 @@
+"""Frozen, typed values that every other part shares."""

@@ -1,0 +1,32 @@
+"""What snugfit raises and warns, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SnugfitError(ValueError):
+    """A mistake that the user can mend. The message gives the rule, the value and the remedy."""
+
+
+class SnugfitWarning(UserWarning):
+    """Something in the data that the user should know about."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote names for a message, cutting a long list short."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """The remedy for a name that was not found: the nearest one, or else all of them."""
+    by_folded = {name.casefold(): name for name in known}
+    if nearest := get_close_matches(typed.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), most=20)}."
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

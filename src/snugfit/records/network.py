@@ -1,0 +1,49 @@
+"""The built-in network's weights, and its forward pass in plain NumPy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from snugfit.records.arrays import Floats
+from snugfit.records.recipe import Activation
+
+Layer = tuple[Floats, Floats]
+"""`(weight[inputs, outputs], bias[outputs])`"""
+
+_ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    layers: list[Layer]
+    activation: Activation
+
+    def outputs(self, inputs: Floats) -> Floats:
+        """`[rows, inputs]` to `[rows, outputs]`."""
+        starts = range(0, max(len(inputs), 1), _ROWS_AT_ONCE)
+        return np.vstack([self._forward(inputs[at : at + _ROWS_AT_ONCE]) for at in starts])
+
+    def tensors(self) -> dict[str, Floats]:
+        return {
+            f"{depth}.{part}": values
+            for depth, layer in enumerate(self.layers)
+            for part, values in zip(("weight", "bias"), layer, strict=True)
+        }
+
+    @staticmethod
+    def from_tensors(tensors: Mapping[str, Floats], activation: Activation) -> "Network":
+        depths = range(len(tensors) // 2)
+        return Network([(tensors[f"{d}.weight"], tensors[f"{d}.bias"]) for d in depths], activation)
+
+    def _forward(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            for depth, (weight, bias) in enumerate(self.layers):
+                values = (self._activate(values) if depth else values) @ weight + bias
+        return values
+
+    def _activate(self, values: Floats) -> Floats:
+        if self.activation == "relu":
+            return np.maximum(values, 0)
+        sigmoid = 1 / (1 + np.exp(-values))
+        return values * sigmoid if self.activation == "silu" else sigmoid

@@ -1,0 +1,91 @@
+"""Recipe settings as people type and read them: `hidden=64x64`, `l2=1e-4,1e-3`, `patience=none`."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from snugfit.records import limits
+from snugfit.records.errors import SnugfitError, suggestion
+from snugfit.records.recipe import RULES, Recipe
+
+_WORDS = {"none": None, "true": True, "false": False}
+_TUPLES = ("hidden", "betas")
+
+
+def parse_set(options: Iterable[str]) -> dict[str, Any]:
+    """Read `--set NAME=VALUE` options."""
+    return {name: _parse(name, text) for name, text in _assignments(options, "--set").items()}
+
+
+def parse_vary(options: Iterable[str]) -> dict[str, list[Any]]:
+    """Read `--vary NAME=VALUE,VALUE` options."""
+    return {
+        name: [_parse(name, value) for value in text.split(",")]
+        for name, text in _assignments(options, "--vary").items()
+    }
+
+
+def checked(name: str, value: object) -> Any:
+    """The plain value of one recipe setting, if both the name and the value are allowed."""
+    if name not in RULES:
+        raise SnugfitError(f"A recipe has no setting {name!r}. {suggestion(name, RULES)}")
+    return RULES[name].check(name, value)
+
+
+def changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+    return replace(recipe, **{name: checked(name, value) for name, value in settings.items()})
+
+
+def grid(base: Recipe, vary: Mapping[str, Sequence[Any]]) -> list[Recipe]:
+    """The base recipe with every combination of the varied values, without repeats."""
+    limits.RECIPES.check(math.prod(map(len, vary.values())))
+    combinations = (dict(zip(vary, values, strict=True)) for values in product(*vary.values()))
+    return list(dict.fromkeys(changed(base, settings) for settings in combinations))
+
+
+def differences(recipe: Recipe, other: Recipe) -> dict[str, Any]:
+    """The settings of `recipe` that `other` does not share."""
+    return {name: value for name, value in vars(recipe).items() if value != getattr(other, name)}
+
+
+def spell(value: object) -> str:
+    """A setting's value as `--set` takes it."""
+    if isinstance(value, tuple | list):
+        return "x".join(map(spell, value)) or "none"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return str(value).lower()
+
+
+def spell_all(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={spell(value)}" for name, value in settings.items())
+
+
+def _assignments(options: Iterable[str], flag: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for option in options:
+        name, equals, text = option.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals:
+            raise SnugfitError(f"{flag} takes NAME=VALUE, such as dropout=0.3; got {option!r}.")
+        if name in found:
+            raise SnugfitError(f"{flag} names {name} twice. Give each setting once.")
+        found[name] = text
+    return found
+
+
+def _parse(name: str, text: str) -> Any:
+    text = text.strip().lower()
+    if name in _TUPLES:
+        return () if text in ("none", "()", "") else tuple(map(_scalar, text.split("x")))
+    return _scalar(text)
+
+
+def _scalar(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return _WORDS.get(text, text)

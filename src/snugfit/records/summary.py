@@ -1,0 +1,262 @@
+"""Everything a study found, as plain values. The report and the terminal are drawn from this alone.
+
+Losses are in the user's units: for a regression, mean squared error of the target (of its
+logarithm with `log_target`). A figure that is unknown or not finite is `None`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from snugfit.records.diagnosis import Diagnosis, Verdict
+from snugfit.records.objective import Task
+from snugfit.records.recipe import Recipe
+
+Label = bool | int | float | str
+Finding = Literal["helped", "hurt", "no detectable difference"]
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate with its 95% interval. The ends are `None` when too few rows can give none."""
+
+    estimate: float
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something about the data that the user should know. `kind` is a short, stable slug."""
+
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True)
+class ColumnNote:
+    name: str
+    kind: str
+    """`number`, `category`, `boolean`, `date` or `empty`."""
+    used: bool
+    treatment: str
+    """What was done to the column, or why it was left out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSummary:
+    source: str
+    """The file's name, or a few words on what was given."""
+    reading: str
+    """How a file was read (text encoding, delimiter, sheet); empty for data from memory."""
+    rows: int
+    target: str
+    task: Task
+    task_reason: str
+    classes: list[Label]
+    log_target: bool
+    columns: list[ColumnNote]
+    """Empty when the data is not a table."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitSummary:
+    description: str
+    """How rows were dealt, in a sentence."""
+    seed: int
+    train_rows: list[int]
+    """A count per fold, as is `validation_rows`."""
+    validation_rows: list[int]
+    test_rows: int
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Means over the folds at some of the epochs; a fold that stopped holds its last value."""
+
+    epochs: list[int]
+    train_loss: list[float | None]
+    validation_loss: list[float | None]
+    weight_norm: list[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    """One recipe and encoding, over its folds. Figures describe the weights that it returned."""
+
+    name: str
+    """Unique in the study: `baseline`, or what differs from it, such as `l2=0.001`."""
+    role: Literal["baseline", "unregularized", "linear", "candidate"]
+    recipe: Recipe
+    encoding: str
+    folds: int
+    """Fewer than the study's when the search dropped it or time ran out. Such a run's figures
+    cover other rows than the rest's, and are not comparable."""
+    verdict: Verdict
+    train_loss: float | None
+    validation_loss: float | None
+    gap: float | None
+    metric: float | None
+    """Validation accuracy or RMSE, as `Summary.metric_name` says."""
+    best_epoch: int | None
+    stopped_epoch: int
+    weight_norm: float | None
+    curves: Curves
+
+
+@dataclass(frozen=True)
+class ConstantGuess:
+    train_loss: float
+    validation_loss: float
+    metric: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """A paired change in validation loss; below 0 is better."""
+
+    name: str
+    """`L2`, `weight decay`, `dropout`, `early stopping`, `combination`, or a step of the search."""
+    against: str
+    """`baseline`, `early stopping`, or what the step started from."""
+    run: str | None
+    """The best run of this kind, where one run stands for it."""
+    change: Interval
+    finding: Finding
+
+
+@dataclass(frozen=True)
+class Member:
+    run: str
+    """A run's name, or `constant guess`."""
+    share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    name: str
+    """The run with the largest share; `recipe`, `encoding` and `epochs` are its."""
+    recipe: Recipe
+    encoding: str
+    epochs: int
+    """The epoch that the folds chose."""
+    members: list[Member]
+    networks: int
+    validation_loss: Interval
+    """Judged on rows that picked neither the epoch nor the recipe, as are the next two."""
+    against_constant: Interval
+    metric: float
+    cutoff: float | None = None
+    """With `balance` and two classes, the probability above which the second is predicted."""
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    label: Label
+    rows: int
+    recall: float | None
+    constant_recall: float | None
+
+
+@dataclass(frozen=True)
+class Confusion:
+    actual: Label
+    predicted: Label
+    rows: int
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """How predictions did on one set of rows."""
+
+    rows: int
+    metrics: dict[str, float | None]
+    """`log_loss`, `accuracy` and `auc`, or `rmse`, `mae` and `r2`."""
+    constant_metrics: dict[str, float | None]
+    classes: list[ClassScore] = field(default_factory=list)
+    confusions: list[Confusion] = field(default_factory=list)
+    """The cells that are not zero; with many classes, the largest ones."""
+    calibration: list[Point] = field(default_factory=list)
+    """Mean predicted probability (x) and observed share (y), in bins."""
+    lift: list[Point] = field(default_factory=list)
+    """Two classes: share of rows taken, likeliest first (x), and of the rarer class found (y)."""
+    residuals: list[Point] = field(default_factory=list)
+    """A sample of predictions (x) and actual minus predicted (y)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestResult(Scores):
+    loss: float
+    interval: Interval
+    constant_loss: float
+    against_constant: Interval
+    opened_before: bool
+    """An earlier study in this folder had been tested, so the figure may flatter."""
+
+
+@dataclass(frozen=True)
+class Importance:
+    column: str
+    loss_increase: float
+    """The rise in validation loss when the column is shuffled."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surface:
+    """The baseline's and the choice's predictions over a grid of one or two numeric inputs.
+
+    A prediction is the number itself, the second class's probability for two classes, or the
+    predicted class's index for more. With two inputs they run along the first axis fastest.
+    """
+
+    inputs: list[str]
+    axes: list[list[float]]
+    baseline: list[float]
+    chosen: list[float]
+    points: list[list[float]]
+    """A sample of rows, never test rows: the inputs, then the target or its class index."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    verdict: Verdict
+    """The baseline's."""
+    beats_constant: bool
+    chosen: Choice
+    test: TestResult | None = None
+    refit: bool = False
+    """The model was trained again on all rows; `test` describes the model before that."""
+    diagnosis: Diagnosis
+    notices: list[Notice]
+    data: DataSummary
+    split: SplitSummary
+    loss_name: str
+    """`log loss`, `mean squared error`, `mean absolute error`, or the user's function's name."""
+    metric_name: Literal["accuracy", "RMSE"]
+    network: Literal["built-in", "module"]
+    """For a user's module, a recipe's `hidden`, `activation` and `start` mean nothing."""
+    base: Recipe
+    varied: list[str]
+    """The settings given to `vary`; empty for a search."""
+    search: list[str]
+    """What the search did and why, a sentence per step."""
+    constant: ConstantGuess
+    runs: list[RunSummary]
+    effects: list[Effect]
+    """Of the regularizers, with intervals widened for their number."""
+    gains: list[Effect]
+    """Of the regularizers, the encoding and averaging, each on top of the one before."""
+    validation: Scores
+    importance: list[Importance]
+    surface: Surface | None
+    folder: str | None
+    command: str | None
+    """Repeats the study, where a command can; `python` always does."""
+    python: str
+    snippets: dict[str, str]
+    """The chosen settings as code, by library."""

@@ -1,0 +1,1 @@
+"""A summary in; HTML, terminal text and code snippets out."""

@@ -1,0 +1,1 @@
+"""Plans the runs, searches, chooses, keeps the folder and guards the test rows."""

@@ -1,0 +1,1 @@
+"""Arrays and a recipe in, a run out."""

@@ -1,0 +1,121 @@
+"""What a trainer is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from snugfit.records.arrays import Floats, Ints
+from snugfit.records.history import History
+from snugfit.records.network import Layer, Network
+from snugfit.records.objective import Objective
+from snugfit.records.recipe import Recipe
+
+TRAIN_CURVE_ROWS = 4096
+"""On more training rows than this, the training curve is measured on a fixed sample of them."""
+
+Pulse = Callable[[float], None]
+"""Called several times a second with the share of a job that is done. It raises to end the job."""
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    inputs: Any
+    """A float32 `[rows, inputs]` array, or whatever else the trainer reads rows from."""
+    targets: Floats
+    """float32 `[rows]`: class indices or numbers."""
+    weights: Floats
+    """float32 `[rows]`, with a mean of 1. A batch's loss is the mean of weight times row loss."""
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """All that the runs being compared share."""
+
+    classes: int
+    """0 for regression."""
+    train: Examples
+    validation: Examples | None
+    seed: int
+    panels: Ints | None = None
+    """The panel, from 0 up, of each validation row. See `Run.held_out`."""
+    init: list[Layer] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Recipes that differ in `patience` alone, so that one training serves them all."""
+
+    recipes: tuple[Recipe, ...]
+    fold: Fold
+    last_epoch: int | None = None
+    """Follow the recipe's whole schedule, but only this far."""
+
+
+class Fitted(Protocol):
+    """Trained weights that predict and save themselves."""
+
+    def outputs(self, inputs: Any) -> Floats: ...
+
+    def tensors(self) -> Mapping[str, Any]:
+        """NumPy arrays by name, from which the trainer can restore it."""
+        ...
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    recipe: Recipe
+    objective: Objective
+    history: History
+    best_epoch: int | None
+    """The first epoch with the lowest validation loss; `None` if none was finite."""
+    diverged: bool
+    fitted: Fitted
+    """The best epoch's weights with `patience`, and the last epoch's without."""
+    held_out: Floats
+    """Outputs for the validation rows, `[rows, outputs]`, that are safe to judge the run by.
+
+    With `patience`, each panel's rows come from the epoch that the other panels would have
+    stopped at and restored, so no row is judged at an epoch that it helped to pick.
+    """
+
+    @property
+    def kept_epoch(self) -> int:
+        """The epoch whose weights `fitted` holds."""
+        restored = self.recipe.patience and self.best_epoch
+        return restored or self.history.epochs
+
+    @property
+    def weights(self) -> list[Layer]:
+        """`(weight[inputs, outputs], bias[outputs])` for each layer of the built-in network."""
+        assert isinstance(self.fitted, Network)
+        return self.fitted.layers
+
+    def predict(self, inputs: Any) -> Floats:
+        """Numbers, the probability of class 1 of two, or `[rows, classes]` probabilities."""
+        predictions = self.objective.predictions(self.fitted.outputs(inputs))
+        return predictions if self.objective.classes > 2 else predictions[:, -1]
+
+
+class Trainer(Protocol):
+    @property
+    def regularizers(self) -> tuple[str, ...]:
+        """The recipe's regularizer fields that this trainer can apply."""
+        ...
+
+    @property
+    def concurrent(self) -> bool:
+        """Whether jobs may run side by side."""
+        ...
+
+    def prepare(self, announce: Callable[[str], None]) -> None:
+        """Do any slow, one-time work before the first job, and say so."""
+        ...
+
+    def train(self, job: Job, pulse: Pulse) -> list[Run]:
+        """A run for each of the job's recipes."""
+        ...
+
+    def restore(self, tensors: Mapping[str, Any], recipe: Recipe) -> Fitted: ...
