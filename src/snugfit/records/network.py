@@ -45,5 +45,5 @@ class Network:
     def _activate(self, values: Floats) -> Floats:
         if self.activation == "relu":
             return np.maximum(values, 0)
-        sigmoid = 1 / (1 + np.exp(-values))
+        sigmoid: Floats = 1 / (1 + np.exp(-values))
         return values * sigmoid if self.activation == "silu" else sigmoid
