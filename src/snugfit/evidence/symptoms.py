@@ -1,0 +1,208 @@
+"""What a pair of finite loss curves shows: the rules behind each verdict.
+
+Every threshold is a ratio of losses, so the units do not matter.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from snugfit.evidence.trend import Trend
+from snugfit.records.arrays import Floats
+
+FEWEST_EPOCHS = 3
+MATERIAL = 0.02
+"""A smaller share of a loss is no real change."""
+NEGLIGIBLE = 0.01
+"""Nor is a smaller share of all that was learned, however near zero the loss has come."""
+SLIGHT_GAIN = 0.08
+"""A training loss that settles less than this share below the constant guess's is high."""
+WIDE = 0.1
+"""The least that a wide gap can be, as a share of the loss and of all that was learned."""
+LAST_PART = 0.8
+"""A loss is still falling if it fell after this share of the run."""
+
+
+class Symptom(Enum):
+    NOT_FINITE = auto()
+    BLOWN_UP = auto()
+    NO_VALIDATION = auto()
+    TOO_SHORT = auto()
+    TRAINING_AT_CONSTANT = auto()
+    VALIDATION_AT_CONSTANT = auto()
+    TURNED_UP = auto()
+    WIDE_GAP = auto()
+    BOTH_ROSE = auto()
+    STILL_FALLING = auto()
+    SETTLED_HIGH = auto()
+    SETTLED_UNKNOWN = auto()
+    SETTLED = auto()
+
+
+@dataclass(frozen=True)
+class Constant:
+    """The constant guess's loss on each set of rows."""
+
+    train: float
+    validation: float
+    both_known: bool
+    """If not, the one figure that was given stands for both, and may belong to either."""
+
+
+def symptom(
+    train: Floats, validation: Floats, constant: Constant | None, regularized: bool
+) -> Symptom:
+    if not np.isfinite(train).all():
+        return Symptom.NOT_FINITE
+    if np.isnan(validation).all():
+        return Symptom.NO_VALIDATION
+    if not np.isfinite(validation).all():
+        return Symptom.NOT_FINITE
+    train, validation, constant = _rescaled(train, validation, constant)
+    if _blown_up(train, validation, constant):
+        return Symptom.BLOWN_UP
+    if len(train) < FEWEST_EPOCHS:
+        return Symptom.TOO_SHORT
+    return _Course(Trend.of(train), Trend.of(validation), constant, regularized).symptom()
+
+
+def _rescaled(
+    train: Floats, validation: Floats, constant: Constant | None
+) -> tuple[Floats, Floats, Constant | None]:
+    """The same losses near 1 at most, and lifted clear of zero if any is negative."""
+    guesses = [constant.train, constant.validation] if constant else []
+    losses = np.concatenate([train, validation, guesses])
+    losses /= np.abs(losses).max() or 1.0
+    if (lowest := losses.min()) < 0:
+        losses += max(np.ptp(losses), -lowest) / 2 - lowest
+    train, validation, rest = np.split(losses, [len(train), 2 * len(train)])
+    return train, validation, constant and Constant(rest[0], rest[1], constant.both_known)
+
+
+def _blown_up(train: Floats, validation: Floats, constant: Constant | None) -> bool:
+    """Both losses end at over twice their start, or at a thousand times the constant guess's."""
+    guess = max(constant.train, constant.validation) if constant else 0.0
+    doubled = all(losses[-1] > 2 * max(losses[0], guess) for losses in (train, validation))
+    return doubled or bool(train[-1] > 1000 * guess > 0)
+
+
+@dataclass(frozen=True)
+class _Course:
+    train: Trend
+    validation: Trend
+    constant: Constant | None
+    regularized: bool
+
+    def symptom(self) -> Symptom:
+        """The first rule that holds."""
+        rules = (
+            (Symptom.TRAINING_AT_CONSTANT, self._training_at_constant),
+            (Symptom.BLOWN_UP, self._lost_what_it_learned),
+            (Symptom.VALIDATION_AT_CONSTANT, self._may_be_the_constant_guess),
+            (Symptom.TURNED_UP, self._turned_up),
+            (Symptom.WIDE_GAP, self._wide_gap),
+            (Symptom.BOTH_ROSE, self._both_rose),
+            (Symptom.STILL_FALLING, self._still_falling),
+            (Symptom.VALIDATION_AT_CONSTANT, self._validation_at_constant),
+            (Symptom.SETTLED_HIGH, self._settled_high),
+            (Symptom.SETTLED_UNKNOWN, self._settled_unknown),
+        )
+        return next((found for found, holds in rules if holds()), Symptom.SETTLED)
+
+    @property
+    def _learned(self) -> float:
+        """The fall in training loss from the constant guess's, or else from the first epoch's."""
+        start = self.constant.train if self.constant else self.train.first
+        return max(start - self.train.last, 0.0)
+
+    @property
+    def _least_change(self) -> float:
+        """The smallest change in validation loss that matters."""
+        return max(MATERIAL * self.validation.last, NEGLIGIBLE * self._learned)
+
+    @property
+    def _rise(self) -> float:
+        """Of the validation loss from its lowest level; 0 if it is too small to matter."""
+        rise = self.validation.change_since(self.validation.lowest)
+        return rise if rise > self._least_change else 0.0
+
+    def _training_at_constant(self) -> bool:
+        if not self.constant or _beats(self.train, self.constant.train):
+            return False
+        inflated = self.regularized and self.train.last > (1 + MATERIAL) * self.constant.train
+        return not (inflated and _beats(self.validation, self.constant.validation))
+
+    def _validation_at_constant(self) -> bool:
+        return bool(self.constant and not _beats(self.validation, self.constant.validation))
+
+    def _may_be_the_constant_guess(self) -> bool:
+        """A lone constant that the validation loss settles on is likely the validation rows'."""
+        if not self.constant or self.constant.both_known or self._still_falling():
+            return False
+        guess = self.constant.validation
+        level = abs(self.validation.last - guess) <= MATERIAL * guess
+        return level and self._rise < WIDE * guess and self.train.last > guess / 2
+
+    def _lost_what_it_learned(self) -> bool:
+        top = max(self.train.first, self.constant.train if self.constant else 0.0)
+        lost = self.train.change_since(self.train.lowest)
+        return self._rise > 0 and lost > max(top - self.train.last, top / 4)
+
+    def _turned_up(self) -> bool:
+        """The validation loss rose, and the training loss did not go with it."""
+        turn = self.validation.lowest
+        fall = -self.train.change_since(turn)
+        if self._rise > self.validation.last / 4:
+            return fall > -self._rise / 4
+        # A network that settles on the constant guess also passes the validation rows' own best
+        # constant on its way. Only a training loss that goes on falling rules that out.
+        if not self.constant and not self._trained_on(turn):
+            return False
+        return self._rise > 0 and fall > MATERIAL * self.train.last
+
+    def _trained_on(self, turn: int) -> bool:
+        late_fall = -self.train.change_since(self.train.stretch_at(0.5))
+        deep_fall = self.train.last < 0.75 * self.train.levels[turn]
+        return bool(deep_fall or late_fall > MATERIAL * self.train.last)
+
+    def _wide_gap(self) -> bool:
+        """Beyond the constant guess's own gap, which comes from the rows and not the network."""
+        own_gap = self.constant.validation - self.constant.train if self.constant else 0.0
+        gap = self.validation.last - self.train.last - max(own_gap, 0.0)
+        if gap <= max(WIDE * self.validation.last, WIDE * self._learned, self._gap_margin):
+            return False
+        if not self.constant and self.train.last > 0.75 * self.train.first:
+            return False
+        memorized = gap > self.train.last
+        return memorized or (gap > self._learned / 2 and not self._still_falling())
+
+    @property
+    def _gap_margin(self) -> float:
+        return float(np.hypot(self.train.margins[-1], self.validation.margins[-1]))
+
+    def _both_rose(self) -> bool:
+        return 0 < self._rise < 2 * self.train.change_since(self.validation.lowest)
+
+    def _still_falling(self) -> bool:
+        """By enough to matter, or at a pace that has hardly slowed."""
+        fall = -self.validation.change_since(self.validation.stretch_at(LAST_PART))
+        whole_fall = -self.validation.change_since(0)
+        steady = whole_fall > self._least_change and fall > whole_fall / 8
+        return fall > self._least_change or steady
+
+    def _settled_high(self) -> bool:
+        if not self.constant:
+            return False
+        high = not _beats(self.train, self.constant.train, SLIGHT_GAIN)
+        if self.regularized:
+            return high and not _beats(self.validation, self.constant.validation, SLIGHT_GAIN)
+        return high
+
+    def _settled_unknown(self) -> bool:
+        """Without a constant guess, only a loss that has halved is taken for learning."""
+        return not self.constant and self.train.last > self.train.first / 2
+
+
+def _beats(trend: Trend, guess: float, share: float = MATERIAL) -> bool:
+    return bool(guess - trend.last > max(share * guess, trend.margins[-1]))
