@@ -1,0 +1,74 @@
+"""A recipe as PyTorch, Keras and scikit-learn code. The code itself is in `snippet_templates/`."""
+
+import math
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from snugfit.records.objective import Objective
+from snugfit.records.recipe import Recipe
+from snugfit.records.settings import spell
+
+_TEMPLATES = {
+    "PyTorch": "pytorch.py.jinja",
+    "Keras": "keras.py.jinja",
+    "scikit-learn": "sklearn.py.jinja",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Training:
+    """What the templates need beside the recipe."""
+
+    objective: Objective
+    inputs: int | None
+    rows: int
+    batch_size: int
+    epochs: int
+    schedule_steps: int
+    """Of the recipe's whole schedule, even when `epochs` stops short of its end."""
+    l2: float
+    """The factor on `sum(w**2)`, whatever the recipe's reduction."""
+
+
+def snippets(
+    recipe: Recipe,
+    *,
+    classes: int,
+    inputs: int | None,
+    train_rows: int,
+    epochs: int,
+    penalized_values: int,
+) -> dict[str, str]:
+    """Code by library that trains with these settings, and names those that it cannot follow.
+
+    `classes` is 0 for regression. `inputs` is `None` for a user's own module, which gets PyTorch
+    code alone. `epochs` is where to stop, and `penalized_values` is what `l2_reduction="mean"`
+    divides by.
+    """
+    batch_size = min(recipe.batch_size or train_rows, train_rows)
+    training = _Training(
+        objective=Objective.of(classes, recipe.loss),
+        inputs=inputs,
+        rows=train_rows,
+        batch_size=batch_size,
+        epochs=epochs,
+        schedule_steps=recipe.epochs * math.ceil(train_rows / batch_size),
+        l2=recipe.l2 / max(penalized_values, 1) if recipe.l2_reduction == "mean" else recipe.l2,
+    )
+    environment = _environment()
+    return {
+        library: environment.get_template(template).render(vars(training), recipe=recipe).strip()
+        for library, template in _TEMPLATES.items()
+        if inputs is not None or library == "PyTorch"
+    }
+
+
+def _environment() -> Environment:
+    return Environment(
+        loader=PackageLoader("snugfit.report", "snippet_templates"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: spell(value) if isinstance(value, float) else value,
+    )
