@@ -85,6 +85,7 @@ class Recipe:
         return replace(self, **{name: REGULARIZERS_OFF[name] for name in regularizers})
 
 
+RECIPE = rules.Rule("a snugfit.Recipe", lambda value: isinstance(value, Recipe))
 RULES = {
     "hidden": rules.tuple_of(
         rules.whole(1), "layer widths of 1 or more: (64, 64) in Python, 64x64 in a command"

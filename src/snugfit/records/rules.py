@@ -70,3 +70,8 @@ POSITIVE = number("a number above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("a number of 0 or more", lambda value: value >= 0)
 FRACTION = number("at least 0 and below 1", lambda value: 0 <= value < 1)
 SEED = whole(0, 2**32 - 1)
+JOBS = Rule(
+    "a number of threads, or -1 for one per core",
+    lambda value: whole(-1024).accepts(value) and value != 0,
+    int,
+).or_none()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.history import History
 from snugfit.records.network import Layer, Network
@@ -25,6 +27,12 @@ class Examples:
     """float32 `[rows]`: class indices or numbers."""
     weights: Floats
     """float32 `[rows]`, with a mean of 1. A batch's loss is the mean of weight times row loss."""
+
+    @staticmethod
+    def weighted(inputs: Any, targets: Floats, weights: Floats) -> "Examples":
+        """Examples from weights on any scale."""
+        relative = weights / weights.mean(dtype=np.float64)
+        return Examples(inputs, targets.astype(np.float32), relative.astype(np.float32))
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -1,0 +1,6 @@
+"""The compiled trainer of the built-in network.
+
+Activations are stored a unit per row and an example per column, so every loop runs along the
+batch, however thin the layer. A layer is one `[inputs + 1, outputs]` matrix whose last row is the
+bias, and its input has a last row of ones, so the products take care of the biases too.
+"""

@@ -1,0 +1,62 @@
+"""Each data loss beside its derivative.
+
+Outputs and deltas are `[outputs, columns]`. A kernel fills `chunk.losses` with weight times loss,
+and `deltas` with the derivative of `share` times their sum.
+"""
+
+import numpy as np
+
+from snugfit.records.arrays import Floats
+from snugfit.training.compiled.floats import ONE, ZERO, exp, log
+from snugfit.training.compiled.state import LOGISTIC, SIGMOID_SQUARED, SQUARED_ERROR, Chunk
+from snugfit.training.jit import kernel
+
+
+@kernel
+def one_output_loss(
+    kind: int, outputs: Floats, deltas: Floats, chunk: Chunk, columns: int, share: np.float32
+) -> None:
+    targets, weights, losses = chunk.targets, chunk.weights, chunk.losses
+    for at in range(columns):
+        output, target = outputs[at], targets[at]
+        small = exp(-abs(output))
+        sigmoid = (ONE if output > ZERO else small) / (ONE + small)
+        slope = small / ((ONE + small) * (ONE + small))
+        error = (output if kind == SQUARED_ERROR else sigmoid) - target
+        if kind == SQUARED_ERROR:
+            loss, delta = error * error, error + error
+        elif kind == LOGISTIC:
+            loss, delta = ((ONE if output > ZERO else ZERO) - target) * output, error
+            loss += log(ONE + small)
+        elif kind == SIGMOID_SQUARED:
+            loss, delta = error * error, (error + error) * slope
+        else:
+            loss, delta = abs(error), -slope if target else slope
+        losses[at] = weights[at] * loss
+        deltas[at] = weights[at] * share * delta
+
+
+@kernel
+def softmax_loss(
+    classes: int, outputs: Floats, deltas: Floats, chunk: Chunk, columns: int, share: np.float32
+) -> None:
+    highest, totals = chunk.losses, chunk.scratch
+    for at in range(columns):
+        highest[at], totals[at] = outputs[at], ZERO
+    for label in range(classes):
+        logits = outputs[label * columns :]
+        for at in range(columns):
+            highest[at] = logits[at] if logits[at] > highest[at] else highest[at]
+    for label in range(classes):
+        logits, odds = outputs[label * columns :], deltas[label * columns :]
+        for at in range(columns):
+            odds[at] = exp(logits[at] - highest[at])
+            totals[at] += odds[at]
+    for label in range(classes):
+        odds = deltas[label * columns :]
+        for at in range(columns):
+            truth = ONE if chunk.targets[at] == np.float32(label) else ZERO
+            odds[at] = (odds[at] / totals[at] - truth) * chunk.weights[at] * share
+    for at in range(columns):
+        shortfall = highest[at] - outputs[int(chunk.targets[at]) * columns + at]
+        chunk.losses[at] = chunk.weights[at] * (shortfall + log(totals[at]))

@@ -1,0 +1,50 @@
+"""One step of Adam or SGD, with the L2 penalty and decoupled decay fused in."""
+
+import numpy as np
+
+from snugfit.records.recipe import ADAM_EPSILON
+from snugfit.training.compiled.floats import ONE, F
+from snugfit.training.compiled.state import Net, Optimizer, Settings
+from snugfit.training.jit import kernel
+from snugfit.training.schedule import rate_factor
+
+
+@kernel
+def update(settings: Settings, net: Net, optimizer: Optimizer, step: int) -> None:
+    """Take step number `step`, counted from 0, along `net.gradient`."""
+    rate = settings.lr * rate_factor(step, settings.steps, settings.warmup, settings.cosine)
+    beta1, beta2 = F(settings.beta1), F(settings.beta2)
+    rest1, rest2 = F(1 - settings.beta1), F(1 - settings.beta2)
+    unbias_mean = 1 / (1 - settings.beta1 ** (step + 1.0))
+    unbias_square = F(1 / (1 - settings.beta2 ** (step + 1.0)))
+
+    # Parts alternate between a layer's weights and its biases; the input scales come last.
+    layers = len(net.widths) - 1
+    for part in range(2 * layers + (settings.input_scale > 0)):
+        layer, is_bias = part // 2, part % 2 == 1
+        if layer == layers:
+            start, stop, lr = net.starts[layer], len(net.parameters), rate * settings.input_scale
+        else:
+            biases = net.starts[layer + 1] - net.widths[layer + 1]
+            start = biases if is_bias else net.starts[layer]
+            stop, lr = net.starts[layer + 1] if is_bias else biases, rate
+        penalized = settings.penalize_bias or not is_bias
+        pull = F(2 * settings.l2 if penalized and layer < layers else 0)
+        shrink = F(1 - rate * settings.weight_decay) if penalized else ONE
+
+        values, gradient = net.parameters[start:stop], net.gradient[start:]
+        mean, square = optimizer.mean[start:], optimizer.square[start:]
+        if settings.adam:
+            size = F(lr * unbias_mean)
+            for at in range(len(values)):
+                value = values[at]
+                slope = gradient[at] + pull * value
+                first = beta1 * mean[at] + rest1 * slope
+                second = beta2 * square[at] + rest2 * slope * slope
+                mean[at], square[at] = first, second
+                spread = np.sqrt(second * unbias_square) + F(ADAM_EPSILON)
+                values[at] = shrink * value - size * first / spread
+        else:
+            for at in range(len(values)):
+                mean[at] = beta1 * mean[at] + gradient[at] + pull * values[at]
+                values[at] = shrink * values[at] - F(lr) * mean[at]

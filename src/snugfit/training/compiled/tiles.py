@@ -1,0 +1,142 @@
+"""Small matrix products, a tile at a time, with the whole tile held in vector registers.
+
+BLAS copies both matrices before it multiplies, which costs as much as the product itself when a
+layer is small or thin. numba cannot ask for vector registers, so the tiles are written as LLVM
+instructions. A tile that hangs over the edge of its matrix repeats the last row.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from snugfit.training.jit import intrinsic
+
+LANES = 8
+SUM_ROWS, SUM_COLUMNS = 5, 2 * LANES
+DOT_ROWS, DOT_COLUMNS = 3, 4
+
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INDEX = cgutils.intp_t
+
+
+class _Tile:
+    """The few vector instructions that the tiles are written in."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        self._fused = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v8f32")
+
+    def at(self, pointer: Any, index: Any, stride: Any = None) -> Any:
+        offset = index if stride is None else self.builder.mul(index, stride)
+        return self.builder.gep(pointer, [offset])
+
+    def indices(self, first: Any, count: int, limit: Any) -> list[Any]:
+        """`first`, `first + 1` and so on, but none beyond `limit - 1`."""
+        builder = self.builder
+        last = builder.sub(limit, _INDEX(1))
+        wanted = [builder.add(first, _INDEX(offset)) for offset in range(count)]
+        return [builder.select(builder.icmp_signed("<", one, last), one, last) for one in wanted]
+
+    def vector_at(self, pointer: Any) -> Any:
+        return self.builder.bitcast(pointer, _VECTOR.as_pointer())
+
+    def load(self, pointer: Any) -> Any:
+        return self.builder.load(self.vector_at(pointer), align=4)
+
+    def pick(self, left: Any, right: Any, lanes: Sequence[int]) -> Any:
+        mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(lanes)), list(lanes))
+        return self.builder.shuffle_vector(left, right, mask)
+
+    def broadcast(self, pointer: Any) -> Any:
+        value = self.builder.load(pointer)
+        vector = self.builder.insert_element(_VECTOR(None), value, cgutils.int32_t(0))
+        return self.pick(vector, vector, [0] * LANES)
+
+    def accumulate(
+        self, steps: Any, shape: tuple[int, int], operands: Callable[[Any], tuple[Any, Any]]
+    ) -> list[list[Any]]:
+        """Sum `left[i] * right[j]` over the steps, where `left, right = operands(step)`."""
+        builder = self.builder
+        sums = [
+            [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(shape[1])]
+            for _ in range(shape[0])
+        ]
+        with cgutils.for_range(builder, steps) as loop:
+            lefts, rights = operands(loop.index)
+            for row, left in zip(sums, lefts, strict=True):
+                for total, right in zip(row, rights, strict=True):
+                    added = builder.call(self._fused, [left, right, builder.load(total)])
+                    builder.store(added, total)
+        return [[builder.load(total) for total in row] for row in sums]
+
+    def lane_sums(self, four: Sequence[Any]) -> list[Any]:
+        """The sum of each of four vectors' lanes."""
+
+        def add(left: Any, right: Any, these: Sequence[int], those: Sequence[int]) -> Any:
+            return self.builder.fadd(self.pick(left, right, these), self.pick(left, right, those))
+
+        even, odd = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
+        halves = add(add(four[0], four[1], even, odd), add(four[2], four[3], even, odd), even, odd)
+        sums = add(halves, halves, range(4), range(4, 8))
+        return [self.builder.extract_element(sums, cgutils.int32_t(lane)) for lane in range(4)]
+
+
+def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """An intrinsic's arguments, with each array as the address of its data."""
+    return [
+        context.make_array(kind)(context, builder, value).data
+        if isinstance(kind, types.Array)
+        else value
+        for kind, value in zip(signature.args, arguments, strict=True)
+    ]
+
+
+@intrinsic
+def sum_tile(_: Any, a: Any, b: Any, out: Any, strides: Any, shape: Any, corner: Any) -> Any:
+    """One tile of `out[m, n] = a[m, k] @ b[k, n]`, with `shape = (m, n, k)` and `a`'s strides."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        a, b, out, *tuples = addresses(context, builder, signature, arguments)
+        (down, across), (m, n, k), (top, left) = (cgutils.unpack_tuple(builder, t) for t in tuples)
+        tile = _Tile(builder)
+        rows = tile.indices(top, SUM_ROWS, m)
+        columns = [builder.add(left, _INDEX(lane)) for lane in range(0, SUM_COLUMNS, LANES)]
+
+        def operands(step: Any) -> tuple[Any, Any]:
+            scales = (tile.broadcast(tile.at(tile.at(a, row, down), step, across)) for row in rows)
+            return scales, [tile.load(tile.at(tile.at(b, column), step, n)) for column in columns]
+
+        for row, sums in zip(rows, tile.accumulate(k, (SUM_ROWS, 2), operands), strict=True):
+            for column, total in zip(columns, sums, strict=True):
+                builder.store(total, tile.vector_at(tile.at(tile.at(out, row, n), column)), align=4)
+
+    return types.void(a, b, out, strides, shape, corner), emit
+
+
+@intrinsic
+def dot_tile(_: Any, a: Any, b: Any, out: Any, shape: Any, corner: Any) -> Any:
+    """One tile of `out[m, n] = a[m, k] @ b[n, k].T`, with `shape = (m, n, k)`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        a, b, out, *tuples = addresses(context, builder, signature, arguments)
+        (m, n, k), (top, left) = (cgutils.unpack_tuple(builder, t) for t in tuples)
+        tile = _Tile(builder)
+        rows, columns = tile.indices(top, DOT_ROWS, m), tile.indices(left, DOT_COLUMNS, n)
+
+        def operands(step: Any) -> tuple[Any, Any]:
+            def vectors(matrix: Any, which: list[Any]) -> list[Any]:
+                starts = (tile.at(matrix, row, k) for row in which)
+                return [tile.load(tile.at(start, step, _INDEX(LANES))) for start in starts]
+
+            return vectors(a, rows), vectors(b, columns)
+
+        sums = tile.accumulate(builder.udiv(k, _INDEX(LANES)), (DOT_ROWS, DOT_COLUMNS), operands)
+        for row, four in zip(rows, sums, strict=True):
+            for column, total in zip(columns, tile.lane_sums(four), strict=True):
+                builder.store(total, tile.at(tile.at(out, row, n), column))
+
+    return types.void(a, b, out, shape, corner), emit

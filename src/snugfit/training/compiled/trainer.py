@@ -1,0 +1,97 @@
+"""The compiled engine as a `Trainer`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numba.core import event
+
+from snugfit.records.network import Network
+from snugfit.records.objective import Objective
+from snugfit.records.recipe import REGULARIZERS_OFF, Recipe
+from snugfit.training.compiled import state as buffers
+from snugfit.training.compiled.loop import EPOCH, POSITION, Record, State, advance
+from snugfit.training.protocol import Examples, Fold, Job, Pulse, Run
+from snugfit.training.schedule import curve_rows
+from snugfit.training.starting import starting_layers
+from snugfit.training.stopping import finished_runs, start_watch
+
+_WEIGHT_USES_PER_PULSE = 500_000_000
+"""Rows times weights between two returns to Python: some hundredths of a second."""
+_LEAST_WEIGHTS = 2_000
+"""Even the smallest network costs about as much per row as one of this size."""
+
+
+class CompiledTrainer:
+    regularizers = tuple(REGULARIZERS_OFF)
+    concurrent = True
+
+    def prepare(self, announce: Callable[[str], None]) -> None:
+        one_row = Examples(np.zeros((1, 1), np.float32), np.zeros(1), np.ones(1))
+        job = Job((Recipe(hidden=(), epochs=1),), Fold(0, one_row, None, seed=0))
+        with event.install_listener("numba:compile", _Announcer(announce)):
+            advance(_start(job), 0)
+
+    def train(self, job: Job, pulse: Pulse) -> list[Run]:
+        state = _start(job)
+        net, record = state.net, state.record
+        rows_at_once = min(state.settings.batch_size, buffers.CHUNK_ROWS)
+        chunk_cost = max(rows_at_once, 64) * max(len(net.parameters), _LEAST_WEIGHTS)
+        while advance(state, max(1, _WEIGHT_USES_PER_PULSE // chunk_cost)):
+            epochs = state.counters[EPOCH] + state.counters[POSITION] / len(state.walk)
+            pulse(epochs / record.curves.shape[1])
+
+        last, *best = (
+            Network(buffers.layers_of(net, parameters), job.recipes[0].activation)
+            for parameters in (net.parameters, *record.best)
+        )
+        curves = record.curves[:, : state.counters[EPOCH]]
+        return finished_runs(job, state.watch, curves, record.outputs, last, best)
+
+    def restore(self, tensors: Mapping[str, Any], recipe: Recipe) -> Network:
+        return Network.from_tensors(tensors, recipe.activation)
+
+
+def _start(job: Job) -> State:
+    recipe, fold = job.recipes[0], job.fold
+    objective = Objective.of(fold.classes, recipe.loss)
+    net = buffers.net_for(starting_layers(recipe, fold))
+    train = buffers.rows_for(fold.train)
+    validation = buffers.rows_for(fold.validation or Examples(*(part[:0] for part in train)))
+    rows, validation_rows = len(train.targets), len(validation.targets)
+    sample = curve_rows(rows, fold.seed)
+    watch = start_watch(job, objective.outputs)
+    return State(
+        settings=buffers.settings_for(recipe, objective, net, rows, fold.seed),
+        train=train,
+        validation=validation,
+        walk=np.concatenate([np.arange(rows), sample, np.arange(validation_rows)]),
+        counters=np.zeros(4, np.int64),
+        net=net,
+        chunk=buffers.Chunk(*(buffers.zeros(buffers.CHUNK_ROWS) for _ in range(4))),
+        optimizer=buffers.Optimizer(*(buffers.zeros(len(net.parameters)) for _ in range(3))),
+        record=Record(
+            curves=np.zeros((3, job.last_epoch or recipe.epochs)),
+            row_losses=buffers.zeros(len(sample) + validation_rows),
+            outputs=np.zeros((validation_rows, objective.outputs), np.float32),
+            best=np.zeros((len(watch.patience), len(net.parameters)), np.float32),
+            curve_weight=float(train.weights[sample].sum(dtype=np.float64)),
+        ),
+        watch=watch,
+    )
+
+
+class _Announcer(event.Listener):
+    """Speaks up once if numba has to compile, rather than load from its cache."""
+
+    def __init__(self, announce: Callable[[str], None]) -> None:
+        self._announce = announce
+        self._spoken = False
+
+    def on_start(self, _: object) -> None:
+        if not self._spoken:
+            self._announce("Compiling the training engine. This takes some seconds, only once.")
+        self._spoken = True
+
+    def on_end(self, _: object) -> None:
+        pass

@@ -1,0 +1,35 @@
+"""How snugfit's kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+_SHARED: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Full fastmath would assume that nothing is NaN, and so remove the checks for divergence.
+    "fastmath": {"contract", "reassoc"},
+    # Kernels allocate nothing, and threads that share an array would fight over its refcount.
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Compile a function that only other kernels call. Leaving out Python's way in saves time."""
+    compiled = numba.njit(no_cpython_wrapper=True, **_SHARED)(function)
+    return cast(Callable[_Arguments, _Result], compiled)
+
+
+def entry(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Compile, at first use, a function that Python calls too, and keep it on disk."""
+    return cast(Callable[_Arguments, _Result], numba.njit(cache=True, **_SHARED)(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that kernels call, whose body is written as LLVM instructions."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(definition))

@@ -1,0 +1,66 @@
+"""Runs jobs side by side: a thread each on this machine."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from snugfit.records.recipe import Recipe
+from snugfit.training.protocol import Job, Run, Trainer
+
+Report = Callable[[int, float], None]
+"""Told a job's position in the list and the share of it that is done. It may raise to end all."""
+
+
+class Workers(Protocol):
+    def run(
+        self, trainer: Trainer, jobs: Sequence[Job], report: Report
+    ) -> Iterator[tuple[int, list[Run]]]:
+        """Each job's position and runs, as it finishes. Closing the iterator ends the rest."""
+        ...
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class Threads:
+    def __init__(self, count: int | None) -> None:
+        """`None` is a thread per core; a negative count is as in joblib, where -1 is all."""
+        self._count = joblib.effective_n_jobs(count or -1)
+
+    def run(
+        self, trainer: Trainer, jobs: Sequence[Job], report: Report
+    ) -> Iterator[tuple[int, list[Run]]]:
+        cancelled = threading.Event()
+
+        def work(position: int) -> tuple[int, list[Run]]:
+            def pulse(share: float) -> None:
+                if cancelled.is_set():
+                    raise _Cancelled
+                report(position, share)
+
+            pulse(0)
+            return position, trainer.train(jobs[position], pulse)
+
+        parallel = joblib.Parallel(
+            self._count if trainer.concurrent else 1,
+            backend="threading",
+            return_as="generator_unordered",
+            batch_size=1,
+        )
+        with ThreadpoolController().limit(limits=1, user_api="blas"):
+            try:
+                yield from parallel(joblib.delayed(work)(at) for at in range(len(jobs)))
+            finally:
+                cancelled.set()
+
+
+def twins(recipes: Iterable[Recipe]) -> list[tuple[Recipe, ...]]:
+    """Group the recipes that differ in `patience` alone: one training serves each group."""
+    groups: dict[Recipe, list[Recipe]] = {}
+    for recipe in dict.fromkeys(recipes):
+        groups.setdefault(recipe.without(["patience"]), []).append(recipe)
+    return [tuple(group) for group in groups.values()]
