@@ -1,0 +1,174 @@
+"""Charts as small typed values, and the Plotly figures that draw them.
+
+A colour is the name of a variable in the style sheet, so charts follow dark mode and print.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from snugfit.records.arrays import Floats, Ints
+
+Colour = Literal["blue", "orange", "green", "pink", "sky", "red", "yellow", "grey", "ink"]
+Dash = Literal["solid", "dash", "dot", "dashdot", "longdash"]
+Symbol = Literal["circle", "diamond", "square", "triangle-up", "cross"]
+Values = Sequence[float | None] | Floats | Ints
+Json = dict[str, Any]
+
+# Okabe and Ito's colours stay apart for colour-blind readers; dashes and symbols differ as well.
+COLOURS: tuple[Colour, ...] = ("blue", "orange", "green", "pink", "sky", "red", "yellow")
+DASHES: tuple[Dash, ...] = ("solid", "dash", "dashdot", "longdash", "dot")
+SYMBOLS: tuple[Symbol, ...] = ("circle", "diamond", "square", "triangle-up", "cross")
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    x: Values
+    y: Values
+    colour: Colour
+    dash: Dash = "solid"
+    markers: bool = False
+    shaded: str = ""
+    """A name for the space between this line and the one before, which is then shaded."""
+
+    def trace(self) -> Json:
+        width = 1.5 if self.colour == "grey" else 2.25
+        return _scatter(self.name, self.x, self.y) | {
+            "mode": "lines+markers" if self.markers or len(self.x) == 1 else "lines",
+            "line": {"color": _paint(self.colour), "dash": self.dash, "width": width},
+            "fill": "tonexty" if self.shaded else "none",
+            "fillcolor": _paint("band"),
+        }
+
+
+@dataclass(frozen=True)
+class Dots:
+    name: str
+    x: Values
+    y: Values
+    colour: Colour
+    symbol: Symbol = "circle"
+    size: int = 6
+
+    def trace(self) -> Json:
+        edge = {"color": _paint("card"), "width": 0.75}
+        look = {"color": _paint(self.colour), "symbol": self.symbol, "size": self.size}
+        marker = look | {"line": edge, "opacity": 1}
+        return _scatter(self.name, self.x, self.y) | {"mode": "markers", "marker": marker}
+
+
+@dataclass(frozen=True)
+class Field:
+    """Values over a grid, running along `x` fastest, in tints spread evenly over `span`."""
+
+    x: Values
+    y: Values
+    z: Values
+    span: tuple[float, float]
+    tints: Sequence[str]
+    smooth: bool = True
+
+    def trace(self) -> Json:
+        last = len(self.tints) - 1
+        return _grid(self.x, self.y, self.z) | {
+            "type": "heatmap",
+            "zsmooth": "best" if self.smooth else False,
+            "zmin": self.span[0],
+            "zmax": self.span[1],
+            "colorscale": [[at / last, _paint(f"{t}-tint")] for at, t in enumerate(self.tints)],
+        }
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """The line along which values over a grid cross `level`."""
+
+    name: str
+    x: Values
+    y: Values
+    z: Values
+    level: float
+
+    def trace(self) -> Json:
+        contours = {"coloring": "none", "start": self.level, "end": self.level, "size": 1}
+        return _grid(self.x, self.y, self.z) | {
+            "type": "contour",
+            "contours": contours,
+            "line": {"color": _paint("ink"), "width": 2},
+            "hoverinfo": "skip",
+        }
+
+
+Series = Line | Dots | Field | Boundary
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    span: tuple[float, float] | None = None
+    log: bool = False
+    labels: Sequence[str] = ()
+    """Names for the positions 0, 1, 2 and so on."""
+
+    def layout(self) -> Json:
+        layout: Json = {"title": {"text": _literal(self.title)}}
+        if self.log:
+            layout |= {"type": "log", "exponentformat": "power", "minorloglabels": "complete"}
+        if self.span:
+            layout["range"] = [math.log10(end) if self.log else end for end in self.span]
+        if self.labels:
+            shown = range(0, len(self.labels), math.ceil(len(self.labels) / 8))
+            layout["tickvals"] = list(shown)
+            layout["ticktext"] = [_literal(self.labels[at]) for at in shown]
+        return layout
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    series: Sequence[Series]
+    x: Axis
+    y: Axis
+    caption: str = ""
+
+    @property
+    def legend(self) -> list[Series]:
+        return [part for part in self.series if not isinstance(part, Field) and part.name]
+
+    def figure(self) -> Json:
+        layout = {"xaxis": self.x.layout(), "yaxis": self.y.layout()}
+        return {"data": [part.trace() for part in self.series], "layout": layout}
+
+
+def padded(values: Iterable[float | None], share: float = 0.05) -> tuple[float, float] | None:
+    """A span a little wider than the finite values; `None` if they span nothing."""
+    finite = [value for value in _plain(values) if value is not None]
+    if not finite or min(finite) == max(finite):
+        return None
+    margin = (max(finite) - min(finite)) * share
+    return min(finite) - margin, max(finite) + margin
+
+
+def _literal(text: str) -> str:
+    """Text that is not taken for Plotly's tags, `%{templates}` or `$TeX$`, nor for a colour."""
+    return re.sub(r"[&<>%$(]", lambda found: f"&#{ord(found[0])};", text)
+
+
+def _paint(colour: str) -> str:
+    return f"var(--{colour})"
+
+
+def _plain(values: Iterable[Any]) -> list[float | None]:
+    return [None if value is None or not math.isfinite(value) else float(value) for value in values]
+
+
+def _scatter(name: str, x: Values, y: Values) -> Json:
+    return {"name": _literal(name), "x": _plain(x), "y": _plain(y)}
+
+
+def _grid(x: Values, y: Values, z: Values) -> Json:
+    rows = [_plain(z[at : at + len(x)]) for at in range(0, len(z), len(x))]
+    return {"name": "", "x": _plain(x), "y": _plain(y), "z": rows, "showscale": False}

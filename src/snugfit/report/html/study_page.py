@@ -1,0 +1,90 @@
+"""The report of a study: a first screen for anyone, then the evidence."""
+
+from snugfit.records.summary import Summary
+from snugfit.report import wording
+from snugfit.report.html import data_sections, run_sections, score_sections
+from snugfit.report.html.blocks import Answer, Fact, Facts, Page
+from snugfit.report.html.charts import Chart, Line, Series
+from snugfit.report.html.effect_sections import effects_section
+from snugfit.report.html.loss_curves import thinned
+from snugfit.report.html.render import render, render_framed
+
+
+def study_page(summary: Summary) -> str:
+    """The whole report, as one file that opens offline."""
+    return render(_page(summary))
+
+
+def notebook_view(summary: Summary) -> str:
+    """The report as a fragment for a notebook's cell."""
+    return render_framed(_page(summary))
+
+
+def key_facts(summary: Summary) -> Facts:
+    """The chosen model's figures: the test's once it is opened, and validation's until then."""
+    name, test, constant = summary.metric_name, summary.test, summary.constant
+    if test:
+        rows, losses = "test", (test.loss, test.constant_loss)
+        metrics = (test.metrics.get(name.lower()), test.constant_metrics.get(name.lower()))
+    else:
+        rows = "validation"
+        losses = (summary.chosen.validation_loss.estimate, constant.validation_loss)
+        metrics = (summary.chosen.metric, constant.metric)
+    facts = [
+        Fact(
+            f"{rows} {label}",
+            wording.metric(label, model),
+            f"constant guess: {wording.metric(label, guess)}",
+        )
+        for label, (model, guess) in ((name, metrics), ("loss", losses))
+    ]
+    sealed = summary.split.test_rows
+    state = "scored once" if test else "still sealed" if sealed else "none set aside"
+    return Facts([*facts, Fact("test rows", wording.number(sealed), state)])
+
+
+def _page(summary: Summary) -> Page:
+    data = summary.data
+    return Page(
+        subject=f"Predicting {data.target} from {data.source}",
+        headline=wording.headline(summary),
+        answers=[
+            Answer("What happened", wording.what_happened(summary)),
+            Answer("What was chosen", wording.what_was_chosen(summary)),
+            Answer("How sure that is", wording.how_sure(summary)),
+            Answer("What to do next", wording.what_next(summary), wording.next_command(summary)),
+        ],
+        exhibits=[key_facts(summary), _before_and_after(summary)],
+        warnings=[notice.message for notice in summary.notices],
+        sections=[
+            effects_section(summary),
+            run_sections.curves_section(summary),
+            run_sections.strengths_section(summary),
+            run_sections.stopping_section(summary),
+            score_sections.surface_section(summary),
+            run_sections.runs_section(summary),
+            score_sections.validation_section(summary),
+            score_sections.sealed_rows_section(summary),
+            data_sections.columns_section(summary),
+            data_sections.split_section(summary),
+            data_sections.repeat_section(summary),
+        ],
+    )
+
+
+def _before_and_after(summary: Summary) -> Chart:
+    baseline = next(run for run in summary.runs if run.role == "baseline")
+    chosen = next((run for run in summary.runs if run.name == summary.chosen.name), baseline)
+    epochs, train, validation = thinned(
+        baseline.curves.epochs, baseline.curves.train_loss, baseline.curves.validation_loss
+    )
+    series: list[Series] = [
+        Line("baseline, on rows it trained on", epochs, train, "blue", "dash"),
+        Line("baseline, on new rows", epochs, validation, "orange"),
+    ]
+    if chosen is not baseline:
+        epochs, validation = thinned(chosen.curves.epochs, chosen.curves.validation_loss)
+        series.append(Line("chosen, on new rows", epochs, validation, "green", "dashdot"))
+    scale = run_sections.scale_of(summary, [baseline, chosen])
+    title = "Loss as training goes on: lower is better"
+    return Chart(title, [*series, *scale.constant_line()], scale.x, scale.y)

@@ -1,0 +1,178 @@
+"""A study's findings in plain words, and the way that figures are written."""
+
+import math
+import shlex
+from collections.abc import Sequence
+
+from snugfit.records.diagnosis import Verdict
+from snugfit.records.errors import counted
+from snugfit.records.recipe import REGULARIZER_NAMES
+from snugfit.records.settings import spell
+from snugfit.records.summary import Interval, Summary
+
+UNKNOWN = "\N{EN DASH}"
+
+VERDICT_PHRASES: dict[Verdict, str] = {
+    "diverged": "diverged",
+    "not-learning": "did not learn",
+    "underfitting": "underfit",
+    "overfitting": "overfit",
+    "good-fit": "fit well",
+    "inconclusive": "gave no clear verdict",
+}
+VERDICT_MEANINGS: dict[Verdict, str] = {
+    "diverged": "its errors grew out of control",
+    "not-learning": "it did about as well as ignoring the inputs",
+    "underfitting": "it had more to learn, even from the rows it trained on",
+    "overfitting": "it memorized its training rows at the expense of new ones",
+    "good-fit": "it did about as well on new rows as on those it trained on",
+    "inconclusive": "its curves show neither overfitting nor a good fit for certain",
+}
+REGULARIZER_MEANINGS = {
+    "l2": "charges for large weights",
+    "weight_decay": "shrinks the weights a little at each step",
+    "dropout": "silences random units during training",
+    "patience": "keeps the network from its best moment",
+}
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """`0.4312`, `12.50`, `21,480`, `3.200e-07`; a dash for what is unknown."""
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    if isinstance(value, int) or value == 0 or 10 ** (digits - 1) <= abs(value) < 1e10:
+        return f"{value or 0:,.0f}"
+    return f"{value:#.{digits}g}".rstrip(".")
+
+
+def signed(value: float | None) -> str:
+    return ("+" if value and value > 0 else "") + number(value, digits=3)
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.1%}"
+
+
+def metric(name: str, value: float | None) -> str:
+    """An accuracy as a percentage; any other metric as a number."""
+    return percent(value) if name == "accuracy" else number(value)
+
+
+def ends(interval: Interval) -> str:
+    if interval.low is None or interval.high is None:
+        return "unknown on so few rows"
+    return f"{number(interval.low, 3)} to {number(interval.high, 3)}"
+
+
+def joined(words: Sequence[str]) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def headline(summary: Summary) -> str:
+    if not summary.beats_constant:
+        return "There is no evidence that the model beats a constant guess."
+    baseline = f"The baseline network {VERDICT_PHRASES[summary.verdict]}"
+    findings = {effect.finding for effect in summary.effects if effect.against == "baseline"}
+    if "helped" in findings:
+        return f"{baseline}, and regularizing it helped."
+    return f"{baseline}. No regularizer clearly helped." if findings else f"{baseline}."
+
+
+def what_happened(summary: Summary) -> str:
+    story = (
+        f"The baseline, the network that all others are compared with, "
+        f"{VERDICT_PHRASES[summary.verdict]}: {VERDICT_MEANINGS[summary.verdict]}."
+    )
+    effects = [effect for effect in summary.effects if effect.against == "baseline"]
+    if not effects:
+        return story
+    helped = [effect.name for effect in effects if effect.finding == "helped"]
+    names = ["their combination" if name == "combination" else name for name in helped]
+    if helped == ["combination"]:
+        names = ["only a combination"]
+    outcome = f"{joined(names)} helped" if helped else "none made a detectable improvement"
+    return f"{story} Of the regularizers tried, which restrain memorizing, {outcome}."
+
+
+def what_was_chosen(summary: Summary) -> str:
+    chosen = summary.chosen
+    if not chosen.networks:
+        return "The constant guess, which ignores the inputs: no network did better."
+    recipe = chosen.recipe
+    kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
+    model = f"The average of {counted(chosen.networks, kind)}"
+    if chosen.networks == 1:
+        model = f"One {kind}"
+    regularizers = [
+        f"{REGULARIZER_NAMES[name]}{'' if name == 'patience' else ' ' + spell(value)} "
+        f"({REGULARIZER_MEANINGS[name]})"
+        for name, value in vars(recipe).items()
+        if name in recipe.regularizers
+    ]
+    uses = joined(regularizers) or "no regularizer"
+    if len(chosen.members) > 1:
+        return f"A blend of {counted(chosen.networks, 'model')}. Its leading recipe uses {uses}."
+    return f"{model}, trained with {uses}."
+
+
+def how_sure(summary: Summary) -> str:
+    test = summary.test
+    if test is None:
+        rows, change = "validation rows that did not pick it", summary.chosen.against_constant
+    else:
+        rows, change = counted(test.rows, "test row"), test.against_constant
+    direction = "below" if change.estimate < 0 else "above"
+    sentences = [
+        f"On {rows}, its loss (its average error) is {number(abs(change.estimate), 3)} "
+        f"{direction} that of a constant guess, which ignores the inputs.",
+        _strength_of_evidence(change, summary.beats_constant or test is not None),
+    ]
+    if test and test.opened_before:
+        sentences.append("These test rows were opened before, so the figure may flatter.")
+    if summary.refit:
+        sentences.append("The figure describes the model as it was before the refit.")
+    return " ".join(sentences)
+
+
+def what_next(summary: Summary) -> str:
+    sentences = ["Read the notes on the data first."] if summary.notices else []
+    if not summary.beats_constant:
+        sentences.append("Do not rely on this model yet: look for more rows or better inputs.")
+    elif _can_test(summary):
+        sentences.append("Once the choice is final, score it on the sealed test rows, once.")
+    elif summary.test and not summary.refit:
+        sentences.append("Predict new rows. A refit first lets the model learn from all rows.")
+    else:
+        sentences.append("Predict new rows.")
+    return " ".join(sentences)
+
+
+def next_command(summary: Summary) -> str:
+    """What to type next: a command if the study came from one, else Python; or nothing."""
+    if not summary.beats_constant:
+        return ""
+    if summary.command is None or summary.folder is None:
+        return "study.test()" if _can_test(summary) else "study.model.predict(rows)"
+    if _can_test(summary):
+        return shlex.join(["snugfit", "test", summary.folder])
+    return shlex.join(["snugfit", "predict", summary.folder, "new.csv", "--out", "scored.csv"])
+
+
+def _can_test(summary: Summary) -> bool:
+    return summary.test is None and summary.split.test_rows > 0
+
+
+def _strength_of_evidence(change: Interval, may_claim: bool) -> str:
+    if change.low is None or change.high is None:
+        return "There are too few rows to say how sure that is."
+    if change.high < 0 and may_claim:
+        gain = Interval(-change.estimate, -change.high, -change.low)
+        return f"Chance is an unlikely cause: the 95% interval of the gain is {ends(gain)}."
+    if change.low > 0:
+        return "It does clearly worse than that guess."
+    return "A difference of that size could be chance."
