@@ -21,8 +21,8 @@ _SHARED: dict[str, Any] = {
 
 def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compile a function that only other kernels call. Leaving out Python's way in saves time."""
-    compiled = numba.njit(no_cpython_wrapper=True, **_SHARED)(function)
-    return cast(Callable[_Arguments, _Result], compiled)
+    options = _SHARED | {"no_cpython_wrapper": True}
+    return cast(Callable[_Arguments, _Result], numba.njit(**options)(function))
 
 
 def entry(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

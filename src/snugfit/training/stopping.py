@@ -96,7 +96,7 @@ def finished_runs(
             fitted = kept if best_epoch else last
             held_out = by_panel if len(watch.panel_losses) > 1 else outputs
         history = History(*own.copy())
-        usable = np.isfinite(own if validated else own[::2]).all(axis=0)
+        usable = np.isfinite((own if validated else own[::2]).sum(axis=0))
         losses = np.where(usable & validated, history.validation_loss, np.inf)
         runs.append(
             Run(

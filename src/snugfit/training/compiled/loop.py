@@ -69,29 +69,34 @@ def _add_up_batch(gradient: Floats, earlier: Floats, last: bool) -> None:
 
 
 @kernel
-def _total(values: Floats, squared: bool) -> float:
+def _total(values: Floats) -> float:
     total = 0.0
     for at in range(len(values)):
-        value = np.float64(values[at])
-        total += value * value if squared else value
+        total += values[at]
     return total
+
+
+@kernel
+def _weight_norm(net: Net) -> float:
+    norm = 0.0
+    for layer in range(len(net.widths) - 1):
+        width = net.widths[layer + 1]
+        for unit in range(net.widths[layer]):
+            weights = net.parameters[net.starts[layer] + unit * width :]
+            scale = 1.0 if layer else float(net.parameters[net.starts[-1] + unit])
+            for at in range(width):
+                norm += (scale * weights[at]) ** 2
+    return norm
 
 
 @kernel
 def _close_epoch(net: Net, record: Record, watch: Watch, epoch: int) -> bool:
     """Record epoch number `epoch`, and say whether to train another."""
-    norm = 0.0
-    for layer in range(len(net.widths) - 1):
-        width = net.widths[layer + 1]
-        for unit in range(net.widths[layer]):
-            start = net.starts[layer] + unit * width
-            scale = 1.0 if layer else np.float64(net.parameters[net.starts[-1] + unit])
-            norm += scale * scale * _total(net.parameters[start : start + width], np.bool_(True))
-
     validation_rows = len(record.outputs)
     split = len(record.row_losses) - validation_rows
-    train_loss = _total(record.row_losses[:split], np.bool_(False)) / record.curve_weight
-    loss = _total(record.row_losses[split:], np.bool_(False)) / validation_rows
+    train_loss = _total(record.row_losses[:split]) / record.curve_weight
+    loss = _total(record.row_losses[split:]) / validation_rows
+    norm = _weight_norm(net)
     curves = record.curves
     curves[0, epoch - 1], curves[1, epoch - 1], curves[2, epoch - 1] = train_loss, loss, norm
     if not math.isfinite(train_loss + norm + (loss if validation_rows else 0.0)):
@@ -133,8 +138,6 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
             counters[POSITION] += len(rows)
 
             passes.gather(validation if validating else train, rows, columns, net, chunk)
-            if settings.input_scale:
-                passes.scale_inputs(net, columns)
             dropout = settings.dropout if learning else 0.0
             passes.forward(
                 net, columns, settings.activation, dropout, settings.seed, counters[DRAW]

@@ -9,7 +9,7 @@ import numpy as np
 from snugfit.records.arrays import Floats, Ints
 from snugfit.training.compiled.dropout import apply_dropout
 from snugfit.training.compiled.floats import ONE, ZERO, exp
-from snugfit.training.compiled.products import multiply, multiply_rows
+from snugfit.training.compiled.products import COLUMN_MULTIPLE, multiply, multiply_rows
 from snugfit.training.compiled.state import RELU, SIGMOID, Chunk, Net, Rows
 from snugfit.training.jit import kernel
 
@@ -19,19 +19,18 @@ def gather(source: Rows, rows: Ints, columns: int, net: Net, chunk: Chunk) -> No
     """Copy the rows into the first block of `net.values`, transposed and scaled."""
     for column in range(columns):
         row = rows[column if column < len(rows) else 0]
-        chunk.targets[column] = source.targets[row]
+        chunk.rows[column], chunk.targets[column] = row, source.targets[row]
         chunk.weights[column] = source.weights[row] if column < len(rows) else ZERO
-        inputs = source.inputs[row]
-        for unit in range(len(inputs)):
-            net.values[np.uint64(unit * columns + column)] = inputs[unit]
-
-
-@kernel
-def scale_inputs(net: Net, columns: int) -> None:
-    for unit in range(net.widths[0]):
-        scale, values = net.parameters[net.starts[-1] + unit], net.values[unit * columns :]
-        for column in range(columns):
-            values[column] *= scale
+    scales = net.parameters[net.starts[-1] :]
+    # A cache line of columns at a time. Unsigned indices spare the check for negative ones.
+    for first in range(0, columns, COLUMN_MULTIPLE):
+        these = chunk.rows[first:]
+        for unit in range(len(scales)):
+            scale, start = scales[unit], unit * columns + first
+            for at in range(COLUMN_MULTIPLE):
+                net.values[np.uint64(start + at)] = (
+                    scale * source.inputs[np.uint64(these[at]), unit]
+                )
 
 
 @kernel
@@ -61,7 +60,7 @@ def forward(net: Net, columns: int, activation: int, dropout: float, seed: int, 
         for column in range(columns):
             ones[column] = ONE
         matrix = net.parameters[net.starts[layer] :]
-        multiply(matrix, below, above, outputs, columns, inputs + 1, np.bool_(True))
+        multiply(matrix, below, above, outputs, columns, inputs + 1, True)
         if layer < layers - 1:
             _activate(activation, above, net.slopes[start:])
             if dropout:
@@ -78,9 +77,7 @@ def backward(net: Net, columns: int) -> None:
         multiply_rows(net.values[block:], above, net.gradient[start:], inputs + 1, outputs, columns)
         if layer:
             below, slopes = net.deltas[block:], net.slopes[block:]
-            multiply(
-                net.parameters[start:], above, below, inputs, columns, outputs, np.bool_(False)
-            )
+            multiply(net.parameters[start:], above, below, inputs, columns, outputs, False)
             for at in range(inputs * columns):
                 below[at] *= slopes[at]
 

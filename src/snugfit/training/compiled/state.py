@@ -67,6 +67,7 @@ class Net(NamedTuple):
 class Chunk(NamedTuple):
     """A value per row in flight."""
 
+    rows: Ints
     targets: Floats
     weights: Floats
     losses: Floats
@@ -125,6 +126,10 @@ def net_for(layers: list[Layer]) -> Net:
     parameters[starts[-1] :] = 1
     values, slopes, deltas = (zeros(offsets[-1]) for _ in range(3))
     return Net(widths, starts, parameters, offsets, values, slopes, deltas, zeros(len(parameters)))
+
+
+def new_chunk() -> Chunk:
+    return Chunk(np.zeros(CHUNK_ROWS, np.int64), *(zeros(CHUNK_ROWS) for _ in range(4)))
 
 
 def layers_of(net: Net, parameters: Floats) -> list[Layer]:

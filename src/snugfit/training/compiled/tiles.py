@@ -5,7 +5,7 @@ layer is small or thin. numba cannot ask for vector registers, so the tiles are 
 instructions. A tile that hangs over the edge of its matrix repeats the last row.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -59,7 +59,10 @@ class _Tile:
     def accumulate(
         self, steps: Any, shape: tuple[int, int], operands: Callable[[Any], tuple[Any, Any]]
     ) -> list[list[Any]]:
-        """Sum `left[i] * right[j]` over the steps, where `left, right = operands(step)`."""
+        """Sum `left[i] * right[j]` over the steps, where `left, right = operands(step)`.
+
+        `left` is read lazily: AVX2's 16 registers hold the sums, all of `right` and one more.
+        """
         builder = self.builder
         sums = [
             [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(shape[1])]
@@ -128,14 +131,14 @@ def dot_tile(_: Any, a: Any, b: Any, out: Any, shape: Any, corner: Any) -> Any:
         rows, columns = tile.indices(top, DOT_ROWS, m), tile.indices(left, DOT_COLUMNS, n)
 
         def operands(step: Any) -> tuple[Any, Any]:
-            def vectors(matrix: Any, which: list[Any]) -> list[Any]:
-                starts = (tile.at(matrix, row, k) for row in which)
-                return [tile.load(tile.at(start, step, _INDEX(LANES))) for start in starts]
+            def vectors(matrix: Any, which: list[Any]) -> Iterator[Any]:
+                for row in which:
+                    yield tile.load(tile.at(tile.at(matrix, row, k), step, _INDEX(LANES)))
 
-            return vectors(a, rows), vectors(b, columns)
+            return vectors(b, columns), list(vectors(a, rows))
 
-        sums = tile.accumulate(builder.udiv(k, _INDEX(LANES)), (DOT_ROWS, DOT_COLUMNS), operands)
-        for row, four in zip(rows, sums, strict=True):
+        sums = tile.accumulate(builder.udiv(k, _INDEX(LANES)), (DOT_COLUMNS, DOT_ROWS), operands)
+        for row, *four in zip(rows, *sums, strict=True):
             for column, total in zip(columns, tile.lane_sums(four), strict=True):
                 builder.store(total, tile.at(tile.at(out, row, n), column))
 

@@ -68,7 +68,7 @@ def _start(job: Job) -> State:
         walk=np.concatenate([np.arange(rows), sample, np.arange(validation_rows)]),
         counters=np.zeros(4, np.int64),
         net=net,
-        chunk=buffers.Chunk(*(buffers.zeros(buffers.CHUNK_ROWS) for _ in range(4))),
+        chunk=buffers.new_chunk(),
         optimizer=buffers.Optimizer(*(buffers.zeros(len(net.parameters)) for _ in range(3))),
         record=Record(
             curves=np.zeros((3, job.last_epoch or recipe.epochs)),
