@@ -53,7 +53,7 @@ def train(
     trainer = CompiledTrainer()
     trainer.prepare(lambda _: None)
     work = [Job(group, fold) for group in twins(wanted)]
-    finished = Threads(rules.JOBS.check("jobs", jobs)).run(trainer, work, lambda *_: None)
+    finished = Threads(rules.JOBS.check("jobs", jobs)).run(trainer, work, lambda *_: False)
     by_recipe = {run.recipe: run for _, runs in finished for run in runs}
     return [by_recipe[recipe] for recipe in wanted]
 

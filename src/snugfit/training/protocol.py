@@ -15,8 +15,11 @@ from snugfit.records.recipe import Recipe
 TRAIN_CURVE_ROWS = 4096
 """On more training rows than this, the training curve is measured on a fixed sample of them."""
 
-Pulse = Callable[[float], None]
-"""Called several times a second with the share of a job that is done. It raises to end the job."""
+Pulse = Callable[[float], bool]
+"""Called several times a second with the share of a job that is done.
+
+It returns true to make the current epoch the last, and raises to abandon the job.
+"""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,16 @@ from threadpoolctl import ThreadpoolController
 from snugfit.records.recipe import Recipe
 from snugfit.training.protocol import Job, Run, Trainer
 
-Report = Callable[[int, float], None]
-"""Told a job's position in the list and the share of it that is done. It may raise to end all."""
+Report = Callable[[int, float], bool]
+"""A `Pulse` that is also told the job's position in the list."""
 
 
 class Workers(Protocol):
+    @property
+    def count(self) -> int:
+        """How many jobs can run at once."""
+        ...
+
     def run(
         self, trainer: Trainer, jobs: Sequence[Job], report: Report
     ) -> Iterator[tuple[int, list[Run]]]:
@@ -29,7 +34,7 @@ class _Cancelled(Exception):
 class Threads:
     def __init__(self, count: int | None) -> None:
         """`None` is a thread per core; a negative count is as in joblib, where -1 is all."""
-        self._count = joblib.effective_n_jobs(count or -1)
+        self.count = joblib.effective_n_jobs(count or -1)
 
     def run(
         self, trainer: Trainer, jobs: Sequence[Job], report: Report
@@ -37,16 +42,16 @@ class Threads:
         cancelled = threading.Event()
 
         def work(position: int) -> tuple[int, list[Run]]:
-            def pulse(share: float) -> None:
+            def pulse(share: float) -> bool:
                 if cancelled.is_set():
                     raise _Cancelled
-                report(position, share)
+                return report(position, share)
 
             pulse(0)
             return position, trainer.train(jobs[position], pulse)
 
         parallel = joblib.Parallel(
-            self._count if trainer.concurrent else 1,
+            self.count if trainer.concurrent else 1,
             backend="threading",
             return_as="generator_unordered",
             batch_size=1,

@@ -30,7 +30,7 @@ from snugfit.training.jit import entry, kernel
 from snugfit.training.schedule import shuffle
 from snugfit.training.stopping import Watch, watch_epoch
 
-EPOCH, POSITION, STEP, DRAW = range(4)
+EPOCH, LAST_EPOCH, POSITION, STEP, DRAW = range(5)
 
 
 class Record(NamedTuple):
@@ -52,7 +52,7 @@ class State(NamedTuple):
     validation: Rows
     walk: Ints
     counters: Ints
-    """Epochs finished, position in the walk, steps taken and dropout masks drawn."""
+    """Epochs finished, the last to train, position in the walk, steps taken and dropout masks drawn."""
     net: Net
     chunk: Chunk
     optimizer: Optimizer
@@ -107,7 +107,7 @@ def _close_epoch(net: Net, record: Record, watch: Watch, epoch: int) -> bool:
         if watch.best_epoch[p, -1] == epoch:
             for at in range(len(net.parameters)):
                 record.best[p, at] = net.parameters[at]
-    return go_on and epoch < curves.shape[1]
+    return go_on
 
 
 def _advance_for(sources: str) -> Callable[[State, int], bool]:
@@ -166,7 +166,8 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
                     record.outputs[rows[column], output] = outputs[output * columns + column]
             if counters[POSITION] == len(walk):
                 counters[EPOCH], counters[POSITION] = counters[EPOCH] + 1, 0
-                unfinished = _close_epoch(net, record, watch, counters[EPOCH])
+                go_on = _close_epoch(net, record, watch, counters[EPOCH])
+                unfinished = go_on and counters[EPOCH] < counters[LAST_EPOCH]
         swap_float_mode(0, float_mode)
         return unfinished
 

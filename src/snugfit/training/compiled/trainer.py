@@ -10,7 +10,7 @@ from snugfit.records.network import Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import REGULARIZERS_OFF, Recipe
 from snugfit.training.compiled import state as buffers
-from snugfit.training.compiled.loop import EPOCH, POSITION, Record, State, advance
+from snugfit.training.compiled.loop import EPOCH, LAST_EPOCH, POSITION, Record, State, advance
 from snugfit.training.protocol import Examples, Fold, Job, Pulse, Run
 from snugfit.training.schedule import curve_rows
 from snugfit.training.starting import starting_layers
@@ -39,7 +39,8 @@ class CompiledTrainer:
         chunk_cost = max(rows_at_once, 64) * max(len(net.parameters), _LEAST_WEIGHTS)
         while advance(state, max(1, _WEIGHT_USES_PER_PULSE // chunk_cost)):
             epochs = state.counters[EPOCH] + state.counters[POSITION] / len(state.walk)
-            pulse(epochs / record.curves.shape[1])
+            if pulse(epochs / state.counters[LAST_EPOCH]):
+                state.counters[LAST_EPOCH] = state.counters[EPOCH] + 1
 
         last, *best = (
             Network(buffers.layers_of(net, parameters), job.recipes[0].activation)
@@ -61,17 +62,18 @@ def _start(job: Job) -> State:
     rows, validation_rows = len(train.targets), len(validation.targets)
     sample = curve_rows(rows, fold.seed)
     watch = start_watch(job, objective.outputs)
+    epochs = job.last_epoch or recipe.epochs
     return State(
         settings=buffers.settings_for(recipe, objective, net, rows, fold.seed),
         train=train,
         validation=validation,
         walk=np.concatenate([np.arange(rows), sample, np.arange(validation_rows)]),
-        counters=np.zeros(4, np.int64),
+        counters=np.array([0, epochs, 0, 0, 0], np.int64),
         net=net,
         chunk=buffers.new_chunk(),
         optimizer=buffers.Optimizer(*(buffers.zeros(len(net.parameters)) for _ in range(3))),
         record=Record(
-            curves=np.zeros((3, job.last_epoch or recipe.epochs)),
+            curves=np.zeros((3, epochs)),
             row_losses=buffers.zeros(len(sample) + validation_rows),
             outputs=np.zeros((validation_rows, objective.outputs), np.float32),
             best=np.zeros((len(watch.patience), len(net.parameters)), np.float32),
