@@ -1,0 +1,1 @@
+"""Tables in and out: files and frames become typed columns, and predictions become files."""

@@ -1,0 +1,157 @@
+"""Sources that bring their own dtypes: data frames, arrays and Parquet files."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from narwhals.exceptions import DuplicateError
+
+from snugfit.data.tables.cells import (
+    Block,
+    Cells,
+    block_height,
+    check_distinct,
+    check_size,
+    row_numbers,
+    sliced,
+)
+from snugfit.data.tables.values import series_of
+from snugfit.records.errors import SnugfitError, counted
+
+
+def open_parquet(path: Path) -> Cells:
+    scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+    try:
+        schema = scan.collect_schema()
+    except pl.exceptions.PolarsError as error:
+        raise _damaged(path, error) from error
+
+    def blocks() -> Iterator[Block]:
+        first = 1
+        try:
+            for frame in scan.collect_batches(chunk_size=block_height(len(schema))):
+                yield Block(frame, row_numbers(first, frame.height))
+                first += frame.height
+        except pl.exceptions.PolarsError as error:
+            raise _damaged(path, error) from error
+
+    return Cells(
+        source=path.name,
+        names=tuple(schema),
+        blocks=blocks,
+        reading="Parquet",
+        categorical=_categorical(schema),
+    )
+
+
+def _damaged(path: Path, error: Exception) -> SnugfitError:
+    cause = str(error).partition("\n")[0]
+    return SnugfitError(f"{path.name} could not be read as Parquet ({cause}). Export it again.")
+
+
+def open_memory(source: Any) -> Cells:
+    if isinstance(source, pl.LazyFrame):
+        source = source.collect()
+    if isinstance(source, pl.DataFrame):
+        return _cells(source, "a polars frame")
+    try:
+        frame = nw.from_native(source, eager_only=True, pass_through=True)
+    except DuplicateError:
+        check_distinct([str(name) for name in source.columns], "the frame")
+        raise
+    if not isinstance(frame, nw.DataFrame):
+        return replace(_cells(_from_rows(source), "an array"), positional=True)
+    check_size(*frame.shape)
+    check_distinct([str(name) for name in frame.columns], "the frame")
+    columns = {str(column.name): column for column in frame.iter_columns()}
+    converted = pl.DataFrame({name: _from_series(column) for name, column in columns.items()})
+    categorical = [name for name, c in columns.items() if c.dtype in (nw.Categorical, nw.Enum)]
+    cells = _cells(converted, f"a {frame.implementation} frame")
+    return replace(cells, categorical=tuple(categorical))
+
+
+def with_target(cells: Cells, name: str, y: Any) -> Cells:
+    """Add the `y` of a pair `(X, y)` as the last column."""
+    target = _from_vector(y).alias(name)
+    rows = sum(block.frame.height for block in cells.blocks())
+    if target.len() != rows:
+        raise SnugfitError(
+            f"y needs one value for each row of X. X has {counted(rows, 'row')} and y has "
+            f"{counted(target.len(), 'value')}."
+        )
+
+    def blocks() -> Iterator[Block]:
+        start = 0
+        for block in cells.blocks():
+            yield replace(block, frame=block.frame.hstack([target.slice(start, len(block.rows))]))
+            start += len(block.rows)
+
+    return replace(cells, names=(*cells.names, name), blocks=blocks)
+
+
+def _cells(frame: pl.DataFrame, source: str) -> Cells:
+    return Cells(
+        source=source,
+        names=tuple(frame.columns),
+        blocks=lambda: sliced(frame),
+        categorical=_categorical(frame.schema),
+    )
+
+
+def _categorical(schema: pl.Schema) -> tuple[str, ...]:
+    return tuple(name for name, dtype in schema.items() if dtype in (pl.Categorical, pl.Enum))
+
+
+def _from_rows(source: Any) -> pl.DataFrame:
+    array = _array(source)
+    if array.ndim != 2:
+        found = f"{type(source).__name__} of shape {array.shape}"
+        raise SnugfitError(
+            "A table is a path, a data frame, a dense 2-D array or a list of equally long rows; "
+            f"got {found if array.ndim else type(source).__name__}. Write one row as [[1, 2, 3]]."
+        )
+    check_size(*array.shape)
+    return pl.DataFrame({f"x{place}": _from_array(column) for place, column in enumerate(array.T)})
+
+
+def _from_vector(y: Any) -> pl.Series:
+    given = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(given, nw.Series):
+        return _from_series(given)
+    array = _array(y)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise SnugfitError(f"y must be one column of values; got the shape {array.shape}.")
+    return _from_array(array.reshape(-1))
+
+
+def _array(source: Any) -> np.ndarray:
+    # Left to itself, NumPy turns a list that mixes numbers and text into text.
+    return np.asanyarray(source, dtype=object if isinstance(source, list | tuple) else None)
+
+
+def _from_array(values: np.ndarray) -> pl.Series:
+    if values.dtype.kind == "c":
+        raise SnugfitError("Complex numbers cannot be used. Give their parts as separate columns.")
+    if np.ma.isMaskedArray(values) or values.dtype.kind not in "biufMm":
+        return series_of(values.tolist())
+    if values.dtype.kind in "Mm":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
+    return pl.Series(np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("=")))
+
+
+def _from_series(column: nw.Series[Any]) -> pl.Series:
+    """By way of NumPy or a list, since pandas' own road to polars needs pyarrow."""
+    dtype = column.dtype
+    if column.implementation.is_polars():
+        return column.to_polars()
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype.is_float() or dtype in (nw.Datetime, nw.Duration):
+        return _from_array(column.to_numpy())
+    if (dtype.is_integer() or dtype == nw.Boolean) and not column.null_count():
+        return _from_array(column.to_numpy())
+    return series_of(column.to_list())

@@ -1,0 +1,125 @@
+"""Finding the table inside a file or sheet: below its titles, and above its totals."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from snugfit.data.tables.cells import Block, check_distinct, free_name
+from snugfit.records import limits
+from snugfit.records.errors import SnugfitError
+from snugfit.records.summary import Notice
+
+HEAD_ROWS = 100
+"""The header is looked for in this many rows."""
+
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    row: int
+    """Counted from 1."""
+    places: dict[str, int]
+    """Where each column is. One with neither a name nor values is not a column."""
+    unnamed: tuple[str, ...]
+
+
+def folded(name: str) -> str:
+    """A name without the differences of case and spacing that retyping brings."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
+
+
+def names_found(head: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
+    """The most expected names that one row holds."""
+    return max(_matches(head, expected), default=0)
+
+
+def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], source: str) -> Header:
+    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+    if not any(filled):
+        raise SnugfitError(f"{source} is empty. A table needs a header and some rows.")
+    index = _header_index(head, expected, filled)
+    limits.COLUMNS.check(len(head[index]))
+    typed = [unicodedata.normalize("NFC", cell.strip()) for cell in head[index]]
+    check_distinct([name for name in typed if name], source)
+    places, unnamed = {}, []
+    for place, name in enumerate(typed):
+        if name:
+            places[name] = place
+        elif any(place < len(row) and row[place].strip() for row in head[index + 1 :]):
+            unnamed.append(free_name(f"column {place + 1}", typed))
+            places[unnamed[-1]] = place
+    return Header(index + 1, places, tuple(unnamed))
+
+
+def _matches(head: Sequence[Sequence[str]], expected: Sequence[str]) -> list[int]:
+    wanted = set(map(folded, expected))
+    counts = []
+    for row in head:
+        counts.append(len(wanted.intersection(map(folded, row))))
+        if counts[-1] == len(wanted) > 1:
+            break
+    return counts
+
+
+def _header_index(head: Sequence[Sequence[str]], expected: Sequence[str], filled: list[int]) -> int:
+    """The first wide row with the most expected names. Titles are narrow."""
+    half = max(filled) / 2
+    first_wide = next(index for index, count in enumerate(filled) if count > half)
+    matches = _matches(head, expected)
+    most = max(matches)
+    holders = [index for index, count in enumerate(matches) if count == most > 0]
+    # A label such as "spam" can equal a name, so a row of data may hold it too.
+    holders = [i for i in holders if i <= first_wide or most > 1 or not _is_data(head, i)]
+    return min(holders, key=lambda index: filled[index] <= half, default=first_wide)
+
+
+def _is_data(head: Sequence[Sequence[str]], index: int) -> bool:
+    row = head[index]
+    has_numbers = any(_NUMBER.fullmatch(cell.strip()) for cell in row)
+    recurs = any(a == b != "" for r in head[index + 1 :] for a, b in zip(row, r, strict=False))
+    return has_numbers or recurs
+
+
+def body(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The rows below a header, without empty rows and without a last row of totals."""
+    last = None
+    for block in blocks:
+        filled = _filled(block.frame)
+        if block.frame.width == 1:
+            # Between the values of a lone column, an empty row is a blank value.
+            filled = filled.cast(pl.Int8).cum_max(reverse=True).cast(pl.Boolean)
+        if filled.any():
+            if last:
+                yield last
+            last = block.where(filled)
+    if last:
+        yield _without_totals(last)
+
+
+def _filled(frame: pl.DataFrame) -> pl.Series:
+    filled = pl.repeat(False, frame.height, eager=True)
+    for column in frame:
+        text = column.dtype == pl.String
+        filled |= (column.str.strip_chars().replace("", None) if text else column).is_not_null()
+        if filled.all():
+            break
+    return filled
+
+
+def _without_totals(block: Block) -> Block:
+    cells = block.frame.row(-1)
+    place = next(place for place, cell in enumerate(cells) if cell not in (None, ""))
+    word = cells[place]
+    if not (isinstance(word, str) and _TOTAL.fullmatch(word.strip())):
+        return block
+    if block.frame.height == 1 or (block.frame.to_series(place) == word).sum() > 1:
+        return block
+    if any(isinstance(cell, str) and cell.strip().isalpha() for cell in cells[place + 1 :]):
+        return block
+    message = f"Row {block.rows[-1]} starts with {word!r}, so it was left out as a row of totals."
+    return replace(block.where(block.rows < block.rows[-1]), notices=(Notice("totals", message),))

@@ -1,0 +1,127 @@
+"""Writing a table a chunk at a time, so that the file is whole or untouched."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from snugfit.records.errors import SnugfitError
+from snugfit.records.limits import Limit
+from snugfit.records.storage import replacing
+
+_OTHER_FORMAT = "Write to .csv or .parquet instead."
+_SHEET_ROWS = Limit("rows in an xlsx file", 1_048_575, _OTHER_FORMAT)
+_SHEET_COLUMNS = Limit("columns in an xlsx file", 16_384, _OTHER_FORMAT)
+_SHEET_TEXT = Limit("characters in an xlsx cell", 32_767, _OTHER_FORMAT)
+_SHEET_WHOLE = 10**15
+"""A spreadsheet rounds whole numbers from here up."""
+
+_FORMULA = r"^(?:[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20])"
+_HARMLESS = r"^ *[-+][0-9., ]*(?:[0-9][eE][-+]?[0-9]+)?%? *$"
+
+
+def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> int:
+    """Write CSV, TSV, Parquet or xlsx, by the suffix, and return the number of rows."""
+    writers: dict[str, Callable[[Iterator[pl.DataFrame], Path], None]] = {
+        ".csv": lambda frames, partial: _write_text(frames, partial, ","),
+        ".tsv": lambda frames, partial: _write_text(frames, partial, "\t"),
+        ".parquet": _write_parquet,
+        ".xlsx": _write_sheet,
+    }
+    if path.suffix.lower() not in writers:
+        raise SnugfitError(
+            f"A table is written as .csv, .tsv, .parquet or .xlsx; got {path.name!r}. "
+            "End the name with one of those."
+        )
+    heights = []
+
+    def counting() -> Iterator[pl.DataFrame]:
+        for chunk in chunks:
+            heights.append(chunk.height)
+            yield chunk
+
+    frames = counting()
+    first = next(frames, pl.DataFrame())
+    with replacing(path) as partial:
+        writers[path.suffix.lower()](chain([first], frames), partial)
+    return sum(heights)
+
+
+def _write_text(frames: Iterator[pl.DataFrame], path: Path, delimiter: str) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for index, frame in enumerate(frames):
+            header = [pl.DataFrame([frame.columns], orient="row")] if index == 0 else []
+            for part in (*header, frame):
+                safe = pl.DataFrame([_defused(_flat(column)) for column in part])
+                file.write(safe.write_csv(separator=delimiter, include_header=False))
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """Anything but numbers, truth values and naive dates as text."""
+    dtype = column.dtype
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
+        texts = [None if value is None else str(value) for value in column.to_list()]
+        return pl.Series(column.name, texts, pl.String)
+    zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone
+    if zoned or dtype in (pl.Categorical, pl.Enum, pl.Time):
+        return column.cast(pl.String)
+    return column
+
+
+def _defused(column: pl.Series) -> pl.Series:
+    """With an apostrophe before text that a spreadsheet would run as a formula."""
+    if column.dtype != pl.String:
+        return column
+    risky = column.str.contains(_FORMULA) & ~column.str.contains(_HARMLESS)
+    return ("'" + column).zip_with(risky, column).alias(column.name)
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    # polars cannot append to a Parquet file, but can stream several into one.
+    with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        parts = []
+        for index, frame in enumerate(frames):
+            parts.append(Path(folder, f"{index}.parquet").absolute())
+            with parts[-1].open("wb") as file:
+                frame.write_parquet(file)
+        with path.open("wb") as file:
+            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+
+
+def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    import xlsxwriter
+
+    options = {
+        "constant_memory": True,
+        "nan_inf_to_errors": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    }
+    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
+        sheet, row = book.add_worksheet(), 0
+        for frame in frames:
+            _SHEET_COLUMNS.check(frame.width)
+            _SHEET_ROWS.check(max(row - 1, 0) + frame.height)
+            rows = pl.DataFrame([_flat(column) for column in frame]).iter_rows()
+            for values in chain([] if row else [frame.columns], rows):
+                for place, value in enumerate(values):
+                    _write_cell(sheet, row, place, value)
+                row += 1
+
+
+def _write_cell(sheet: Any, row: int, place: int, value: object) -> None:
+    too_long = isinstance(value, int) and abs(value) >= _SHEET_WHOLE
+    too_early = isinstance(value, date) and value.year <= 1900
+    if not (isinstance(value, str) or too_long or too_early):
+        sheet.write(row, place, None if value != value else value)
+        return
+    text = str(value)
+    _SHEET_TEXT.check(len(text))
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # xlsxwriter would copy this into the file as markup, unless it comes in pieces.
+        sheet.write_rich_string(row, place, text[:1], text[1:2], text[2:])
+    else:
+        sheet.write_string(row, place, text)
