@@ -116,7 +116,7 @@ class Axis:
     def layout(self) -> Json:
         layout: Json = {"title": {"text": _literal(self.title)}}
         if self.log:
-            layout |= {"type": "log", "exponentformat": "power", "minorloglabels": "complete"}
+            layout |= {"type": "log", "dtick": 1}
         if self.span:
             layout["range"] = [math.log10(end) if self.log else end for end in self.span]
         if self.labels:
@@ -137,6 +137,10 @@ class Chart:
     @property
     def legend(self) -> list[Series]:
         return [part for part in self.series if not isinstance(part, Field) and part.name]
+
+    @property
+    def is_map(self) -> bool:
+        return any(isinstance(part, Field) for part in self.series)
 
     def figure(self) -> Json:
         layout = {"xaxis": self.x.layout(), "yaxis": self.y.layout()}

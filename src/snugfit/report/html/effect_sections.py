@@ -30,16 +30,15 @@ def effects_table(title: str, effects: Sequence[Effect]) -> Table:
     span = padded([0, *ends]) or (-1, 1)
     rows: list[list[Cell]] = [
         [
-            effect.name,
+            f"{effect.name} ({effect.run})" if effect.run else effect.name,
             effect.finding,
             _whisker(effect, span),
             Numeral(wording.signed(effect.change.estimate)),
             Numeral(wording.ends(effect.change)),
-            effect.run or "",
         ]
         for effect in effects
     ]
-    return Table(title, ["remedy", "finding", "", "change", "95% interval", "best run"], rows)
+    return Table(title, ["remedy", "finding", "", "change", "95% interval"], rows)
 
 
 def _whisker(effect: Effect, span: tuple[float, float]) -> Whisker:

@@ -39,7 +39,8 @@ class LossScale:
         if constant is not None:
             losses = np.append(np.minimum(losses, _HEADROOM * constant), constant)
         epochs = _floats(np.concatenate([run.epochs for run in runs]))
-        return LossScale(Axis("epoch", _span(epochs)), Axis(loss_name, _span(losses)), constant)
+        x = Axis("epoch", (0, 1.02 * epochs.max(initial=1)))
+        return LossScale(x, Axis(loss_name, _span(losses)), constant)
 
     def constant_line(self) -> list[Series]:
         if self.constant is None or self.x.span is None:

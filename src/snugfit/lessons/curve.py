@@ -1,0 +1,165 @@
+"""A polynomial through a few noisy points, with and without a penalty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from snugfit.lessons import fresh_rows
+from snugfit.lessons.outcome import Outcome
+from snugfit.lessons.request import NOISE, STRENGTH, Plan, Setting
+from snugfit.records import rules
+from snugfit.records.arrays import Floats
+from snugfit.records.settings import spell
+from snugfit.records.summary import Effect
+from snugfit.report.html.blocks import Answer, Fact, Frame, Page, Row, Section, Switcher, Table
+from snugfit.report.html.charts import Axis, Chart, Dots, Line, Series, padded
+from snugfit.report.wording import ends, number
+
+SETTINGS = {
+    "l2": Setting(STRENGTH, [1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1]),
+    "degree": Setting(rules.whole(1, 20), [8]),
+    "rows": Setting(rules.whole(2, 1000), [9], varies=False),
+    "noise": Setting(NOISE, [0.4], varies=False),
+}
+_VALIDATION_ROWS = 200
+_GRID = np.linspace(0, 1, 201)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    x: Floats
+    y: Floats
+
+    def losses(self, coefficients: Floats) -> Floats:
+        losses: Floats = (polynomial.polyval(self.x, coefficients) - self.y) ** 2
+        return losses
+
+    def mean_loss(self, coefficients: Floats) -> float:
+        """Rounded, so that an exact fit scores 0 and not its rounding error."""
+        return round(float(self.losses(coefficients).mean()), 12)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    name: str
+    l2: float
+    coefficients: Floats
+    train_loss: float
+    validation_loss: float
+
+    @property
+    def largest(self) -> float:
+        return float(np.abs(self.coefficients[1:]).max())
+
+    @property
+    def curve(self) -> Floats:
+        return np.asarray(polynomial.polyval(_GRID, self.coefficients))
+
+
+def penalized_polynomial(sample: Sample, degree: int, l2: float) -> Floats:
+    """Coefficients that minimize `mean(error**2) + l2 * sum(w**2)`, the intercept left alone."""
+    # The penalty is the error on extra rows that ask each weight to be zero. Solving it that way
+    # avoids the normal equations, which would square an already huge condition number.
+    extra = np.sqrt(l2 * len(sample.x)) * np.eye(degree + 1)[1:]
+    powers = np.vstack([polynomial.polyvander(sample.x, degree), extra])
+    return np.asarray(np.linalg.lstsq(powers, np.append(sample.y, np.zeros(degree)))[0])
+
+
+def teach(plan: Plan) -> Outcome:
+    train, validation, fresh = _samples(plan)
+    fits = _fits(plan, train, validation)
+    plain = fits[0]
+    penalized = [fit for fit in fits if fit.l2 and len(fit.coefficients) == len(plain.coefficients)]
+    best = min(penalized, key=lambda fit: fit.validation_loss, default=plain)
+    judged = {"the penalty": fresh.losses(best.coefficients)}
+    (effect,) = fresh_rows.effects(fresh.losses(plain.coefficients), judged)
+    rows = [(fit.name, fit.train_loss, fit.validation_loss, fit.largest) for fit in fits]
+    headings = ["fit", "training", "validation", "largest coefficient"]
+    table = Table("Mean squared error of each fit", headings, rows, marked=fits.index(best))
+    page = Page(
+        subject="Lesson: a curve through noisy points",
+        headline=f"On new points, {fresh_rows.conclusion([effect]).lower()}",
+        answers=_answers(plan, plain, best, effect),
+        exhibits=[Switcher("penalty", [_frame(fit, train) for fit in fits])],
+        sections=[
+            Section("Side by side", [Row([_chart(plain, train), _chart(best, train)])]),
+            Section("The figures", [table, _coefficients(plain, best)]),
+        ],
+    )
+    curves: list[dict[str, str | float]] = [
+        {"fit": fit.name, "x": x, "truth": truth, "prediction": y}
+        for fit in fits
+        for x, truth, y in zip(_GRID, _truth(_GRID), fit.curve, strict=True)
+    ]
+    return Outcome(page, [table], curves)
+
+
+def _truth(x: Floats) -> Floats:
+    return np.asarray(np.sin(2 * np.pi * x))
+
+
+def _samples(plan: Plan) -> list[Sample]:
+    """Evenly spaced training points, then validation points and fresh ones at random."""
+    random = np.random.default_rng(plan.seed)
+    held_out = (random.random(rows) for rows in (_VALIDATION_ROWS, fresh_rows.FRESH_ROWS))
+    places = [np.linspace(0, 1, plan.one("rows")), *held_out]
+    return [Sample(x, _truth(x) + random.normal(0, plan.one("noise"), len(x))) for x in places]
+
+
+def _fits(plan: Plan, train: Sample, validation: Sample) -> list[Fit]:
+    fits = []
+    for degree in sorted(plan.values["degree"], reverse=True):
+        for l2 in plan.with_zero("l2"):
+            coefficients = penalized_polynomial(train, degree, l2)
+            losses = (sample.mean_loss(coefficients) for sample in (train, validation))
+            fits.append(Fit(f"degree={degree} l2={spell(l2)}", l2, coefficients, *losses))
+    return fits
+
+
+def _answers(plan: Plan, plain: Fit, best: Fit, effect: Effect) -> list[Answer]:
+    def figures(fit: Fit) -> str:
+        return (
+            f"The training loss is {number(fit.train_loss)}, the validation loss is "
+            f"{number(fit.validation_loss)}, and the largest coefficient is {number(fit.largest)}."
+        )
+
+    setting = (
+        f"A polynomial of degree {len(plain.coefficients) - 1} is fitted to {plan.one('rows')} "
+        f"points from a sine wave with noise of size {plan.one('noise'):g}. The penalty adds "
+        "l2 times the sum of its squared coefficients to the loss."
+    )
+    judgement = (
+        f"On {fresh_rows.FRESH_ROWS:,} fresh points, which picked nothing, the loss changes by "
+        f"{number(effect.change.estimate)} (95% interval {ends(effect.change)})."
+    )
+    return [
+        Answer("The setting", setting),
+        Answer("Without a penalty", figures(plain)),
+        Answer("With the best penalty", f"Validation picks {best.name}. {figures(best)}"),
+        Answer("How sure that is", judgement),
+    ]
+
+
+def _chart(fit: Fit, train: Sample) -> Chart:
+    series: list[Series] = [
+        Line("truth", _GRID, _truth(_GRID), "grey", "dot"),
+        Line("fit", _GRID, fit.curve, "orange"),
+        Dots("training points", train.x, train.y, "blue", size=9),
+    ]
+    return Chart(fit.name, series, Axis("x"), Axis("y", padded([-1, 1, *train.y], 0.3)))
+
+
+def _frame(fit: Fit, train: Sample) -> Frame:
+    facts = [
+        Fact("training", number(fit.train_loss)),
+        Fact("validation", number(fit.validation_loss)),
+        Fact("largest coefficient", number(fit.largest)),
+    ]
+    return Frame(spell(fit.l2), _chart(fit, train), facts)
+
+
+def _coefficients(plain: Fit, best: Fit) -> Table:
+    pairs = zip(plain.coefficients, best.coefficients, strict=True)
+    rows = [(power, *pair) for power, pair in enumerate(pairs)]
+    return Table("Coefficients", ["power of x", plain.name, best.name], rows)

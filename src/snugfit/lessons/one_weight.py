@@ -1,0 +1,94 @@
+"""One weight, the data loss `(w - target)**2`, and the penalty `l2 * w**2`."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from snugfit.lessons.outcome import Outcome
+from snugfit.lessons.request import STRENGTH, Plan, Setting
+from snugfit.records import rules
+from snugfit.records.arrays import Floats
+from snugfit.records.settings import spell
+from snugfit.report.html.blocks import Answer, Fact, Frame, Page, Section, Switcher, Table
+from snugfit.report.html.charts import Axis, Chart, Dots, Line, Series, padded
+
+_TARGET = rules.number("a number from -1e9 to 1e9, other than 0", lambda v: 0 < abs(v) <= 1e9)
+SETTINGS = {
+    "l2": Setting(STRENGTH, [0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10]),
+    "target": Setting(_TARGET, [4], varies=False),
+}
+_HEADINGS = ("l2", "best weight", "data loss", "penalty", "total")
+
+
+@dataclass(frozen=True)
+class Optimum:
+    l2: float
+    weight: float
+    data_loss: float
+    penalty: float
+    total: float
+
+    @staticmethod
+    def of(target: float, l2: float) -> "Optimum":
+        weight = target / (1 + l2)  # Where the slope, 2 (w - target) + 2 l2 w, is zero.
+        data_loss, penalty = (weight - target) ** 2, l2 * weight**2
+        return Optimum(l2, weight, data_loss, penalty, data_loss + penalty)
+
+
+def teach(plan: Plan) -> Outcome:
+    target = plan.one("target")
+    optima = [Optimum.of(target, l2) for l2 in plan.with_zero("l2")]
+    weights = np.linspace(-0.25 * target, 1.5 * target, 141)
+    table = Table("The best weight at each strength", _HEADINGS, [astuple(o) for o in optima])
+    start = len(optima) // 2
+    shown = optima[start]
+    page = Page(
+        subject="Lesson: one weight",
+        headline=f"The data ask for a weight of {target:g}. "
+        f"With l2 = {shown.l2:g}, they get {shown.weight:.4g}.",
+        answers=_answers(target, optima[-1]),
+        exhibits=[Switcher("l2", [_frame(o, target, weights) for o in optima], start)],
+        sections=[Section("The figures", [table])],
+    )
+    curves = [
+        {"l2": o.l2, "weight": w, "data_loss": (w - target) ** 2, "penalty": o.l2 * w**2}
+        for o in optima
+        for w in weights.tolist()
+    ]
+    return Outcome(page, [table], curves)
+
+
+def _answers(target: float, strongest: Optimum) -> list[Answer]:
+    return [
+        Answer(
+            "The setting",
+            f"The data want w = {target:g}: their loss is (w - {target:g})². The penalty, "
+            "l2 · w², wants w = 0. Its strength l2 is often written λ. Training minimizes the sum.",
+        ),
+        Answer(
+            "What happens",
+            f"The sum is lowest at w = {target:g} / (1 + l2). Move the slider: at l2 = "
+            f"{strongest.l2:g} the weight is {strongest.weight:.4g} and the data loss is "
+            f"{strongest.data_loss:.4g}.",
+        ),
+        Answer(
+            "What it means",
+            "A penalty never improves the fit to the training data. It gives up some of that fit "
+            "for smaller weights, which pays only if the data were partly noise. That is why its "
+            "strength is chosen on other rows.",
+        ),
+    ]
+
+
+def _frame(optimum: Optimum, target: float, weights: Floats) -> Frame:
+    data_loss, penalty = (weights - target) ** 2, optimum.l2 * weights**2
+    series: list[Series] = [
+        Line("data loss", weights, data_loss, "blue", "dash"),
+        Line("penalty", weights, penalty, "pink", "dot"),
+        Line("total", weights, data_loss + penalty, "orange"),
+        Dots("best weight", [optimum.weight], [optimum.total], "ink", "diamond", 11),
+    ]
+    x, y = Axis("weight", padded(weights, 0)), Axis("loss", padded([0, data_loss.max()]))
+    figures = zip(_HEADINGS[1:], astuple(optimum)[1:], strict=True)
+    facts = [Fact(name, f"{value:.4g}") for name, value in figures]
+    return Frame(spell(optimum.l2), Chart("Loss against the weight", series, x, y), facts)

@@ -1,0 +1,61 @@
+import shlex
+from dataclasses import replace
+
+import pytest
+from report import summaries
+
+from snugfit.records.summary import Interval
+from snugfit.report import wording
+
+STUDY = summaries.summary()
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (0.43125001, "0.4313"),
+        (12.5, "12.50"),
+        (999.99, "1000"),
+        (21480.4, "21,480"),
+        (3.2e-7, "3.200e-07"),
+        (4.5e12, "4.500e+12"),
+        (-0.0, "0"),
+        (17, "17"),
+        (None, wording.UNKNOWN),
+        (float("nan"), wording.UNKNOWN),
+    ],
+)
+def test_numbers(value, text):
+    assert wording.number(value) == text
+
+
+def test_no_skill_is_claimed_without_evidence():
+    study = replace(STUDY, beats_constant=False)
+    assert "no evidence" in wording.headline(study)
+    assert "could be chance" in wording.how_sure(study)
+    assert "Do not rely" in wording.what_next(study)
+
+
+def test_regularizers_that_did_not_help_are_not_praised():
+    effects = [replace(effect, finding="no detectable difference") for effect in STUDY.effects]
+    study = replace(STUDY, effects=effects)
+    assert "regularizing it helped" in wording.headline(STUDY)
+    assert "No regularizer clearly helped" in wording.headline(study)
+    assert "none made a detectable improvement" in wording.what_happened(study)
+
+
+def test_too_few_rows_give_no_interval():
+    chosen = replace(STUDY.chosen, against_constant=Interval(-0.1, None, None))
+    assert "too few rows" in wording.how_sure(replace(STUDY, chosen=chosen))
+
+
+def test_a_test_that_was_opened_before_says_so():
+    assert "opened before" not in wording.how_sure(summaries.opened(STUDY))
+    assert "opened before" in wording.how_sure(summaries.opened(STUDY, opened_before=True))
+
+
+def test_the_next_command_follows_the_study_and_quotes_its_folder():
+    study = replace(STUDY, folder="my loans; $(x)")
+    assert shlex.split(wording.next_command(study)) == ["snugfit", "test", study.folder]
+    assert shlex.split(wording.next_command(summaries.opened(study)))[1] == "predict"
+    assert wording.next_command(replace(study, folder=None)) == "study.test()"
