@@ -32,7 +32,7 @@ REGULARIZER_MEANINGS = {
     "l2": "charges for large weights",
     "weight_decay": "shrinks the weights a little at each step",
     "dropout": "silences random units during training",
-    "patience": "keeps the network from its best moment",
+    "patience": "goes back to the best moment of training",
 }
 
 
@@ -85,7 +85,7 @@ def headline(summary: Summary) -> str:
 
 def what_happened(summary: Summary) -> str:
     story = (
-        f"The baseline, the network that all others are compared with, "
+        f"The baseline is the network that all others are compared with. It "
         f"{VERDICT_PHRASES[summary.verdict]}: {VERDICT_MEANINGS[summary.verdict]}."
     )
     effects = [effect for effect in summary.effects if effect.against == "baseline"]
@@ -96,7 +96,7 @@ def what_happened(summary: Summary) -> str:
     if helped == ["combination"]:
         names = ["only a combination"]
     outcome = f"{joined(names)} helped" if helped else "none made a detectable improvement"
-    return f"{story} Of the regularizers tried, which restrain memorizing, {outcome}."
+    return f"{story} Regularizers restrain memorizing; of those tried, {outcome}."
 
 
 def what_was_chosen(summary: Summary) -> str:
@@ -144,7 +144,7 @@ def what_next(summary: Summary) -> str:
     if not summary.beats_constant:
         sentences.append("Do not rely on this model yet: look for more rows or better inputs.")
     elif _can_test(summary):
-        sentences.append("Once the choice is final, score it on the sealed test rows, once.")
+        sentences.append("When the choice is final, score it once on the sealed test rows.")
     elif summary.test and not summary.refit:
         sentences.append("Predict new rows. A refit first lets the model learn from all rows.")
     else:

@@ -27,7 +27,7 @@ def surface_section(summary: Summary) -> Section:
         canvas.chart("The baseline", surface.baseline),
         canvas.chart("The chosen model", surface.chosen, summary.chosen.cutoff or 0.5),
     ]
-    text = "What each model predicts, under a sample of the rows. Overfitting bends to meet strays."
+    text = "What each model predicts, with a sample of the rows. An overfit one chases stray rows."
     return Section("The fit", [text, Row(charts)])
 
 
