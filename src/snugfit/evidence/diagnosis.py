@@ -28,9 +28,9 @@ _WORDING: dict[Symptom, tuple[Verdict, str, str]] = {
     ),
     Symptom.NO_VALIDATION: (
         "inconclusive",
-        "The training loss ends at {train}, but no epoch has a validation loss.",
+        "The training loss ends at {train}, but the validation loss is NaN at every epoch.",
         "Measure the loss on rows that the network does not train on. If you did, check those "
-        "rows for missing values.",
+        "rows for missing values, and lower the learning rate.",
     ),
     Symptom.TOO_SHORT: (
         "inconclusive",

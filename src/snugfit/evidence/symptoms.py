@@ -124,7 +124,7 @@ class _Course:
     @property
     def _rise(self) -> float:
         """Of the validation loss from its lowest level; 0 if it is too small to matter."""
-        rise = self.validation.change_since(self.validation.lowest)
+        rise = self.validation.change_since(self.validation.lowest())
         return rise if rise > self._least_change else 0.0
 
     def _training_at_constant(self) -> bool:
@@ -146,12 +146,12 @@ class _Course:
 
     def _lost_what_it_learned(self) -> bool:
         top = max(self.train.first, self.constant.train if self.constant else 0.0)
-        lost = self.train.change_since(self.train.lowest)
+        lost = self.train.change_since(self.train.lowest())
         return self._rise > 0 and lost > max(top - self.train.last, top / 4)
 
     def _turned_up(self) -> bool:
         """The validation loss rose, and the training loss did not go with it."""
-        turn = self.validation.lowest
+        turn = self.validation.lowest()
         fall = -self.train.change_since(turn)
         if self._rise > self.validation.last / 4:
             return fall > -self._rise / 4
@@ -162,9 +162,8 @@ class _Course:
         return self._rise > 0 and fall > MATERIAL * self.train.last
 
     def _trained_on(self, turn: int) -> bool:
-        late_fall = -self.train.change_since(self.train.stretch_at(0.5))
-        deep_fall = self.train.last < 0.75 * self.train.levels[turn]
-        return bool(deep_fall or late_fall > MATERIAL * self.train.last)
+        deep_fall = self.train.last < (1 - WIDE) * self.train.levels[turn]
+        return bool(deep_fall or self.train.fall_after(0.5) > MATERIAL * self.train.last)
 
     def _wide_gap(self) -> bool:
         """Beyond the constant guess's own gap, which comes from the rows and not the network."""
@@ -179,17 +178,21 @@ class _Course:
 
     @property
     def _gap_margin(self) -> float:
-        return float(np.hypot(self.train.margins[-1], self.validation.margins[-1]))
+        """However wild the curves, noise does not explain a doubled loss."""
+        margin = float(np.hypot(self.train.margins[-1], self.validation.margins[-1]))
+        return min(margin, self.validation.last / 2)
 
     def _both_rose(self) -> bool:
-        return 0 < self._rise < 2 * self.train.change_since(self.validation.lowest)
+        return 0 < self._rise < 2 * self.train.change_since(self.validation.lowest())
 
     def _still_falling(self) -> bool:
-        """By enough to matter, or at a pace that has hardly slowed."""
-        fall = -self.validation.change_since(self.validation.stretch_at(LAST_PART))
+        """By enough to matter, or at a pace that has hardly slowed since the start."""
         whole_fall = -self.validation.change_since(0)
-        steady = whole_fall > self._least_change and fall > whole_fall / 8
-        return fall > self._least_change or steady
+        steady = whole_fall > self._least_change and (
+            self.validation.fall_after(0.5) > whole_fall / 4
+            and self.train.fall_after(LAST_PART) > whole_fall / 10
+        )
+        return steady or self.validation.fall_after(LAST_PART) > self._least_change
 
     def _settled_high(self) -> bool:
         if not self.constant:
@@ -205,4 +208,5 @@ class _Course:
 
 
 def _beats(trend: Trend, guess: float, share: float = MATERIAL) -> bool:
-    return bool(guess - trend.last > max(share * guess, trend.margins[-1]))
+    """By that share of the guess's loss, or by more if the curve is noisy."""
+    return bool(guess - trend.last > np.clip(trend.margins[-1], share * guess, WIDE * guess))
