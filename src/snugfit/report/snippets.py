@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -64,6 +65,7 @@ def snippets(
     }
 
 
+@cache
 def _environment() -> Environment:
     return Environment(
         loader=PackageLoader("snugfit.report", "snippet_templates"),
