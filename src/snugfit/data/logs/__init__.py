@@ -1,0 +1,1 @@
+"""Other trainers' logs: a file in, a pair of loss curves out."""

@@ -1,0 +1,134 @@
+"""A trainer's log as two curves: a training loss for each measurement of the validation loss."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from snugfit.data.logs.entries import Entry, read_entries
+from snugfit.data.logs.timeline import one_run, place
+from snugfit.data.tables.schema import ReadOptions
+from snugfit.records.arrays import Floats
+from snugfit.records.errors import SnugfitError, counted
+
+
+@dataclass(frozen=True)
+class Moment:
+    """When a validation loss was measured."""
+
+    epoch: float
+    """The epochs trained by then, so the first one ends at 1."""
+    logged_epoch: float | None
+    """As the log has it, which may count from 0."""
+    step: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    moments: list[Moment]
+    train_loss: Floats
+    validation_loss: Floats
+    epochs: float
+    """All that were trained, even after the last validation."""
+    train_column: str
+    validation_column: str
+    notes: tuple[str, ...]
+    """What had to be decided in reading it."""
+
+
+def read_log(path: Path, train: str | None, validation: str | None, options: ReadOptions) -> Log:
+    """Read a Keras, Lightning, fastai or Hugging Face log, or any table with the named columns."""
+    entries = read_entries(path, train, validation, options)
+    rows, notes = one_run(entries.rows)
+    for column, losses in (
+        (entries.train_column, [row.train_loss for row in rows]),
+        (entries.validation_column, [row.validation_loss for row in rows]),
+    ):
+        if all(loss is None for loss in losses):
+            raise SnugfitError(
+                f"A diagnosis needs both losses, and {column!r} has no values in {path.name}. "
+                "Log it during training, or name other columns with --train and --validation."
+            )
+    checks = _validations(rows)
+    train_loss, unlogged = _train_losses(rows, checks)
+    if unlogged:
+        notes.append(
+            f"No training loss was logged beside {counted(unlogged, 'validation')}, so the "
+            "nearest ones stand in."
+        )
+    if rows[0].epoch is None:
+        notes.append("The log has steps but no epochs, so each validation counts as an epoch.")
+    moments, epochs = _moments(rows, checks)
+    return Log(
+        moments,
+        train_loss,
+        np.array([check.validation_loss for check in checks]),
+        epochs,
+        entries.train_column,
+        entries.validation_column,
+        tuple(notes),
+    )
+
+
+def _validations(rows: list[Entry]) -> list[Entry]:
+    """The rows with a validation loss, one for each place in the run."""
+    checks = list({place(row): row for row in rows if row.validation_loss is not None}.values())
+    last = rows[-1]
+    if len(checks) > 2 and last.train_loss is None and _is_next_step(checks[-2], last):
+        # Lightning's validate() after fit() adds a row, in an epoch that never was.
+        scored_again = not _is_next_step(checks[-3], checks[-2])
+        return checks[:-1] if scored_again and last.epoch != checks[-2].epoch else checks
+    late = [row.train_loss for row in rows if place(row) > place(checks[-1])]
+    if any(loss is not None and not math.isfinite(loss) for loss in late):
+        checks.append(replace(last, validation_loss=math.nan))
+    return checks
+
+
+def _is_next_step(row: Entry, later: Entry) -> bool:
+    return row.step is not None and later.step == row.step + 1
+
+
+def _train_losses(rows: list[Entry], checks: list[Entry]) -> tuple[Floats, int]:
+    """For each validation, the mean training loss since the one before, within an epoch of it.
+
+    Also counts the validations that have none, whose loss is interpolated.
+    """
+    ranks = {spot: rank for rank, spot in enumerate(dict.fromkeys(map(place, rows)))}
+    trained = [row for row in rows if row.train_loss is not None]
+    losses = np.array([row.train_loss for row in trained])
+    epochs = np.array([row.epoch or 0.0 for row in trained])
+    logged_at, checked_at = ([ranks[place(row)] for row in part] for part in (trained, checks))
+    ends = np.searchsorted(logged_at, checked_at, side="right")
+    starts = np.maximum(
+        [0, *ends[:-1]], np.searchsorted(epochs, [(c.epoch or 0.0) - 1 for c in checks], "right")
+    )
+    means = np.interp(checked_at, logged_at, losses)
+    for at in np.flatnonzero(starts < ends):
+        means[at] = losses[starts[at] : ends[at]].mean()
+    return means, int((starts >= ends).sum())
+
+
+def _moments(rows: list[Entry], checks: list[Entry]) -> tuple[list[Moment], float]:
+    """Of each validation, and the epochs in the whole run."""
+    if rows[0].epoch is None:
+        return [Moment(at, None, check.step) for at, check in enumerate(checks, 1)], len(checks)
+    # A fraction is the epochs done so far, as Hugging Face logs them. So is a 0 before training.
+    elapsed = any(place(row)[0] % 1 for row in rows)
+    from_zero = not elapsed and rows[0].epoch == 0 and not _before_training(rows, checks)
+    in_epoch, seen = Counter(check.epoch for check in checks), Counter[float | None]()
+    moments = []
+    for check in checks:
+        seen[check.epoch] += 1
+        unfinished = 0 if elapsed else 1 - seen[check.epoch] / in_epoch[check.epoch]
+        moments.append(Moment(place(check)[0] + from_zero - unfinished, check.epoch, check.step))
+    last_trained = max(place(row)[0] for row in rows if row.train_loss is not None)
+    return moments, max(last_trained + from_zero, moments[-1].epoch)
+
+
+def _before_training(rows: list[Entry], checks: list[Entry]) -> bool:
+    """Whether epoch 0 is only a validation at step 0, in a run whose epochs have many steps."""
+    in_epoch_zero = [row for row in rows if row.epoch == 0]
+    alone = in_epoch_zero == checks[:1] and checks[0].train_loss is None and checks[0].step == 0
+    return alone and not (len(checks) > 1 and _is_next_step(checks[0], checks[1]))
