@@ -1,0 +1,135 @@
+"""Mistakes in a user's module, data or loss that would spoil a sweep in silence."""
+
+import torch
+from torch import Tensor, nn
+
+from snugfit.records.errors import SnugfitError
+from snugfit.records.summary import Notice
+from snugfit.training.protocol import Fold
+from snugfit.training.pytorch.devices import Placement
+from snugfit.training.pytorch.ending import last_operation
+from snugfit.training.pytorch.evaluation import forward, raw_outputs
+from snugfit.training.pytorch.intake import arrays_in, probe, reads_alike
+from snugfit.training.pytorch.layers import dropout_rates, set_dropout
+from snugfit.training.pytorch.losses import OwnLoss
+from snugfit.training.pytorch.rows import Batch, Reader, Rows, in_order
+from snugfit.training.pytorch.seeding import forked
+
+_CHECKED_ROWS = 13
+
+
+def check_evaluation_rows(name: str, rows: Rows) -> None:
+    if not reads_alike(rows, 1, 2):
+        raise SnugfitError(
+            f"Rows that a model is judged on must be the same at every read, and the {name} items "
+            "differed between two reads. The usual cause is random augmentation, such as crops or "
+            "flips: keep it for training, and pass validation= and test= without it."
+        )
+
+
+def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[Notice]:
+    """Raise for what must be mended, and return what is worth knowing. This uses `module` up."""
+    rows = Rows.of(fold.train.inputs)
+    plan = in_order(len(rows), _CHECKED_ROWS)[:1]
+    with forked(fold.seed), torch.enable_grad():
+        batch = next(Reader(rows).read(plan, fold.seed))
+        raw = _first_outputs(module, batch)
+        _check_shape(raw, len(plan[0]), fold.classes)
+        _check_steady(module, probe(rows, fold.seed))
+        if fold.classes:
+            _check_logits(raw)
+        if loss:
+            _check_loss(loss, raw, torch.from_numpy(fold.train.targets[plan[0]]))
+        return _dropout_notices(module, batch)
+
+
+def _first_outputs(module: nn.Module, batch: Batch) -> Tensor:
+    place = Placement.of(module.eval())
+    try:
+        raw: object = module(*map(place, batch.inputs))
+    except Exception as error:
+        given = " and ".join(
+            f"{part.dtype} {part.shape}" for part in arrays_in(place(batch.inputs))
+        )
+        raise SnugfitError(
+            f"The module must accept a batch of the data, and it failed on {given} with "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(raw, Tensor) or not raw.requires_grad:
+        found = "one without gradients" if isinstance(raw, Tensor) else f"a {type(raw).__name__}"
+        raise SnugfitError(
+            f"The module must return one tensor that depends on its parameters; got {found}. "
+            "Return the logits or the number itself from forward."
+        )
+    return raw
+
+
+def _check_shape(raw: Tensor, rows: int, classes: int) -> None:
+    single = [(rows,), (rows, 1)] if classes <= 2 else []
+    allowed = [*single, (rows, classes)] if classes else single
+    if tuple(raw.shape) not in allowed:
+        task = f"{classes} classes" if classes else "a regression"
+        raise SnugfitError(
+            f"For {task}, the module's outputs for {rows} rows must have the shape "
+            f"{' or '.join(map(str, allowed))}; got {tuple(raw.shape)}. "
+            "Change the size of its last layer, or check the labels and the task."
+        )
+
+
+def _check_steady(module: nn.Module, batches: list[Batch]) -> None:
+    if _differ(raw_outputs(module, batches), raw_outputs(module, batches)):
+        raise SnugfitError(
+            "The module must give the same outputs twice in eval mode, and this one is random. "
+            "The usual cause is functional dropout, F.dropout(x, p), which stays on in evaluation: "
+            "use an nn.Dropout layer instead."
+        )
+
+
+def _check_logits(raw: Tensor) -> None:
+    sums_to_one = raw.ndim == 2 and raw.shape[1] > 1 and bool((raw.sum(1) - 1).abs().max() < 1e-4)
+    is_squashed = last_operation(raw).name().startswith(("Sigmoid", "Softmax"))
+    if is_squashed or (sums_to_one and raw.min() >= 0):
+        raise SnugfitError(
+            "The module must return logits, and this one returns probabilities, which train badly. "
+            "Remove its final softmax or sigmoid; predict_proba gives the probabilities."
+        )
+
+
+def _check_loss(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
+    rule = "loss(outputs, targets) must return a tensor with a loss for each row, or their mean"
+    try:
+        given = loss.as_given(raw, targets)
+        per_row = loss.per_row(raw, targets)
+    except Exception as error:
+        raise SnugfitError(
+            f"{rule}; for outputs of shape {tuple(raw.shape)} it failed with "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    if not given.requires_grad:
+        raise SnugfitError(f"{rule}; this one has no gradient. Compute it with torch operations.")
+    if _differ(given.mean(), per_row.mean()):
+        raise SnugfitError(
+            f"{rule}; it gave {given.mean():.4g} for a batch whose rows average "
+            f'{per_row.mean():.4g}. Return the loss of each row, as reduction="none" does.'
+        )
+
+
+@torch.no_grad()
+def _dropout_notices(module: nn.Module, batch: Batch) -> list[Notice]:
+    notices = []
+    if not dropout_rates(module):
+        message = "The module has no dropout layers, so dropout is left out. Add nn.Dropout layers"
+        notices.append(Notice("no-dropout-layers", f"{message} to try it."))
+    set_dropout(module.train(), 0.0)
+    first, second = (forward(module, Placement.of(module), batch) for _ in range(2))
+    if _differ(first, second):
+        message = (
+            "The module is random in training even with dropout at 0, as with F.dropout or added "
+            "noise. That stays on in every run, the baseline included."
+        )
+        notices.append(Notice("own-randomness", message))
+    return notices
+
+
+def _differ(first: Tensor, second: Tensor) -> bool:
+    return not torch.allclose(first, second, rtol=1e-4, atol=1e-7, equal_nan=True)
