@@ -1,5 +1,6 @@
 """Merging the categories of a training table that are one value typed in several ways."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -9,14 +10,37 @@ from snugfit.data.tables.schema import Column
 from snugfit.records.errors import listing
 from snugfit.records.summary import Notice
 
+_MOST_CATEGORIES = 5_000
+"""A column with more values holds identifiers or free text, where case may count."""
 
-def with_usual_spellings(column: Column, values: pl.Series) -> tuple[Column, list[Notice]]:
-    """The column with the `spellings` that `words.respelt` needs, and what to tell the user."""
-    slips = [group for group in words.lookalikes(values) if words.is_slip(group)]
-    if not slips:
-        return column, []
-    usual = tuple(sorted(group[0] for group in slips))
-    return replace(column, spellings=usual), [merged(column.name, slips)]
+
+def merge_spellings(
+    frame: pl.DataFrame, columns: Sequence[Column]
+) -> tuple[pl.DataFrame, dict[str, Column], list[Notice]]:
+    """The frame with one spelling for each category, and the columns that this changed."""
+    changed, notices = {}, []
+    for column in _with_lookalikes(frame, columns):
+        if slips := words.slips(frame[column.name]):
+            usual = tuple(sorted(group[0] for group in slips))
+            frame = frame.with_columns(words.respelt(frame[column.name], usual))
+            changed[column.name] = replace(column, spellings=usual)
+            notices.append(merged(column.name, slips))
+    return frame, changed, notices
+
+
+def _with_lookalikes(frame: pl.DataFrame, columns: Sequence[Column]) -> list[Column]:
+    """Checked for all columns at once, which keeps a wide table quick."""
+    places, texts = [], []
+    for place, column in enumerate(columns):
+        if column.kind == "category":
+            distinct = frame[column.name].unique()
+            if distinct.len() <= _MOST_CATEGORIES:
+                places += [place] * distinct.len()
+                texts += distinct.to_list()
+    keys = pl.DataFrame(
+        {"place": places, "key": words.spelling_key(pl.Series(texts, dtype=pl.String))}
+    )
+    return [columns[place] for place in keys.filter(keys.is_duplicated())["place"].unique().sort()]
 
 
 def merged(name: str, groups: list[list[str]]) -> Notice:

@@ -11,6 +11,7 @@ from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.summary import Notice
 
 BLOCK_CELLS = 500_000
+TEXT_DTYPES = (pl.String, pl.Categorical, pl.Enum)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ class Cells:
     categorical: tuple[str, ...] = ()
     """The columns that a frame's own dtypes call categories."""
     notices: tuple[Notice, ...] = ()
+
+    def __post_init__(self) -> None:
+        # polars would take such a name for a pattern, wherever the column went.
+        if patterns := [name for name in self.names if name[:1] + name[-1:] == "^$"]:
+            raise SnugfitError(
+                f"A column's name cannot both start with ^ and end with $, and {self.source} "
+                f"has {listing(patterns)}. Rename the column."
+            )
 
 
 def row_numbers(first: int, count: int) -> pl.Series:

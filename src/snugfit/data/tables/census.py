@@ -11,9 +11,9 @@ from typing import Literal
 import polars as pl
 
 from snugfit.data.tables import numbers
-from snugfit.data.tables.cells import Block, Cells
+from snugfit.data.tables.cells import TEXT_DTYPES, Block
 from snugfit.data.tables.dates import may_be_date, parse_dates
-from snugfit.data.tables.words import TRUTH_WORDS, is_blank_word, trimmed
+from snugfit.data.tables.words import NO_LABEL, NOT_AVAILABLE, TRUTH_WORDS, is_blank_word, trimmed
 from snugfit.records.errors import SnugfitError
 
 Shape = Literal[
@@ -28,10 +28,12 @@ Shape = Literal[
     "month-first",  # 02/13/2024
     "either-first",  # 01/02/2024
     "truth",
+    "blank-or-name",  # None
     "text",
 ]
 NUMBERS: tuple[Shape, ...] = ("whole", "code", "point", "comma", "1.234", "1,234")
 DATES: tuple[Shape, ...] = ("date", "day-first", "month-first", "either-first")
+_SURE_BLANKS = (*NO_LABEL, *NOT_AVAILABLE)
 
 
 @dataclass(frozen=True, order=True)
@@ -52,6 +54,8 @@ class Tally:
     firsts: dict[Shape, Cell] = field(default_factory=dict)
     units: dict[str, Cell] = field(default_factory=dict)
     lengths: set[int] = field(default_factory=set)
+    named_blanks: bool = False
+    """Some cells, such as `None`, are blanks among numbers but values among words."""
 
     def count(self, shapes: Collection[Shape]) -> int:
         return sum(self.counts.get(shape, 0) for shape in shapes)
@@ -64,23 +68,26 @@ class Tally:
         return sum(self.counts.values())
 
 
-def take_census(cells: Cells, blocks: Iterator[Block]) -> dict[str, Tally]:
+def take_census(source: str, blocks: Iterator[Block]) -> dict[str, Tally]:
     """Only text is counted; another dtype speaks for itself."""
     tallies: dict[str, Tally] = {}
     for block in blocks:
         tallies = tallies or {column.name: Tally(column.dtype) for column in block.frame}
-        texts = [c for c in block.frame if c.dtype in (pl.String, pl.Categorical, pl.Enum)]
+        texts = [column for column in block.frame if column.dtype in TEXT_DTYPES]
         if not texts:
             continue
         for place, shape, unit, count, row, text, *lengths in _shapes(texts, block.rows).rows():
             tally, cell = tallies[texts[place].name], Cell(row, text)
+            if shape == "blank-or-name":
+                tally.named_blanks = True
+                continue
             tally.counts[shape] = tally.counts.get(shape, 0) + count
             tally.firsts[shape] = min(cell, tally.firsts.get(shape, cell))
             tally.lengths.update(lengths)
             if shape in NUMBERS:
                 tally.units.setdefault(unit, cell)
     if not tallies:
-        raise SnugfitError(f"There are no rows in {cells.source}. A table needs at least one.")
+        raise SnugfitError(f"There are no rows in {source}. A table needs at least one.")
     return tallies
 
 
@@ -98,7 +105,7 @@ def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
         shape=pl.when("point").then(pl.lit("point")).otherwise(pl.lit("whole")), unit=pl.lit("")
     )
     slow = _grouped(stacked.filter(~plain).drop_nulls(), "text")
-    slow = _classified(slow.filter(~is_blank_word(slow["text"])))
+    slow = _classified(slow.filter(~pl.col("text").str.to_lowercase().is_in(_SURE_BLANKS)))
     found = (
         pl.concat([quick, slow], how="diagonal")
         .group_by("place", "shape", "unit")
@@ -128,6 +135,7 @@ def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
     point, comma = numbers.fits(digits, "point"), numbers.fits(digits, "comma")
     infinite = text.cast(pl.Float64, strict=False).is_not_null() & ~point
     tests: dict[Shape, pl.Series] = {
+        "blank-or-name": is_blank_word(text),
         "code": text.str.contains("^0[0-9]+$"),
         "1.234": point & comma & digits.str.contains(".", literal=True),
         "1,234": point & comma & digits.str.contains(",", literal=True),

@@ -32,7 +32,8 @@ class Converter:
 
     def convert(self, block: Block) -> pl.DataFrame:
         """Columns that are read alike are stacked and converted as one."""
-        height, typed = block.frame.height, {}
+        height = block.frame.height
+        typed: dict[str, pl.Series] = {}
         for column, alike in self._alike.items():
             by_dtype = defaultdict(list)
             for name in alike:
@@ -41,7 +42,7 @@ class Converter:
                 stacked = pl.concat([block.frame.get_column(name) for name in names], rechunk=True)
                 values = self._values(stacked, column, names, block.rows)
                 typed |= {name: values.slice(i * height, height) for i, name in enumerate(names)}
-        return pl.DataFrame({name: typed[name] for name in self._names})
+        return pl.DataFrame({name: typed[name] for name in self._names} or None, height=height)
 
     def take_notices(self) -> list[Notice]:
         """What was blanked since the last call."""

@@ -23,6 +23,7 @@ _PATTERN = r"""(?x)^
         (?: (?<zone_sign>[-+]) (?<zone_hour>[0-9]{2}) :? (?<zone_minute>[0-9]{2})? )?
     )?
 $"""
+_ISO = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 # A version such as 1.2.10 is no date, though 01.02.10 is one.
 _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{2}\.[0-9])\.[0-9]{2}$"
 
@@ -33,6 +34,8 @@ def may_be_date(text: pl.Series) -> pl.Series:
 
 def parse_dates(text: pl.Series, style: Style | None) -> pl.Series:
     """Naive times in UTC, or null. `style` matters only where the text leaves the order open."""
+    if text.str.contains(_ISO).all():  # The usual case, and much the quickest.
+        return text.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
     parts = text.str.to_lowercase().str.extract_groups(_PATTERN).struct.unnest()
     return parts.select(_day(style) + _time()).to_series()
 
@@ -61,8 +64,7 @@ def _time() -> pl.Expr:
         return pl.col(part).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
 
     half = pl.col("half")
-    hour = pl.when(half.is_null()).then(number("hour"))
-    hour = hour.otherwise(number("hour") % 12 + 12 * (half == "pm"))
+    hour = (number("hour") % 12 + 12 * (half == "pm")).fill_null(number("hour"))
     zone = number("zone_hour") * 60 + number("zone_minute")
     zone = pl.when(pl.col("zone_sign") == "-").then(-zone).otherwise(zone)
     seconds = (hour * 60 + number("minute") - zone) * 60 + number("seconds")

@@ -48,8 +48,8 @@ def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         pieces = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(), b"")
         sample = next((piece for piece in pieces if not piece.isascii()), b"ascii")
-        # In UTF-16 a line end has two bytes, and readline stops between them.
-        sample += b"\0" if file.read(1) == b"\0" else b""
+    if len(sample) % 2 and b"\0" in sample:
+        sample += b"\0"  # In UTF-16 a line end has two bytes, and readline stopped between them.
     matches = charset_normalizer.from_bytes(
         sample, cp_isolation=list(_ENCODINGS), threshold=100, preemptive_behaviour=False
     )
@@ -142,12 +142,15 @@ class _File:
         return pl.read_csv(io.StringIO(text), separator=self.delimiter, infer_schema=False)
 
     def _split_irregular(self, lines: list[str], rest: TextIO, first: int) -> pl.DataFrame:
-        """Ten times slower, but takes inch marks, line breaks in cells and spaces by quotes."""
-        trimmed = (self._trim(line) for line in chain(lines, rest))
-        reader = csv.reader(trimmed, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        """Slower, but takes inch marks, line breaks in cells and spaces by quotes."""
+        pending = iter(lines)
         rows: list[list[str]] = []
         try:
-            while reader.line_num < len(lines):
+            for line in pending:
+                record = chain([self._trim(line)], pending, rest)
+                reader = csv.reader(
+                    record, delimiter=self.delimiter, skipinitialspace=True, strict=True
+                )
                 rows.append(self._fitted(next(reader), first + len(rows)))
         except csv.Error as error:
             raise SnugfitError(
@@ -160,7 +163,8 @@ class _File:
         """Without the spaces that follow a closing quote."""
         if '" ' not in line:
             return line
-        return re.sub(rf'" +(?={re.escape(self.delimiter)}|$)', '"', line)
+        quoted = '"(?:[^"]|"")*+"?'
+        return re.sub(rf"({quoted})(?: +(?={re.escape(self.delimiter)}|$))?", r"\1", line)
 
     def _fitted(self, row: list[str], number: int) -> list[str]:
         if len(row) == self.width:

@@ -39,10 +39,10 @@ def names_found(head: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
 
 
 def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], source: str) -> Header:
-    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
-    if not any(filled):
+    wide = _wide(head)
+    if not any(wide):
         raise SnugfitError(f"{source} is empty. A table needs a header and some rows.")
-    index = _header_index(head, expected, filled)
+    index = _header_index(head, expected, wide)
     limits.COLUMNS.check(len(head[index]))
     typed = [unicodedata.normalize("NFC", cell.strip()) for cell in head[index]]
     check_distinct([name for name in typed if name], source)
@@ -57,25 +57,32 @@ def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], source: 
 
 
 def _matches(head: Sequence[Sequence[str]], expected: Sequence[str]) -> list[int]:
+    """The expected names in each row, down to the first wide row that holds them all."""
     wanted = set(map(folded, expected))
     counts = []
-    for row in head:
+    for row, wide in zip(head, _wide(head), strict=True):
         counts.append(len(wanted.intersection(map(folded, row))))
-        if counts[-1] == len(wanted) > 1:
+        if wide and counts[-1] == len(wanted):
             break
     return counts
 
 
-def _header_index(head: Sequence[Sequence[str]], expected: Sequence[str], filled: list[int]) -> int:
-    """The first wide row with the most expected names. Titles are narrow."""
-    half = max(filled) / 2
-    first_wide = next(index for index, count in enumerate(filled) if count > half)
+def _wide(head: Sequence[Sequence[str]]) -> list[bool]:
+    """Which rows fill most of the table's width, as a title does not."""
+    filled = [len(row) - list(map(str.strip, row)).count("") for row in head]
+    most = max(filled, default=0)
+    return [count > most / 2 for count in filled]
+
+
+def _header_index(head: Sequence[Sequence[str]], expected: Sequence[str], wide: list[bool]) -> int:
+    """The first wide row with the most expected names."""
+    first_wide = wide.index(True)
     matches = _matches(head, expected)
     most = max(matches)
     holders = [index for index, count in enumerate(matches) if count == most > 0]
     # A label such as "spam" can equal a name, so a row of data may hold it too.
     holders = [i for i in holders if i <= first_wide or most > 1 or not _is_data(head, i)]
-    return min(holders, key=lambda index: filled[index] <= half, default=first_wide)
+    return min(holders, key=lambda index: not wide[index], default=first_wide)
 
 
 def _is_data(head: Sequence[Sequence[str]], index: int) -> bool:

@@ -1,14 +1,21 @@
 """Deciding each column's kind from all of its cells and from what the user said."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
 import polars as pl
 
+from snugfit.data.tables.cells import TEXT_DTYPES, Cells
 from snugfit.data.tables.census import DATES, NUMBERS, Shape, Tally
 from snugfit.data.tables.schema import Column, Kind, Roles
 from snugfit.data.tables.styles import Evidence
-from snugfit.records.errors import SnugfitError
+from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.summary import Notice
 
 _FAMILIES: dict[Kind, tuple[Shape, ...]] = {"number": NUMBERS, "date": DATES, "boolean": ("truth",)}
+_DATE_NAME = re.compile("date|datum|fecha|day|when|time|created", re.IGNORECASE)
+_SERIAL_DATES = (18_000, 55_000)  # From 1949 to 2050.
 _TYPO_SHARE = 0.05
 """Up to this share of text among numbers or dates is a mistake; more is a column of text."""
 
@@ -19,6 +26,28 @@ def native_kind(dtype: pl.DataType) -> Kind | None:
     if dtype in (pl.Date, pl.Datetime):
         return "date"
     return "boolean" if dtype == pl.Boolean else None
+
+
+def decide_all(
+    cells: Cells, evidence: Evidence, roles: Roles, named: Sequence[str]
+) -> tuple[list[Column], list[Notice]]:
+    """The columns in use, the target among them. `named` are those that the user gave a role."""
+    unnamed = [name for name in cells.unnamed if name not in named]
+    declared = [name for name in cells.categorical if name not in named]
+    roles = replace(roles, categorical=(*roles.categorical, *declared))
+    left_out = {*roles.ignore, *unnamed}
+    columns = [decide(name, evidence, roles) for name in cells.names if name not in left_out]
+    asked = {*roles.categorical, roles.group, roles.target if roles.task else None}
+    notices = [
+        notice
+        for column in columns
+        if column.name not in asked
+        for notice in _remarks(column, evidence.tallies[column.name])
+    ]
+    if unnamed:
+        message = f"Left out {listing(unnamed)} of {cells.source}, for want of a header."
+        notices.append(Notice("unnamed-column", message))
+    return columns, notices
 
 
 def decide(name: str, evidence: Evidence, roles: Roles) -> Column:
@@ -41,29 +70,44 @@ def decide(name: str, evidence: Evidence, roles: Roles) -> Column:
     return _category(name, tally)
 
 
-def remarks(column: Column, tally: Tally) -> list[Notice]:
+def serial_dates(frame: pl.DataFrame) -> list[Notice]:
+    """A spreadsheet that loses a column's date format shows the days since 1900."""
+    return [
+        Notice(
+            "serial-dates",
+            f"Column {column.name!r} was read as numbers, though they look like a spreadsheet's "
+            "dates. If they are, format them as dates and save the file again.",
+        )
+        for column in frame
+        if _DATE_NAME.search(column.name) and column.dtype == pl.Float64
+        if column.count() and column.is_between(*_SERIAL_DATES).all()
+    ]
+
+
+def _remarks(column: Column, tally: Tally) -> list[Notice]:
     """What the user might not expect about a kind that was not asked for."""
     name = column.name
     if column.unit:
         how = "as shares, so 50% is 0.5" if column.unit == "%" else f"without its {column.unit}"
         return [Notice("unit", f"Column {name!r} was read {how}.")]
     if column.kind == "category" and tally.total and (family := _majority(tally)):
+        option = ", or name it in --numeric to read them as blanks" if family == "number" else ""
         message = (
             f"Column {name!r} is mostly {family}s, but was read as categories because of cells "
             f"such as {tally.first_besides(_FAMILIES[family])}. Mend or empty those cells"
-            f"{', or pass it to --numeric to read them as blanks' * (family == 'number')}."
+            f"{option}."
         )
         return [Notice("mixed-column", message)]
     return []
 
 
 def _text_kind(tally: Tally) -> Kind:
-    if tally.dtype in (pl.Time, pl.Object):
+    if tally.dtype not in (*TEXT_DTYPES, pl.Null) or _is_code(tally):
+        return "category"
+    if tally.named_blanks and tally.count(_FAMILIES["boolean"]) == tally.total:
         return "category"
     if not tally.total:
         return "empty"
-    if _is_code(tally):
-        return "category"
     return next((k for k, s in _FAMILIES.items() if tally.count(s) == tally.total), "category")
 
 

@@ -4,29 +4,28 @@ A source is read twice, a block at a time: once to learn how each whole column i
 to convert it. So a late cell counts as much as an early one, and the text is never all in memory.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from snugfit.data.tables import kinds, words
-from snugfit.data.tables.categories import with_usual_spellings
+from snugfit.data.tables.answers import answered_rows, no_labels
+from snugfit.data.tables.categories import merge_spellings
 from snugfit.data.tables.cells import Block, Cells, check_size, free_name
 from snugfit.data.tables.census import take_census
 from snugfit.data.tables.conversion import Converter
 from snugfit.data.tables.frames import open_memory, with_target
-from snugfit.data.tables.roles import check_values, named_columns
+from snugfit.data.tables.roles import named_columns
 from snugfit.data.tables.schema import Column, ReadOptions, Roles, Target
 from snugfit.data.tables.sources import by_position, locate, open_source, renamed
 from snugfit.data.tables.styles import Evidence
-from snugfit.data.tables.targets import Answers, encode_like, encode_target, has_answer
-from snugfit.records.errors import SnugfitError, counted, listing
+from snugfit.data.tables.targets import encode_like, encode_target
 from snugfit.records.summary import Notice
 
-Source = str | os.PathLike[str] | Any
+Source: TypeAlias = Any
 """A path, a pandas or polars frame, a 2-D array or a list of rows."""
 
 
@@ -52,55 +51,48 @@ class Chunk:
 def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
     """Read a training table, or a pair `(X, y)`."""
     if _is_pair(source):
-        inputs = open_memory(source[0])
-        roles = replace(roles, target=free_name(roles.target, inputs.names))
-        cells = with_target(inputs, roles.target, source[1])
+        cells = open_memory(source[0])
+        roles = replace(roles, target=free_name(roles.target, cells.names))
+        cells = with_target(cells, roles.target, source[1])
     else:
         cells = open_source(source, options, named_columns(roles))
     named = named_columns(roles)
-    cells = renamed(cells, locate(cells, named))
+    cells = renamed(cells, locate(cells, named, trained=False))
     evidence = _survey(cells, _within_limits(cells))
-    columns, notices = _decide(cells, evidence, roles, named)
-    frame, answers, body_notices = _convert(cells, columns, roles)
+    columns, remarks = kinds.decide_all(cells, evidence, roles, named)
+    blanks = no_labels(cells, evidence.tallies[roles.target], known=())
+    frame, answers, dropped = answered_rows(cells, columns, roles, blanks)
     encoded = encode_target(roles.target, answers, roles.task)
-    frame = frame.with_columns(encoded.values)
-    features = [column for column in columns if column.name != roles.target]
-    for place, column in enumerate(features):
-        if column.kind == "category" and not column.coded and column.name != roles.group:
-            features[place], merges = with_usual_spellings(column, frame[column.name])
-            if merges:
-                frame = frame.with_columns(
-                    words.respelt(frame[column.name], features[place].spellings)
-                )
-                notices += merges
-        elif column.kind != "category" and frame[column.name].null_count() == frame.height:
-            features[place] = Column(column.name, "empty")
-            frame = frame.with_columns(pl.lit(None, pl.Float64).alias(column.name))
-    notices += body_notices + encoded.notices
+    inputs = [column for column in columns if column.name != roles.target]
+    frame, respelt, merges = merge_spellings(
+        frame.with_columns(encoded.values), [c for c in inputs if c.name != roles.group]
+    )
+    frame, emptied = _mark_empty(frame, inputs)
+    changed = respelt | emptied
     return Table(
-        frame, tuple(features), encoded.target, cells.source, cells.reading, tuple(notices)
+        frame,
+        tuple(changed.get(column.name, column) for column in inputs),
+        encoded.target,
+        cells.source,
+        cells.reading,
+        (*dropped, *encoded.notices, *remarks, *merges, *kinds.serial_dates(frame)),
     )
 
 
 def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) -> Table:
     """Read a validation or test table as `table` was read. New classes go after the known ones."""
     roles = replace(roles, target=table.target.name, task=table.target.task)
+    names = table.frame.columns
     if _is_pair(source):
-        cells = open_memory(source[0])
-        names = [column.name for column in table.columns]
-        if cells.positional and set(cells.names) != {*names, *roles.ignore}:
-            cells = renamed(cells, by_position(cells, names))
-        cells = with_target(cells, free_name(roles.target, cells.names), source[1])
-        cells = renamed(cells, {roles.target: cells.names[-1], cells.names[-1]: roles.target})
+        cells = _pair_like(source, table, roles)
     else:
-        cells = open_source(source, options, table.frame.columns)
-    cells = renamed(cells, locate(cells, table.frame.columns))
+        cells = open_source(source, options, names)
+    cells = renamed(cells, locate(cells, names, trained=True))
     evidence = _survey(cells, _within_limits(cells))
     columns = {column.name: _as_written(column, evidence) for column in table.columns}
     columns[roles.target] = kinds.decide(roles.target, evidence, roles)
-    frame, answers, notices = _convert(
-        cells, [columns[name] for name in table.frame.columns], roles
-    )
+    blanks = no_labels(cells, evidence.tallies[roles.target], table.target.classes)
+    frame, answers, dropped = answered_rows(cells, [columns[name] for name in names], roles, blanks)
     encoded = encode_like(table.target, answers)
     return Table(
         frame.with_columns(encoded.values),
@@ -108,7 +100,7 @@ def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) 
         encoded.target,
         cells.source,
         cells.reading,
-        (*notices, *encoded.notices),
+        (*dropped, *encoded.notices),
     )
 
 
@@ -121,7 +113,7 @@ def read_chunks(
     if cells.positional and positional:
         cells = renamed(cells, by_position(cells, positional))
     given_names = cells.names
-    cells = renamed(cells, locate(cells, names))
+    cells = renamed(cells, locate(cells, names, trained=True))
     evidence = _survey(cells, cells.blocks())
     converter = Converter(cells.source, [_as_written(column, evidence) for column in columns])
     notices = cells.notices
@@ -155,7 +147,7 @@ def _within_limits(cells: Cells) -> Iterator[Block]:
 
 
 def _survey(cells: Cells, blocks: Iterator[Block]) -> Evidence:
-    return Evidence(cells.source, cells.delimiter, take_census(cells, blocks))
+    return Evidence(cells.source, cells.delimiter, take_census(cells.source, blocks))
 
 
 def _as_written(trained: Column, evidence: Evidence) -> Column:
@@ -164,46 +156,23 @@ def _as_written(trained: Column, evidence: Evidence) -> Column:
     return column
 
 
-def _decide(
-    cells: Cells, evidence: Evidence, roles: Roles, named: Sequence[str]
-) -> tuple[list[Column], list[Notice]]:
-    unnamed = [name for name in cells.unnamed if name not in named]
-    left_out = {*roles.ignore, *unnamed}
-    declared = [name for name in cells.categorical if name not in named]
-    roles = replace(roles, categorical=(*roles.categorical, *declared))
-    columns = [kinds.decide(name, evidence, roles) for name in cells.names if name not in left_out]
-    notices = [
-        notice
+def _pair_like(pair: Source, table: Table, roles: Roles) -> Cells:
+    cells = open_memory(pair[0])
+    names = [column.name for column in table.columns]
+    if cells.positional and set(cells.names) != {*names, *roles.ignore}:
+        cells = renamed(cells, by_position(cells, names))
+    # X may have a column of the target's name, which must give way to y.
+    cells = renamed(cells, {free_name(roles.target, cells.names): roles.target})
+    return with_target(cells, roles.target, pair[1])
+
+
+def _mark_empty(
+    frame: pl.DataFrame, columns: Sequence[Column]
+) -> tuple[pl.DataFrame, dict[str, Column]]:
+    """A frame gives a dtype to a column with no values. It is empty all the same, as in a CSV."""
+    empty = {
+        column.name: Column(column.name, "empty")
         for column in columns
-        if column.name not in (*roles.categorical, roles.group)
-        for notice in kinds.remarks(column, evidence.tallies[column.name])
-    ]
-    if unnamed:
-        message = f"{listing(unnamed)} of {cells.source} was left out, as it has no header."
-        notices.append(Notice("unnamed-column", message))
-    return columns, notices
-
-
-def _convert(
-    cells: Cells, columns: Sequence[Column], roles: Roles
-) -> tuple[pl.DataFrame, Answers, list[Notice]]:
-    """The typed rows that have a target."""
-    converter = Converter(cells.source, columns)
-    parts, given, rows, notices, unanswered = [], [], [], list(cells.notices), 0
-    for block in cells.blocks():
-        typed = converter.convert(block)
-        keep = has_answer(typed[roles.target], cells.typed_by_hand)
-        parts.append(typed if keep.all() else typed.filter(keep))
-        given.append(block.frame[roles.target].filter(keep))
-        rows.append(block.rows.filter(keep))
-        notices += block.notices
-        unanswered += typed.height - parts[-1].height
-    frame = pl.concat(parts)
-    if frame.is_empty():
-        raise SnugfitError(f"The target {roles.target!r} is blank in every row of {cells.source}.")
-    check_values(frame, pl.concat(rows), roles)
-    if unanswered:
-        message = f"Left out {counted(unanswered, 'row')} with no value for {roles.target!r}."
-        notices.append(Notice("no-target", message))
-    answers = Answers(pl.concat(given), frame[roles.target], cells.typed_by_hand)
-    return frame, answers, notices + converter.take_notices()
+        if column.kind != "category" and frame[column.name].null_count() == frame.height
+    }
+    return frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in empty), empty

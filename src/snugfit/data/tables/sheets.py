@@ -58,9 +58,9 @@ def _best_sheets(
             raise SnugfitError(
                 f"{source} has no sheet {name!r}. {suggestion(name, book.sheet_names)}"
             )
-        return [book.get_sheet_by_name(name)]
+        return [book.get_sheet_by_name(name, load_merged_cells=False)]
     sheets = [
-        book.get_sheet_by_name(about.name)
+        book.get_sheet_by_name(about.name, load_merged_cells=False)
         for about in book.sheets_metadata
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     ]

@@ -37,8 +37,11 @@ def open_source(source: Any, options: ReadOptions, expected: Sequence[str]) -> C
         raise SnugfitError(f"Could not read {path}: {error.strerror or error}.") from error
 
 
-def locate(cells: Cells, wanted: Sequence[str]) -> dict[str, str]:
-    """The source's own name for each wanted one. Case and spacing may differ, if that is clear."""
+def locate(cells: Cells, wanted: Sequence[str], *, trained: bool) -> dict[str, str]:
+    """The source's own name for each wanted one. Case and spacing may differ, if that is clear.
+
+    `trained` names come from a training table, and the others from the user's keyboard.
+    """
     present = set(cells.names)
     alike = defaultdict(list)
     for name in present.difference(wanted):
@@ -52,7 +55,9 @@ def locate(cells: Cells, wanted: Sequence[str]) -> dict[str, str]:
     if missing := [name for name in wanted if name not in found]:
         taken = set(found.values())
         spare = [name for name in cells.names if name not in taken]
-        remedy = suggestion(missing[0], spare) if spare else "Add what is missing."
+        remedy = suggestion(missing[0], spare) if spare else ""
+        if trained and not remedy.endswith("?"):
+            remedy = "Every column that training used is needed, though its cells may be blank."
         raise SnugfitError(f"There is no column {listing(missing)} in {cells.source}. {remedy}")
     return found
 

@@ -85,7 +85,8 @@ class Evidence:
         if order is None and (doubtful := tally.firsts.get("either-first")):
             raise SnugfitError(
                 f"Column {column.name!r} of {self.source} has {doubtful}, and nothing shows "
-                "whether the day or the month comes first. Write its dates as 2024-01-31."
+                "whether the day or the month comes first. Write its dates as 2024-01-31, or "
+                "leave it out."
             )
         return order
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from snugfit.data.tables import words
+from snugfit.data.tables.answers import Answers
 from snugfit.data.tables.categories import merged
+from snugfit.data.tables.cells import TEXT_DTYPES
 from snugfit.data.tables.schema import Target
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, listing
@@ -16,25 +18,10 @@ _FEW_VALUES = 10
 
 
 @dataclass(frozen=True)
-class Answers:
-    """A target column without its blanks."""
-
-    given: pl.Series
-    typed: pl.Series
-    typed_by_hand: bool
-
-
-@dataclass(frozen=True)
 class Encoded:
     target: Target
     values: pl.Series
     notices: list[Notice]
-
-
-def has_answer(typed: pl.Series, typed_by_hand: bool) -> pl.Series:
-    if typed.dtype == pl.String and typed_by_hand:
-        return ~typed.str.to_lowercase().is_in(words.NO_LABEL).fill_null(True)
-    return typed.is_not_null()
 
 
 def encode_target(name: str, answers: Answers, asked: Task | None) -> Encoded:
@@ -107,18 +94,18 @@ def _labels(name: str, answers: Answers) -> tuple[pl.Series, list[Notice]]:
     limits.CLASSES.check(typed.n_unique())
     if given.dtype.is_integer() or given.dtype.is_float() or given.dtype == pl.Boolean:
         return given, []
-    if given.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if given.dtype not in TEXT_DTYPES:
         return typed, []
     if not answers.typed_by_hand:
         return given.cast(pl.String), []
     text = words.trimmed(given)
     if typed.dtype == pl.Float64 and (typed % 1 == 0).all():
-        exact = text.cast(pl.Int64, strict=False).zip_with(
-            typed.abs() >= 2**53, typed.cast(pl.Int64, strict=False)
-        )
-        return (text if exact.has_nulls() else exact), []
+        # A float cannot tell long whole numbers apart, so those come from the text.
+        whole = typed.cast(pl.Int64, strict=False)
+        whole = text.cast(pl.Int64, strict=False).zip_with(typed.abs() >= 2**53, whole)
+        return (text if whole.has_nulls() else whole), []
     if typed.dtype == pl.String:
-        slips = tuple(group[0] for group in words.lookalikes(typed) if words.is_slip(group))
+        slips = tuple(group[0] for group in words.slips(typed))
         typed = words.respelt(typed, slips) if slips else typed
     return _commonest_spellings(name, text, typed)
 
@@ -126,17 +113,16 @@ def _labels(name: str, answers: Answers) -> tuple[pl.Series, list[Notice]]:
 def _commonest_spellings(
     name: str, text: pl.Series, typed: pl.Series
 ) -> tuple[pl.Series, list[Notice]]:
-    counts = pl.DataFrame({"typed": typed, "text": text}).group_by("typed", "text").len()
-    ranked = counts.sort("len", "text", descending=True).group_by("typed", maintain_order=True)
-    groups = ranked.agg("text")["text"].to_list()
+    groups = words.spellings_by(typed, text)
     usual = {spelling: group[0] for group in groups for spelling in group}
-    several = [group for group in groups if len(group) > 1]
-    return text.replace_strict(usual), [merged(name, several)] if several else []
+    return (text.replace(usual), [merged(name, groups)]) if groups else (text, [])
 
 
 def _doubtful(target: Target) -> list[Notice]:
     """Classes that may not be meant as classes."""
-    texts = pl.Series([label for label in target.classes if isinstance(label, str)], dtype=str)
+    texts = pl.Series(
+        [label for label in target.classes if isinstance(label, str)], dtype=pl.String
+    )
     notices = []
     if groups := words.lookalikes(texts):
         message = (

@@ -39,6 +39,8 @@ def _plain(value: object) -> object:
         value = value.item()
     if isinstance(value, Decimal):
         value = float(value)
+    if isinstance(value, int) and value.bit_length() > 63:
+        return str(value)
     # NaN and NaT differ from themselves; pandas' NA answers with itself.
     if value is None or (value == value) is False or type(value).__name__ == "NAType":
         return None

@@ -1,6 +1,5 @@
 """Text cells: blanks, truth values, and one spelling for each category."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 import polars as pl
@@ -10,12 +9,14 @@ NO_LABEL = (
     *("#num!", "#null!"),
 )
 """Blanks that nobody would choose as the name of a class."""
-BLANKS = (
-    *NO_LABEL,
-    *("na", "n.a.", "none", "nil", "nat", "missing", "unknown", "(blank)", "(null)"),
+BLANK_OR_NAME = (
+    *("none", "nil", "nat", "missing", "unknown", "(blank)", "(null)"),
     *("-", "--", "\u2013", "\u2014", ".", ".."),
 )
-"""What stands for a blank among numbers, dates or truth values. Among text, these are text."""
+"""Beside yes and no, these are a third answer."""
+NOT_AVAILABLE = ("na", "n.a.")
+BLANKS = (*NO_LABEL, *BLANK_OR_NAME, *NOT_AVAILABLE)
+"""What stands for a blank among numbers or dates. Among text, these are text."""
 
 TRUTH_WORDS = {"true": True, "false": False, "yes": True, "no": False}
 TRUTH_MARKS = TRUTH_WORDS | {
@@ -57,19 +58,26 @@ def spelling_key(text: pl.Series) -> pl.Series:
 
 
 def lookalikes(text: pl.Series) -> list[list[str]]:
-    """Groups of values with one `spelling_key`, each with its commonest spelling first."""
-    counts = text.drop_nulls().alias("text").value_counts()
-    counts = counts.with_columns(key=spelling_key(counts["text"]))
-    counts = counts.filter(pl.col("key").is_duplicated())
-    groups = defaultdict(list)
-    for value, _, key in counts.sort("count", "text", descending=True).iter_rows():
-        groups[key].append(value)
-    return list(groups.values())
+    """Groups of values with one `spelling_key`, each with its usual spelling first."""
+    return spellings_by(spelling_key(text), text)
+
+
+def spellings_by(keys: pl.Series, text: pl.Series) -> list[list[str]]:
+    """The texts of each key that has several: the commonest first, or else the shortest."""
+    counts = pl.DataFrame({"key": keys, "text": text}).drop_nulls().group_by("key", "text").len()
+    ranked = counts.filter(pl.col("key").is_duplicated()).sort(
+        "len", pl.col("text").str.len_bytes(), "text", descending=[True, False, True]
+    )
+    return ranked.group_by("key", maintain_order=True).agg("text")["text"].to_list()
 
 
 def is_slip(spellings: Iterable[str]) -> bool:
     """Whether lookalikes are one value. Case counts in short codes such as Aa and AA."""
     return any(len(text) > 2 or text.lower() in ("no", "ok") for text in spellings)
+
+
+def slips(text: pl.Series) -> list[list[str]]:
+    return [group for group in lookalikes(text) if is_slip(group)]
 
 
 def respelt(text: pl.Series, spellings: tuple[str, ...]) -> pl.Series:

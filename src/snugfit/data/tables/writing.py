@@ -93,23 +93,31 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
 
 
 def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
-    import xlsxwriter
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
     options = {
         "constant_memory": True,
         "nan_inf_to_errors": True,
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
     }
-    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
-        sheet, row = book.add_worksheet(), 0
-        for frame in frames:
-            _SHEET_COLUMNS.check(frame.width)
-            _SHEET_ROWS.check(max(row - 1, 0) + frame.height)
-            rows = pl.DataFrame([_flat(column) for column in frame]).iter_rows()
-            for values in chain([] if row else [frame.columns], rows):
-                for place, value in enumerate(values):
-                    _write_cell(sheet, row, place, value)
-                row += 1
+    try:
+        with path.open("wb") as file, Workbook(file, options) as book:
+            _fill(book.add_worksheet(), frames)
+    except FileCreateError as error:
+        raise OSError(str(error)) from error
+
+
+def _fill(sheet: Any, frames: Iterator[pl.DataFrame]) -> None:
+    row = 0
+    for frame in frames:
+        _SHEET_COLUMNS.check(frame.width)
+        _SHEET_ROWS.check(max(row - 1, 0) + frame.height)
+        rows = pl.DataFrame([_flat(column) for column in frame]).iter_rows()
+        for values in chain([] if row else [frame.columns], rows):
+            for place, value in enumerate(values):
+                _write_cell(sheet, row, place, value)
+            row += 1
 
 
 def _write_cell(sheet: Any, row: int, place: int, value: object) -> None:

@@ -1,0 +1,221 @@
+"""However a table was saved, it is read as the clean one or refused with the cause."""
+
+import csv
+import io
+from datetime import date, datetime
+
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from snugfit.data.tables.reading import read_cells
+from snugfit.data.tables.schema import ReadOptions
+from snugfit.records import limits
+from snugfit.records.errors import SnugfitError
+
+CLEAN = """\
+city,day,amount,paid,zip,y
+Köln,2024-01-15,1234.5,true,00123,good
+Besançon,2024-02-03,-20,false,10456,bad
+Köln,2024-11-20,,true,00123,good
+"""
+NAMES = ["city", "day", "amount", "paid", "zip", "y"]
+ROWS = [
+    ["Köln", date(2024, 1, 15), 1234.5, True, "00123", "good"],
+    ["Besançon", date(2024, 2, 3), -20.0, False, "10456", "bad"],
+    ["Köln", date(2024, 11, 20), None, True, "00123", "good"],
+]
+EXPECTED = pl.DataFrame(
+    {
+        "city": ["Köln", "Besançon", "Köln"],
+        "day": [datetime(2024, 1, 15), datetime(2024, 2, 3), datetime(2024, 11, 20)],
+        "amount": [1234.5, -20.0, None],
+        "paid": [True, False, True],
+        "zip": ["00123", "10456", "00123"],
+        "y": [1.0, 0.0, 1.0],
+    }
+)
+SEMICOLONS = CLEAN.replace(",", ";")
+SAVINGS = {
+    "clean": CLEAN,
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "mac line ends": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal comma": SEMICOLONS.replace("1234.5", "1.234,5"),
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "titles": "Sales, by city\n\n# Exported 2024\n" + CLEAN,
+    "title that names the target": "y,,,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("bad\n", "bad\n\n  \n,,,,,\n") + ",,,,,\n\n",
+    "spaces": CLEAN.replace(",", " , ").replace("Köln", '"Köln"'),
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "totals": CLEAN + "Total,,1214.5,,,\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "separate accents": CLEAN.replace("ö", "o\u0308", 1),
+    "other spellings": CLEAN.replace("true", "YES").replace(",,", ",#N/A,"),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_text_files_read_as_the_clean_one(saving, saved, read, typed_like):
+    path = saved(SAVINGS[saving])
+    assert_frame_equal(read(path).frame, EXPECTED)
+    assert_frame_equal(typed_like(read(saved(CLEAN, "clean.csv")), path), EXPECTED.drop("y"))
+
+
+@pytest.mark.parametrize("repeats", [1, 1500])
+@pytest.mark.parametrize(
+    ("encoding", "mark", "shown"),
+    [
+        ("utf-8", "", "UTF-8"),
+        ("utf-8", "\ufeff", "UTF-8"),
+        ("utf-16-le", "\ufeff", "UTF-16"),
+        ("utf-16-be", "\ufeff", "UTF-16"),
+        ("cp1252", "", "Windows-1252"),
+    ],
+)
+def test_encodings(encoding, mark, shown, repeats, saved, read):
+    header, rows = CLEAN.split("\n", 1)
+    table = read(saved(f"{mark}{header}\n{rows * repeats}", encoding=encoding))
+    assert_frame_equal(table.frame, pl.concat([EXPECTED] * repeats))
+    assert table.reading == f"{shown} text, split at commas, header in row 1"
+
+
+def test_a_late_first_accent_decides_the_encoding(saved, read):
+    path = saved("x,y\n" + "a,0\n" * 40_000 + "é,1\n", encoding="cp1252")
+    assert read(path).frame["x"][-1] == "é"
+
+
+def test_a_named_encoding_is_used(saved, read):
+    path = saved("x,y\nŁódź,0\nb,1\n", encoding="cp1250")
+    assert read(path, encoding="cp1250").frame["x"][0] == "Łódź"
+    with pytest.raises(SnugfitError, match="is not utf-8 text"):
+        read(path, encoding="utf-8")
+    with pytest.raises(SnugfitError, match="got 'polish'"):
+        read(path, encoding="polish")
+
+
+def test_every_kind_of_source_gives_the_same_frame(tmp_path, workbook, read):
+    frame = pl.DataFrame(ROWS, schema=NAMES, orient="row")
+    frame.write_parquet(tmp_path / "t.parquet")
+    pandas = pd.DataFrame(ROWS, columns=NAMES)
+    sheet = workbook(data=[["Sales"], [], NAMES, *ROWS, ["Total", None, 1214.5]])
+    for source in (frame, pandas, pandas.convert_dtypes(), tmp_path / "t.parquet", sheet):
+        assert_frame_equal(read(source).frame, EXPECTED)
+
+
+def test_the_sheet_with_the_names_is_chosen(workbook, read):
+    path = workbook(blank=[], notes=[["Read me"]], data=[NAMES, *ROWS], old=[NAMES, *ROWS[:2]])
+    table = read(path)
+    assert table.reading == "sheet 'data', header in row 1"
+    assert "'old'" in table.notices[0].message
+    assert read(path, sheet="old").frame.height == 2
+    with pytest.raises(SnugfitError, match="Did you mean 'data'"):
+        read(path, sheet="dat")
+    with pytest.raises(SnugfitError, match="is empty"):
+        read(path, sheet="blank")
+
+
+def test_a_sheets_own_numbers_are_not_taken_for_thousands(workbook, read):
+    path = workbook(data=[["x", "z", "y"], [1.234, "2,5", 0], ["n/a", "3,5", 1]])
+    assert read(path).frame.rows() == [(1.234, 2.5, 0), (None, 3.5, 1)]
+
+
+def test_a_path_is_not_a_pattern(tmp_path, saved, read):
+    saved("x,y\n9,0\n9,1\n", "d1.csv")
+    assert read(saved("x,y\n1,0\n2,1\n", "d[1].csv")).frame["x"].to_list() == [1, 2]
+    for name, x in (("d1.parquet", 9), ("d[1].parquet", 1)):
+        with (tmp_path / name).open("wb") as file:
+            pl.DataFrame({"x": [x, x], "y": [0, 1]}).write_parquet(file)
+    assert read(tmp_path / "d[1].parquet").frame["x"][0] == 1
+
+
+def test_a_name_is_not_a_pattern(saved, read):
+    assert read(saved("*,a.*,ab,y\n1,p,3,0\n4,q,6,1\n")).frame.row(0) == (1, "p", 3, 0)
+    with pytest.raises(SnugfitError, match="Rename the column"):
+        read(saved("^a$,y\n1,0\n2,1\n"))
+
+
+def test_a_column_without_a_header_is_left_out_and_reported(saved, read):
+    table = read(saved(",x,y\n7,1,0\n3,2,1\n"))
+    assert table.frame.columns == ["x", "y"]
+    assert "'column 1'" in table.notices[0].message
+
+
+def test_a_last_row_of_data_is_not_taken_for_totals(saved, read):
+    assert read(saved("firm,x,y\nShell,1,good\nBP,2,bad\nTotal,3,good\n")).frame.height == 3
+
+
+def test_a_label_that_equals_the_targets_name(saved, read):
+    assert read(saved("x,spam\n1,spam\n2,ham\n"), "spam").frame["x"].to_list() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("x,y\n", "no rows"),
+        ("x,x,y\n1,2,0\n", "repeats 'x'"),
+        ("x,y\n1,0\n1,5,1\n", "Row 3 .* 3 cells and the header has 2"),
+        ("x,z,y\n1,2,0\n\n12,1\n", "Row 4 .* 2 cells and the header has 3"),
+        ('x,y\n1,0\n"a,1\nb,0\n', "Row 3 .* quote"),
+        ("x,,y\n" + "1,,0\n" * 200 + "1,late,1\n", "Row 202 .* 'late' in column 2"),
+        ("a;b;z\n1,5;2;y\n2,5;3;n\n", "no column 'y' .* 'a', 'b', 'z'"),
+        ("x\0,\0y\0\n", "--encoding"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_broken_text_files_are_refused(text, message, saved, read):
+    with pytest.raises(SnugfitError, match=message):
+        read(saved(text))
+
+
+def test_what_is_not_a_table_is_refused(tmp_path, saved, read):
+    for source, message in (
+        (tmp_path, "is a folder"),
+        (tmp_path / "absent.csv", "no file"),
+        (saved("text", "a.xlsx"), "as a spreadsheet"),
+        (saved("text", "a.parquet"), "as Parquet"),
+    ):
+        with pytest.raises(SnugfitError, match=message):
+            read(source)
+
+
+def test_limits_hold(monkeypatch, saved, read):
+    with pytest.raises(SnugfitError, match="at most 50,000 columns"):
+        read(saved("y," + ",".join(map(str, range(50_000)))))
+    monkeypatch.setattr(limits, "ROWS", limits.Limit("rows", 2, ""))
+    with pytest.raises(SnugfitError, match="at most 2 rows"):
+        read(saved(CLEAN))
+
+
+def test_cells_come_as_text(saved, workbook):
+    for path in (
+        saved("Run 1\nepoch; loss\n1; 0.5\n2;\n"),
+        workbook(log=[["epoch", "loss"], [1, 0.5], [2]]),
+    ):
+        cells = read_cells(path, ReadOptions(), ["loss"])
+        assert cells.to_dict(as_series=False) == {"epoch": ["1", "2"], "loss": ["0.5", None]}
+
+
+def test_a_cell_with_line_breaks_may_span_blocks(small_blocks, saved, read):
+    table = read(saved("x,y\n" + "a,0\n" * 199 + '"b\nc\nd",1\n5" nail,0\n'))
+    assert table.frame["x"].to_list() == ["a"] * 199 + ["b\nc\nd", '5" nail']
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    rows=st.lists(st.lists(st.text('a1,;"\n\t é', max_size=5), min_size=2, max_size=2), min_size=1),
+    delimiter=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_cells_survive_a_round_trip(rows, delimiter, quoting, saved):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, quoting=quoting)
+    writer.writerows([["n", "p", "q"], *([7, *row] for row in rows)])
+    cells = read_cells(saved(text.getvalue()), ReadOptions(), ["p", "q"])
+    assert cells.rows() == [("7", *(cell.strip() or None for cell in row)) for row in rows]

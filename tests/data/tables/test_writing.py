@@ -1,0 +1,80 @@
+import csv
+import zipfile
+from datetime import datetime
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from python_calamine import CalamineWorkbook
+
+from snugfit.data.tables.writing import write_table
+from snugfit.records.errors import SnugfitError
+
+FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1e1+cmd"]
+PLAIN = ["-3.5", "+7", "-1,5", "-1e-3", "a=b", "007"]
+MARKUP = "<r></r></is><f>1+1</f><is><r></r>"
+TEXTS = pl.DataFrame({"=name": [*FORMULAS, *PLAIN, MARKUP]})
+
+
+def sheet_rows(path):
+    with CalamineWorkbook.from_path(path) as book:
+        return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+
+
+@pytest.mark.parametrize(("suffix", "delimiter"), [(".csv", ","), (".TSV", "\t")])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_text_files_hold_no_formulas(suffix, delimiter, dtype, tmp_path):
+    path = tmp_path / f"out{suffix}"
+    assert write_table(TEXTS.cast(dtype).iter_slices(5), path) == TEXTS.height
+    with path.open(encoding="utf-8", newline="") as file:
+        cells = [cell for (cell,) in csv.reader(file, delimiter=delimiter)]
+    assert cells == ["'=name", *(f"'{text}" for text in FORMULAS), *PLAIN, MARKUP]
+
+
+def test_sheets_hold_text_as_text(tmp_path):
+    path = tmp_path / "out.xlsx"
+    write_table(TEXTS.iter_slices(5), path)
+    with zipfile.ZipFile(path) as book:
+        assert b"<f>" not in book.read("xl/worksheets/sheet1.xml")
+    rows = sheet_rows(path)
+    assert [cell for (cell,) in rows] == ["=name", *TEXTS["=name"]]
+
+
+def test_sheets_keep_values(tmp_path):
+    row = [-1.5, True, datetime(2024, 1, 2, 3, 4), 2**60 + 1, None, float("nan"), [1, 2]]
+    frame = pl.DataFrame({f"c{place}": [value] for place, value in enumerate(row)})
+    write_table([frame], tmp_path / "out.xlsx")
+    rows = sheet_rows(tmp_path / "out.xlsx")
+    assert rows[1] == [*row[:3], str(2**60 + 1), "", "", "[1, 2]"]
+
+
+def test_parquet_keeps_everything(tmp_path):
+    frame = TEXTS.with_row_index()
+    write_table(frame.iter_slices(1), tmp_path / "a[1]" / "out.parquet")
+    assert_frame_equal(pl.read_parquet((tmp_path / "a[1]" / "out.parquet").read_bytes()), frame)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_a_failure_leaves_the_old_file_alone(suffix, tmp_path):
+    def chunks():
+        yield TEXTS
+        raise SnugfitError("a bad row")
+
+    path = tmp_path / f"out{suffix}"
+    path.write_bytes(b"old")
+    with pytest.raises(SnugfitError, match="a bad row"):
+        write_table(chunks(), path)
+    assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(path, b"old")]
+
+
+@pytest.mark.parametrize(
+    ("frame", "name", "message"),
+    [
+        (TEXTS, "out.json", "got 'out.json'"),
+        (pl.DataFrame({"x": range(1_048_576)}), "out.xlsx", "rows in an xlsx"),
+        (pl.DataFrame({"x": ["a" * 40_000]}), "out.xlsx", "characters"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_refused(frame, name, message, tmp_path):
+    with pytest.raises(SnugfitError, match=message):
+        write_table([frame], tmp_path / name)
