@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +13,16 @@ Layer = tuple[Floats, Floats]
 """`(weight[inputs, outputs], bias[outputs])`"""
 
 _ROWS_AT_ONCE = 8192
+
+
+class Fitted(Protocol):
+    """Trained weights that predict and save themselves: a `Network`, or a user's module."""
+
+    def outputs(self, inputs: Any) -> Floats: ...
+
+    def tensors(self) -> Mapping[str, Any]:
+        """NumPy arrays by name, from which its trainer can restore it."""
+        ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.history import History
+from snugfit.records.network import Fitted as Fitted
 from snugfit.records.network import Layer, Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
@@ -63,16 +64,6 @@ class Job:
     fold: Fold
     last_epoch: int | None = None
     """Follow the recipe's whole schedule, but only this far."""
-
-
-class Fitted(Protocol):
-    """Trained weights that predict and save themselves."""
-
-    def outputs(self, inputs: Any) -> Floats: ...
-
-    def tensors(self) -> Mapping[str, Any]:
-        """NumPy arrays by name, from which the trainer can restore it."""
-        ...
 
 
 @dataclass(frozen=True, eq=False)

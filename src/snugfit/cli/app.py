@@ -1,0 +1,31 @@
+"""The `snugfit` command. Each command imports what it needs as it runs, so `--help` is quick."""
+
+import io
+import sys
+
+import typer
+
+from snugfit.cli.common import say
+from snugfit.cli.fit import demo, fit
+from snugfit.cli.use import predict, refit, test
+from snugfit.records.errors import SnugfitError
+
+app = typer.Typer(
+    help="Train neural networks that generalize, and see the evidence.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, fit, test, refit, predict):
+    app.command()(command)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every console is Unicode.
+    try:
+        app(prog_name="snugfit")
+    except SnugfitError as error:
+        say(f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,146 @@
+"""`snugfit fit` and `snugfit demo`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from snugfit.cli.common import Encoding, Jobs, Json, Seed, Set, Sheet, Vary, say, show, show_json
+
+if TYPE_CHECKING:
+    from snugfit.records.recipe import Recipe
+    from snugfit.records.summary import DataSummary, Notice
+    from snugfit.study.progress import Progress
+
+
+def _column(text: str) -> object:
+    return Option(metavar="COLUMN", help=text)
+
+
+def fit(
+    data: Annotated[Path, Argument(help="A CSV, TSV, Parquet or xlsx file.")],
+    target: Annotated[str | None, _column("The column to predict.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The study's folder.  [default: the file's name and -study]")
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None, Option(help="Overrides the inferred task.")
+    ] = None,
+    ignore: Annotated[list[str] | None, _column("Leave out; may be repeated.")] = None,
+    categorical: Annotated[
+        list[str] | None, _column("Read as categories; may be repeated.")
+    ] = None,
+    numeric: Annotated[list[str] | None, _column("Read as numbers; may be repeated.")] = None,
+    weight: Annotated[str | None, _column("How much each row counts.")] = None,
+    log_target: Annotated[bool, Option("--log-target", help="Learn its logarithm.")] = False,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    group: Annotated[str | None, _column("Rows with one value stay on one side.")] = None,
+    time: Annotated[str | None, _column("Train on the past, judge on the future.")] = None,
+    validation: Annotated[Path | None, Option(help="Validate on this file's rows.")] = None,
+    test: Annotated[Path | None, Option(help="Seal this file's rows as the test rows.")] = None,
+    test_fraction: Annotated[float, Option(help="The share of rows to seal; may be 0.")] = 0.2,
+    folds: Annotated[
+        int | None, Option(help="1 is one 80/20 split.  [default: 5; fewer on large tables]")
+    ] = None,
+    seed: Seed = 0,
+    fixed: Set = None,
+    vary: Vary = None,
+    single: Annotated[bool, Option("--single", help="One network, not an average.")] = False,
+    balance: Annotated[bool, Option("--balance", help="Favour recall of rare classes.")] = False,
+    effort: Annotated[
+        Literal["quick", "normal", "thorough"], Option(help="How much work to do.")
+    ] = "normal",
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop then, with the best so far.")
+    ] = None,
+    jobs: Jobs = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Send runs to this Dask scheduler.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a fair experiment, and choose a model on validation rows."""
+    from snugfit.records import settings
+    from snugfit.report import terminal
+    from snugfit.study import api
+
+    folder = out or Path(f"{data.stem}-study")
+    try:
+        study = api.fit(
+            data,
+            target,
+            out=folder,
+            task=task,
+            ignore=ignore or (),
+            categorical=categorical or (),
+            numeric=numeric or (),
+            weight=weight,
+            log_target=log_target,
+            sheet=sheet,
+            encoding=encoding,
+            group=group,
+            time=time,
+            validation=validation,
+            test=test,
+            test_fraction=test_fraction,
+            folds=folds,
+            seed=seed,
+            set=settings.parse_set(fixed or ()),
+            vary=settings.parse_vary(vary or ()),
+            single=single,
+            balance=balance,
+            effort=effort,
+            time_limit=time_limit,
+            jobs=jobs,
+            cluster=cluster,
+            progress=_progress(as_json),
+        )
+    except KeyboardInterrupt:
+        say(f"Stopped. Finished runs are kept in {folder}; the same command resumes.")
+        raise
+    if as_json:
+        show_json(study.record)
+    else:
+        show(*terminal.results(study.record), *terminal.next_step(study.record))
+
+
+def demo(
+    out: Annotated[Path, Option(help="The study's folder.")] = Path("snugfit-demo"),
+    as_json: Json = False,
+) -> None:
+    """Fit and test on a real table: 569 breast tumours, from scikit-learn."""
+    import polars as pl
+    from sklearn.datasets import load_breast_cancer
+
+    from snugfit.report import terminal
+    from snugfit.study import api
+
+    bundled = load_breast_cancer()
+    table = pl.DataFrame(bundled.data, schema=bundled.feature_names.tolist(), orient="row")
+    table = table.with_columns(diagnosis=pl.Series(bundled.target_names[bundled.target]))
+    if not as_json:
+        show("Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn.\n")
+    study = api.fit(table, "diagnosis", out=out, progress=_progress(as_json))
+    study.test()
+    if as_json:
+        show_json(study.record)
+    else:
+        show(*terminal.results(study.record), *terminal.test_result(study.record))
+        show(f"\nOpen {out / 'report.html'}. Then try a table of your own:")
+        show("  snugfit fit table.csv --target COLUMN --out study")
+
+
+def _progress(as_json: bool) -> "Progress":
+    from snugfit.report import terminal
+    from snugfit.study.progress import Progress
+
+    def introduce(data: "DataSummary", notices: Sequence["Notice"], base: "Recipe") -> None:
+        if as_json:
+            for notice in notices:
+                say(f"Note: {notice.message}")
+        else:
+            show(*terminal.introduction(data, notices, base))
+
+    return Progress(on_start=introduce)

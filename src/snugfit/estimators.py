@@ -1,0 +1,137 @@
+"""The default search as scikit-learn estimators. They use every row, and keep no test rows."""
+
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from snugfit.data.tables.cells import free_name
+from snugfit.data.tables.frames import open_memory
+from snugfit.records.arrays import Floats
+from snugfit.records.errors import SnugfitError
+from snugfit.records.objective import Task
+from snugfit.study.api import fit
+from snugfit.study.options import Effort
+from snugfit.study.progress import Progress
+
+
+class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        *,
+        effort: Effort = "normal",
+        time_limit: float | None = None,
+        folds: int | None = None,
+        set: dict[str, Any] | None = None,
+        vary: dict[str, list[Any]] | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.effort = effort
+        self.time_limit = time_limit
+        self.folds = folds
+        self.set = set
+        self.vary = vary
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _fit(self, X: Any, y: NDArray[Any], task: Task, sample_weight: Any, groups: Any) -> Self:
+        frame, categorical = self._table(X, fitting=True)
+        check_consistent_length(frame, y, sample_weight, groups)
+        self._columns = frame.columns
+        added: dict[str, str] = {}
+        for role, values in (("weight", sample_weight), ("group", groups)):
+            if values is not None:
+                added[role] = free_name(role, frame.columns)
+                frame = frame.with_columns(pl.Series(added[role], column_or_1d(values).tolist()))
+        seed = self.random_state
+        self.study_ = fit(
+            (frame, y),
+            task=task,
+            categorical=categorical,
+            weight=added.get("weight"),
+            group=added.get("group"),
+            test_fraction=0,
+            folds=self.folds,
+            seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31),
+            set=self.set,
+            vary=self.vary,
+            effort=self.effort,
+            time_limit=self.time_limit,
+            jobs=1 if self.n_jobs is None else self.n_jobs,
+            progress=Progress(shown=False, on_start=lambda *_: None),
+        )
+        self.study_.forget_rows()
+        return self
+
+    def _rows(self, X: Any) -> pl.DataFrame:
+        """Named as in training: scikit-learn's rule is that columns keep their order."""
+        check_is_fitted(self)
+        frame, _ = self._table(X, fitting=False)
+        frame.columns = self._columns
+        return frame
+
+    def _table(self, X: Any, fitting: bool) -> tuple[pl.DataFrame, tuple[str, ...]]:
+        """The rows as a frame, and the columns that came marked as categories."""
+        if not nw.dependencies.is_into_dataframe(X):
+            X = check_array(
+                # A list that mixes text and numbers would become an array of text.
+                np.array(X, object) if isinstance(X, list) else X,
+                dtype=None,
+                ensure_all_finite=False,
+                ensure_min_samples=2 if fitting else 1,
+                estimator=self,
+            )
+        validate_data(self, X, reset=fitting, skip_check_array=True)
+        cells = open_memory(X)
+        return pl.concat(block.frame for block in cells.blocks()), tuple(cells.categorical)
+
+    def _targets(self, y: Any, dtype: type | None) -> NDArray[Any]:
+        if y is None:
+            raise SnugfitError("fit requires y to be passed, but the target y is None.")
+        column = column_or_1d(y, warn=True)
+        return np.asarray(check_array(column, dtype=dtype, ensure_2d=False, input_name="y"))
+
+
+class SnugClassifier(ClassifierMixin, _SnugEstimator):  # type: ignore[misc]
+    """Searches regularized networks and averages the best. Takes raw frames, with text and blanks.
+
+    The parameters are `snugfit.fit`'s, with `random_state` for `seed` and `n_jobs` for `jobs`.
+    After `fit`, `study_` holds the study: its evidence, and what it noticed in the data.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        labels = self._targets(y, dtype=None)
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        return self._fit(X, labels, "classification", sample_weight, groups)
+
+    def predict_proba(self, X: Any) -> Floats:
+        rows, model = self._rows(X), self.study_.model
+        return model.predict_proba(rows)[:, [model.classes.index(one) for one in self.classes_]]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+
+class SnugRegressor(RegressorMixin, _SnugEstimator):  # type: ignore[misc]
+    """As `SnugClassifier`, for a number."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        return self._fit(X, self._targets(y, dtype=float), "regression", sample_weight, groups)
+
+    def predict(self, X: Any) -> Floats:
+        rows = self._rows(X)
+        return self.study_.model.predict(rows)

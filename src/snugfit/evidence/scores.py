@@ -1,0 +1,127 @@
+"""The usual metrics of predictions, beside the constant guess's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn import metrics
+
+from snugfit.records.arrays import Floats, Ints
+from snugfit.records.objective import Objective
+from snugfit.records.summary import ClassScore, Confusion, Label, Point, Scores
+
+_MOST_CONFUSIONS = 400
+_CALIBRATION_BINS = 10
+_LIFT_POINTS = 50
+_RESIDUALS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Predictions with the truth, in the user's units."""
+
+    predictions: Floats
+    constant: Floats
+    targets: Floats
+    weights: Floats
+
+
+def class_scores(outcome: Outcome, labels: Sequence[Label], decisions: Ints) -> Scores:
+    """`decisions` are the predicted classes, which need not be the likeliest ones."""
+    actual, guessed = outcome.targets.astype(np.intp), outcome.constant.argmax(axis=1)
+    rows = np.bincount(actual, minlength=len(labels))
+    recall, constant_recall = (
+        recalls(picked, actual, outcome.weights, len(labels)) for picked in (decisions, guessed)
+    )
+    cells, counts = np.unique(actual * len(labels) + decisions, return_counts=True)
+    largest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CONFUSIONS])
+    # The folds' constant guesses differ a little, which is no way to rank rows.
+    constant_metrics = _class_metrics(outcome, outcome.constant, guessed)
+    constant_metrics["auc"] = constant_metrics["auc"] and 0.5
+    return Scores(
+        rows=len(actual),
+        metrics=_class_metrics(outcome, outcome.predictions, decisions),
+        constant_metrics=constant_metrics,
+        classes=[
+            ClassScore(label, int(rows[at]), finite(recall[at]), finite(constant_recall[at]))
+            for at, label in enumerate(labels)
+        ],
+        confusions=[
+            Confusion(labels[cell // len(labels)], labels[cell % len(labels)], int(count))
+            for cell, count in zip(cells[largest], counts[largest], strict=True)
+        ],
+        calibration=_calibration(outcome),
+        lift=_lift(outcome) if len(labels) == 2 and rows.all() else [],
+    )
+
+
+def number_scores(outcome: Outcome) -> Scores:
+    predicted, rows = outcome.predictions[:, 0], len(outcome.targets)
+    shown = np.linspace(0, rows - 1, min(rows, _RESIDUALS)).astype(int)
+    residuals = outcome.targets - predicted
+    return Scores(
+        rows=rows,
+        metrics=_number_metrics(outcome, predicted),
+        constant_metrics=_number_metrics(outcome, outcome.constant[:, 0]),
+        residuals=[Point(float(predicted[at]), float(residuals[at])) for at in shown],
+    )
+
+
+def recalls(decisions: Ints, actual: Ints, weights: Floats, classes: int) -> Floats:
+    """Per class; NaN for a class without rows."""
+    with np.errstate(invalid="ignore"):
+        found = np.bincount(actual, weights * (decisions == actual), minlength=classes)
+        return found / np.bincount(actual, weights, minlength=classes)
+
+
+def finite(value: float | np.floating) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _class_metrics(
+    outcome: Outcome, probabilities: Floats, decisions: Ints
+) -> dict[str, float | None]:
+    targets, weights = outcome.targets, outcome.weights
+    losses = Objective.of(probabilities.shape[1]).row_losses(probabilities, targets)
+    present = np.unique(targets[weights > 0]).astype(int)
+    areas = [
+        metrics.roc_auc_score(targets == label, probabilities[:, label], sample_weight=weights)
+        for label in (present[1:] if probabilities.shape[1] == 2 else present)
+        if len(present) > 1
+    ]
+    return {
+        "log_loss": float(np.average(losses, weights=weights)),
+        "accuracy": float(np.average(decisions == targets, weights=weights)),
+        "auc": float(np.mean(areas)) if areas else None,
+    }
+
+
+def _number_metrics(outcome: Outcome, predicted: Floats) -> dict[str, float | None]:
+    actual, weights = outcome.targets, outcome.weights
+    varies = np.ptp(actual[weights > 0]) > 0
+    return {
+        "rmse": float(metrics.root_mean_squared_error(actual, predicted, sample_weight=weights)),
+        "mae": float(metrics.mean_absolute_error(actual, predicted, sample_weight=weights)),
+        "r2": float(metrics.r2_score(actual, predicted, sample_weight=weights)) if varies else None,
+    }
+
+
+def _calibration(outcome: Outcome) -> list[Point]:
+    """Of the second class's probability, or with more classes, of the likeliest one's."""
+    probabilities, weights = outcome.predictions, outcome.weights
+    label = 1 if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
+    said, happened = probabilities[np.arange(len(weights)), label], outcome.targets == label
+    bins = np.array_split(np.argsort(said, kind="stable"), _CALIBRATION_BINS)
+    return [
+        Point(*(float(np.average(of[rows], weights=weights[rows])) for of in (said, happened)))
+        for rows in bins
+        if weights[rows].any()
+    ]
+
+
+def _lift(outcome: Outcome) -> list[Point]:
+    rare = int(np.mean(outcome.targets) <= 0.5)
+    order = np.argsort(-outcome.predictions[:, rare], kind="stable")
+    found = np.concatenate([[0], np.cumsum(outcome.targets[order] == rare)])
+    taken = np.unique(np.linspace(0, len(order), _LIFT_POINTS + 1).astype(int))
+    return [Point(float(rows / len(order)), float(found[rows] / found[-1])) for rows in taken]

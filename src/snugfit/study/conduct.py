@@ -1,0 +1,74 @@
+"""The order of a fit. All input is checked before the folder is touched."""
+
+import math
+import time
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from threadpoolctl import threadpool_limits
+
+from snugfit.records import limits
+from snugfit.records.recipe import REGULARIZERS_OFF
+from snugfit.study import archive, defaults, equipment, tables
+from snugfit.study.design import Design, sweep
+from snugfit.study.experiment import Brief, run_experiment
+from snugfit.study.folder import RUNS, Folder
+from snugfit.study.opening import load_study
+from snugfit.study.options import Options, Sources, Work
+from snugfit.study.plan import Plan, sealed_rows
+from snugfit.study.problem import Problem
+from snugfit.study.progress import Progress
+from snugfit.study.runner import Runner
+from snugfit.study.search import search
+from snugfit.study.store import RunStore
+from snugfit.study.study import Study
+
+_SHARE_OF_TIME_FOR_RUNS = 0.9
+"""The rest of a time limit is for choosing and for the report."""
+
+
+def conduct(
+    sources: Sources, options: Options, work: Work, out: Path | None, progress: Progress
+) -> Study:
+    deadline = time.monotonic() + _SHARE_OF_TIME_FOR_RUNS * (work.time_limit or math.inf)
+    folder = None if out is None else Folder(out)
+    if folder:
+        folder.check_may_write()
+    gathered = tables.gather(sources, options)
+    plan = Plan(options, gathered.rows, gathered.digests)
+    kept_test = sealed_rows(folder, plan) if folder else None
+    problem, data, notices = tables.pose(gathered, options, kept_test)
+    brief = Brief(sources, options, out, data, notices, _design(problem, options))
+    progress.started(data, notices, brief.design.base)
+
+    with ExitStack() as held:
+        # With one BLAS thread, whitening and predictions do not depend on the number of cores.
+        held.enter_context(threadpool_limits(1, "blas"))
+        workshop = held.enter_context(equipment.workshop(work, progress))
+        if folder:
+            held.enter_context(folder.locked())
+            if news := archive.begin(folder, plan, gathered.table.frame, problem.split):
+                progress.say(news)
+            if archive.is_frozen(folder):
+                progress.say("It has been tested, so its choice stands.")
+                return load_study(folder.path)
+        del gathered  # A large table is not worth keeping beside its features.
+        runs = folder.path / RUNS if folder else Path(held.enter_context(TemporaryDirectory()))
+        outcome = run_experiment(brief, Runner(problem, workshop, RunStore(runs), deadline))
+        if folder:
+            archive.save_results(folder, outcome.summary, outcome.model, outcome.out_of_fold)
+    return Study(outcome.summary, outcome.model, options, problem, folder)
+
+
+def _design(problem: Problem, options: Options) -> Design:
+    base = defaults.base_recipe(options, max(problem.split.summary.train_rows))
+    shapes = options.vary.get("hidden", [base.hidden])
+    for hidden in shapes:
+        widths = (problem.inputs.shape[1], *hidden, problem.objective.outputs)
+        limits.WEIGHTS.check(sum(map(math.prod, pairwise(widths))))
+    applicable = tuple(name for name in REGULARIZERS_OFF if name != "dropout" or any(shapes))
+    if options.vary:
+        return sweep(base, options.vary, applicable)
+    return search(base, options, problem, applicable)

@@ -1,0 +1,28 @@
+"""Finds the model in what a user points at, loading nothing that predicting does not need."""
+
+from pathlib import Path
+
+from snugfit.model.file import load_model
+from snugfit.model.predictor import Model
+from snugfit.records.errors import SnugfitError
+from snugfit.study.folder import MODEL, OUT_OF_FOLD, PLAN, REFIT_MODEL, SUMMARY, TABLE, Folder
+
+
+def finished_folder(path: Path) -> Folder:
+    folder = Folder(path)
+    folder.check_is_study()
+    if not folder.has(SUMMARY):
+        raise SnugfitError(f"The study in {path} is unfinished. Run the same fit to resume it.")
+    return folder
+
+
+def stored_model(path: Path) -> Model:
+    """A model file's model, or a study folder's latest."""
+    if path.is_file():
+        return load_model(path)
+    return load_model(path / (REFIT_MODEL if finished_folder(path).has(REFIT_MODEL) else MODEL))
+
+
+def check_not_a_study_file(path: Path) -> None:
+    if path.name in (TABLE, OUT_OF_FOLD) and Folder(path.parent).has(PLAN):
+        raise SnugfitError(f"{path} is one of that study's own files. Choose another name.")
