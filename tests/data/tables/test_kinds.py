@@ -177,6 +177,19 @@ def test_polars_dtypes(read):
         read(frame)
 
 
+@pytest.mark.parametrize(
+    ("X", "values"),
+    [
+        (np.array([[1], [2]], dtype=np.longdouble), [1, 2]),
+        (np.array([[1], [2]], dtype=">i4"), [1, 2]),
+        (np.array([[b"a"], [b"b"]]), ["a", "b"]),
+        (np.ma.array([[1], [2]], mask=[[True], [False]]), [None, 2]),
+    ],
+)
+def test_unusual_arrays(X, values, read):
+    assert read((X, [0, 1])).frame["x0"].to_list() == values
+
+
 def test_arrays_and_lists(read):
     rows = [[1.5, "a", True, 10**40], [None, "b", False, 1]]
     for X in (rows, np.array(rows, dtype=object)):
@@ -189,6 +202,7 @@ def test_arrays_and_lists(read):
     ("pair", "message"),
     [
         ((np.ones(2), [0, 1]), "2-D array"),
+        ((np.ones((2, 0)), [0, 1]), "at least one column"),
         (([[1, 2], [3]], [0, 1]), "equally long"),
         ((np.ones((3, 1)), [0, 1]), "3 rows and y has 2"),
         ((np.ones((2, 1)), np.ones((2, 2))), "one column"),

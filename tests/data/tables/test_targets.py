@@ -1,5 +1,7 @@
 """Tasks, labels and the other roles that a column can have."""
 
+from datetime import datetime
+
 import msgspec
 import numpy as np
 import pandas as pd
@@ -112,6 +114,18 @@ def test_the_task_is_inferred_and_can_be_overridden(labels, task, labelled, read
 def test_impossible_targets_are_refused(labels, task, message, labelled, read):
     with pytest.raises(SnugfitError, match=message):
         read(labelled(labels), task=task)
+
+
+def test_unlabelled_totals_are_left_out(labelled, read):
+    table = read(labelled([*range(20), 190]))
+    assert table.frame["y"].to_list() == list(range(20))
+    assert "Row 22" in table.notices[0].message
+    assert read(labelled([*range(20), 191])).frame.height == 21
+
+
+def test_months_can_be_the_time(read_column):
+    table = read_column(["2024-01", "Feb 2024"], time="x")
+    assert table.frame["x"].to_list() == [datetime(2024, 1, 1), datetime(2024, 2, 1)]
 
 
 def test_y_gets_a_free_name(read):

@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 import zipfile
 from datetime import datetime
 
@@ -78,3 +80,28 @@ def test_a_failure_leaves_the_old_file_alone(suffix, tmp_path):
 def test_what_a_format_cannot_hold_is_refused(frame, name, message, tmp_path):
     with pytest.raises(SnugfitError, match=message):
         write_table([frame], tmp_path / name)
+
+
+FULL_DISK = """
+import pathlib, resource, signal, sys
+import numpy as np, polars as pl
+from snugfit.data.tables.writing import write_table
+from snugfit.records.errors import SnugfitError
+
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+frame = pl.DataFrame(np.random.default_rng(0).random((3000, 4)))
+for name in ("out.csv", "out.parquet", "out.xlsx"):
+    try:
+        write_table(frame.iter_slices(300), pathlib.Path(sys.argv[1], name))
+    except SnugfitError as error:
+        print(error)
+"""
+
+
+def test_a_full_disk_gets_a_message(tmp_path):
+    pytest.importorskip("resource")
+    command = [sys.executable, "-c", FULL_DISK, tmp_path]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
+    assert (done.stdout.count("Could not write"), done.stderr) == (3, "")
+    assert not any(tmp_path.iterdir())

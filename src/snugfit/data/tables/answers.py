@@ -1,5 +1,6 @@
 """The rows that can be learned from: those that have a value for the target."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -53,12 +54,28 @@ def answered_rows(
             f"Some rows need a target, and {roles.target!r} is blank in every row of "
             f"{cells.source}. Check the target."
         )
-    check_values(frame, pl.concat(rows), roles)
+    numbers = pl.concat(rows)
+    if cells.typed_by_hand and _ends_in_its_sum(frame[roles.target]):
+        message = (
+            f"Row {numbers[-1]} was left out as a row of totals: its {roles.target!r} is the sum "
+            "of all the others."
+        )
+        notices.append(Notice("totals", message))
+        frame = frame.head(-1)
+    check_values(frame, numbers.head(frame.height), roles)
     if unanswered:
         message = f"Left out {counted(unanswered, 'row')} with no value for {roles.target!r}."
         notices.append(Notice("no-target", message))
-    answers = Answers(pl.concat(given), frame[roles.target], cells.typed_by_hand)
+    answers = Answers(pl.concat(given).head(frame.height), frame[roles.target], cells.typed_by_hand)
     return frame, answers, notices + converter.take_notices()
+
+
+def _ends_in_its_sum(target: pl.Series) -> bool:
+    """Catches totals with no label. In a short column, or for a small sum, it could be chance."""
+    if target.dtype != pl.Float64 or target.len() <= 10:
+        return False
+    others, last = target.head(-1), target[-1]
+    return (others.abs() < abs(last) / 2).all() and math.isclose(others.sum(), last, rel_tol=1e-4)
 
 
 def _has_answer(target: pl.Series, blanks: Sequence[str]) -> pl.Series:

@@ -36,6 +36,9 @@ def parse_dates(text: pl.Series, style: Style | None) -> pl.Series:
     """Naive times in UTC, or null. `style` matters only where the text leaves the order open."""
     if text.str.contains(_ISO).all():  # The usual case, and much the quickest.
         return text.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
+    # A month alone stands for its first day.
+    text = text.str.replace("^([0-9]{4}[-/][0-9]{2})$", "${1}-01")
+    text = text.str.replace("^([A-Za-z]{3,9}[- ][0-9]{4})$", "1 ${1}")
     parts = text.str.to_lowercase().str.extract_groups(_PATTERN).struct.unnest()
     return parts.select(_day(style) + _time()).to_series()
 

@@ -20,7 +20,7 @@ from snugfit.records.errors import SnugfitError, counted
 _DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 _ENCODINGS = {"ascii": "UTF-8", "utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _SAMPLE_BYTES = 1 << 16
-_REMARKS = ("#", "```")
+_REMARKS = ("# ", "```")
 
 
 def open_delimited(path: Path, encoding: str | None, expected: Sequence[str]) -> Cells:

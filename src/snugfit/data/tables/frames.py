@@ -76,6 +76,8 @@ def open_memory(source: Any) -> Cells:
 
 def with_target(cells: Cells, name: str, y: Any) -> Cells:
     """Add the `y` of a pair `(X, y)` as the last column."""
+    if not cells.names:
+        raise SnugfitError("X needs at least one column to learn from, and it has none.")
     target = _from_vector(y).alias(name)
     rows = sum(block.frame.height for block in cells.blocks())
     if target.len() != rows:
@@ -129,8 +131,10 @@ def _from_vector(y: Any) -> pl.Series:
 
 
 def _array(source: Any) -> np.ndarray:
+    if isinstance(source, np.ma.MaskedArray):
+        return source
     # Left to itself, NumPy turns a list that mixes numbers and text into text.
-    return np.asanyarray(source, dtype=object if isinstance(source, list | tuple) else None)
+    return np.asarray(source, dtype=object if isinstance(source, list | tuple) else None)
 
 
 def _from_array(values: np.ndarray) -> pl.Series:
@@ -140,7 +144,8 @@ def _from_array(values: np.ndarray) -> pl.Series:
         return series_of(values.tolist())
     if values.dtype.kind in "Mm":
         return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
-    return pl.Series(np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("=")))
+    dtype = np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("=")
+    return pl.Series(np.ascontiguousarray(values, dtype=dtype))
 
 
 def _from_series(column: nw.Series[Any]) -> pl.Series:

@@ -62,7 +62,8 @@ def decide(name: str, evidence: Evidence, roles: Roles) -> Column:
         return _category(name, tally)
     kind = native_kind(tally.dtype) or _text_kind(tally)
     if name == roles.time and kind != "date":
-        return evidence.styled(Column(name, "date" if tally.count(DATES) else "number"))
+        numbers = kind == "number" or tally.count(NUMBERS) > tally.count(DATES)
+        return evidence.styled(Column(name, "number" if numbers else "date"))
     if kind != "category":
         return evidence.styled(Column(name, kind))
     if name != roles.target or roles.task is None:

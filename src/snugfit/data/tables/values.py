@@ -37,6 +37,8 @@ def _plain(value: object) -> object:
         value = value.astype("datetime64[us]")
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, bytes):
+        return value.decode("utf-8", errors="backslashreplace")
     if isinstance(value, Decimal):
         value = float(value)
     if isinstance(value, int) and value.bit_length() > 63:

@@ -1,5 +1,6 @@
 """Writing a table a chunk at a time, so that the file is whole or untouched."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from itertools import chain
@@ -86,10 +87,16 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
         parts = []
         for index, frame in enumerate(frames):
             parts.append(Path(folder, f"{index}.parquet").absolute())
-            with parts[-1].open("wb") as file:
-                frame.write_parquet(file)
+            _sink(frame.lazy(), parts[-1])
+        _sink(pl.scan_parquet(parts, glob=False, hive_partitioning=False), path)
+
+
+def _sink(frame: pl.LazyFrame, path: Path) -> None:
+    try:
         with path.open("wb") as file:
-            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+            frame.sink_parquet(file)
+    except pl.exceptions.ComputeError as error:  # How polars reports a full disk.
+        raise OSError(str(error)) from error
 
 
 def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
@@ -101,11 +108,14 @@ def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
         "nan_inf_to_errors": True,
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
     }
+    # On a full disk, a half-written zip file would complain again when it is collected.
+    zipped = io.BytesIO()
     try:
-        with path.open("wb") as file, Workbook(file, options) as book:
+        with Workbook(zipped, options) as book:
             _fill(book.add_worksheet(), frames)
     except FileCreateError as error:
         raise OSError(str(error)) from error
+    path.write_bytes(zipped.getbuffer())
 
 
 def _fill(sheet: Any, frames: Iterator[pl.DataFrame]) -> None:
