@@ -29,6 +29,16 @@ PYTORCH = EVERYWHERE | {
 }
 
 
+@pytest.fixture
+def torch():
+    """On one thread: with networks this small, more only wait for each other."""
+    torch = pytest.importorskip("torch")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield torch
+    torch.set_num_threads(threads)
+
+
 def problem(recipe, classes):
     random = np.random.default_rng(classes)
     X = random.normal(size=(ROWS, INPUTS)).astype(np.float32)
@@ -67,7 +77,8 @@ def assert_engine_agrees(layers, recipe, classes, X, y, init):
 
 
 def train_in_pytorch(recipe, classes, X, y, init):
-    torch = pytest.importorskip("torch")
+    import torch
+
     names = executed(code(recipe, classes)["PyTorch"])
     linears = [layer for layer in names["model"] if isinstance(layer, torch.nn.Linear)]
     for layer, (weight, bias) in zip(linears, init, strict=True):
@@ -87,13 +98,13 @@ def train_in_sklearn(recipe, classes, X, y, init):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize("name", PYTORCH)
-def test_pytorch_matches_the_engine(name, classes):
+def test_pytorch_matches_the_engine(torch, name, classes):
     given = (PYTORCH[name], classes, *problem(PYTORCH[name], classes))
     assert_engine_agrees(train_in_pytorch(*given), *given)
 
 
 @pytest.mark.parametrize("loss", ["mse", "mae"])
-def test_pytorch_matches_losses_on_the_sigmoid_output(loss):
+def test_pytorch_matches_losses_on_the_sigmoid_output(torch, loss):
     given = (replace(BASE, loss=loss), 2, *problem(BASE, 2))
     assert_engine_agrees(train_in_pytorch(*given), *given)
 
@@ -113,37 +124,39 @@ def test_sklearn_matches_the_engine(name, classes):
     [(train_in_sklearn, SGD), (train_in_pytorch, TUNED)],
     ids=["alpha", "steps"],
 )
-def test_batches_are_allowed_for(trainer, base):
+def test_batches_are_allowed_for(torch, trainer, base):
     recipe = replace(base, batch_size=16, l2=0.05, lr=0.01)
     X, y, init = problem(recipe, 0)
     X[:], y[:] = X[0], y[0]  # With identical rows, the order of the batches cannot matter.
     assert_engine_agrees(trainer(recipe, 0, X, y, init), recipe, 0, X, y, init)
 
 
-def test_an_early_epoch_stops_partway_through_the_whole_schedule():
-    torch = pytest.importorskip("torch")
+def test_an_early_epoch_stops_partway_through_the_whole_schedule(torch):
     names = executed(code(replace(BASE, schedule="cosine", patience=3), epochs=6)["PyTorch"])
     names["train"](torch.zeros(ROWS, INPUTS), torch.zeros(ROWS))
     assert names["schedule"].get_last_lr() == pytest.approx([BASE.lr / 2])
 
 
-def test_dropout_follows_each_hidden_layer_and_the_output_starts_at_zero():
-    torch = pytest.importorskip("torch")
+def test_dropout_follows_each_hidden_layer_and_the_output_starts_at_zero(torch):
     model = executed(code(replace(BASE, dropout=0.3, start="constant"))["PyTorch"])["model"]
     rates = {at: layer.p for at, layer in enumerate(model) if isinstance(layer, torch.nn.Dropout)}
     assert rates == {2: 0.3, 5: 0.3}
     assert not model[-1].weight.any()
 
 
-def test_a_users_module_gets_its_dropout_set_and_only_its_weights_decayed():
-    torch = pytest.importorskip("torch")
+def test_a_users_module_is_regularized_where_the_study_regularized_it(torch):
+    from snugfit.training.pytorch.layers import dropout_rates, weights_of
+
     nn = torch.nn
-    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Dropout2d(0.5))
+    attention = nn.MultiheadAttention(4, 2, add_bias_kv=True)
+    layers = [nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.LayerNorm((2, 2)), nn.Dropout2d(0.5)]
+    model = nn.ModuleList([*layers, attention, nn.GRU(2, 2, num_layers=2)])
     found = code(replace(BASE, weight_decay=0.1, dropout=0.2), inputs=None)
     assert list(found) == ["PyTorch"]
-    groups = executed(found["PyTorch"], model=model)["optimizer"].param_groups
-    assert model[2].p == 0.2
-    assert [(len(group["params"]), group["weight_decay"]) for group in groups] == [(1, 0.1), (3, 0)]
+    decayed, spared = executed(found["PyTorch"], model=model)["optimizer"].param_groups
+    assert [getattr(*rate) for rate in dropout_rates(model)] == [0.2] * 3
+    assert set(decayed["params"]) == set(weights_of(model))
+    assert (decayed["weight_decay"], spared["weight_decay"]) == (0.1, 0)
 
 
 def test_sklearn_names_each_setting_that_it_cannot_follow():
