@@ -23,6 +23,13 @@ Vary = Annotated[
 Jobs = Annotated[int | None, typer.Option(help="Threads to use.  [default: one per core]")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of an xlsx file.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's text encoding, such as cp1250.")]
+Module = Annotated[
+    str | None,
+    typer.Option("--model", metavar="FILE.py:NAME", help="What makes your own PyTorch module."),
+]
+Loss = Annotated[
+    str | None, typer.Option(metavar="FILE.py:NAME", help="Your module's own loss function.")
+]
 
 
 def show(*parts: "RenderableType") -> None:

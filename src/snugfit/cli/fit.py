@@ -6,7 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from snugfit.cli.common import Encoding, Jobs, Json, Seed, Set, Sheet, Vary, say, show, show_json
+from snugfit.cli.common import (
+    Encoding,
+    Jobs,
+    Json,
+    Loss,
+    Module,
+    Seed,
+    Set,
+    Sheet,
+    Vary,
+    say,
+    show,
+    show_json,
+)
 
 if TYPE_CHECKING:
     from snugfit.records.recipe import Recipe
@@ -19,7 +32,9 @@ def _column(text: str) -> object:
 
 
 def fit(
-    data: Annotated[Path, Argument(help="A CSV, TSV, Parquet or xlsx file.")],
+    data: Annotated[
+        Path, Argument(help="A CSV, TSV, Parquet or xlsx file; with --model, also .npz.")
+    ],
     target: Annotated[str | None, _column("The column to predict.")] = None,
     out: Annotated[
         Path | None, Option(help="The study's folder.  [default: the file's name and -study]")
@@ -49,6 +64,8 @@ def fit(
     vary: Vary = None,
     single: Annotated[bool, Option("--single", help="One network, not an average.")] = False,
     balance: Annotated[bool, Option("--balance", help="Favour recall of rare classes.")] = False,
+    model: Module = None,
+    loss: Loss = None,
     effort: Annotated[
         Literal["quick", "normal", "thorough"], Option(help="How much work to do.")
     ] = "normal",
@@ -59,6 +76,7 @@ def fit(
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="Send runs to this Dask scheduler.")
     ] = None,
+    device: Annotated[str, Option(help="Train with PyTorch on this device, such as cuda.")] = "cpu",
     as_json: Json = False,
 ) -> None:
     """Run a fair experiment, and choose a model on validation rows."""
@@ -91,10 +109,13 @@ def fit(
             vary=settings.parse_vary(vary or ()),
             single=single,
             balance=balance,
+            model=model,
+            loss=loss,
             effort=effort,
             time_limit=time_limit,
             jobs=jobs,
             cluster=cluster,
+            device=device,
             progress=_progress(as_json),
         )
     except KeyboardInterrupt:

@@ -5,18 +5,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from snugfit.cli.common import Encoding, Jobs, Json, Sheet, say, show, show_json
+from snugfit.cli.common import Encoding, Jobs, Json, Loss, Module, Sheet, say, show, show_json
 from snugfit.records.errors import SnugfitError, counted
 
 StudyFolder = Annotated[Path, Argument(help="The folder that fit wrote.")]
 
 
-def test(folder: StudyFolder, as_json: Json = False) -> None:
+def test(
+    folder: StudyFolder, model: Module = None, loss: Loss = None, as_json: Json = False
+) -> None:
     """Score the sealed test rows, once. Later calls print the stored result."""
     from snugfit.report import terminal
+    from snugfit.study.modules.naming import resolved
     from snugfit.study.opening import load_study
 
-    study = load_study(folder)
+    study = load_study(folder, resolved("model", model), resolved("loss", loss))
     if study.record.test is not None:
         say("The test rows were scored before; this is the stored result.")
     result = study.test()
@@ -26,14 +29,22 @@ def test(folder: StudyFolder, as_json: Json = False) -> None:
         show(*terminal.test_result(study.record), *terminal.next_step(study.record))
 
 
-def refit(folder: StudyFolder, jobs: Jobs = None, as_json: Json = False) -> None:
+def refit(
+    folder: StudyFolder,
+    model: Module = None,
+    loss: Loss = None,
+    jobs: Jobs = None,
+    device: Annotated[str | None, Option(help="Where to train.  [default: as in fit]")] = None,
+    as_json: Json = False,
+) -> None:
     """After the test, train the same choice on all rows."""
     from snugfit.report import terminal
     from snugfit.study.folder import MODEL, REFIT_MODEL
+    from snugfit.study.modules.naming import resolved
     from snugfit.study.opening import load_study
 
-    study = load_study(folder)
-    study.refit(jobs=jobs)
+    study = load_study(folder, resolved("model", model), resolved("loss", loss))
+    study.refit(jobs=jobs, device=device)
     if as_json:
         show_json(study.record)
         return
@@ -50,6 +61,7 @@ def predict(
         Path | None,
         Option(help="A .csv, .tsv, .parquet or .xlsx file.  [default: DATA's name and -scored]"),
     ] = None,
+    model: Module = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     as_json: Json = False,
@@ -58,6 +70,7 @@ def predict(
     from snugfit.data.tables.schema import ReadOptions
     from snugfit.data.tables.writing import write_table
     from snugfit.records.summary import Notice
+    from snugfit.study.modules.naming import resolved
     from snugfit.study.stored import check_not_a_study_file, stored_model
 
     out = out or Path(f"{data.stem}-scored.csv")
@@ -65,7 +78,8 @@ def predict(
         raise SnugfitError(f"--out would overwrite the input, {data}. Choose another file.")
     check_not_a_study_file(out)
     notices: list[Notice] = []
-    scored = stored_model(study).scored(data, ReadOptions(sheet, encoding), notices.append)
+    predictor = stored_model(study, resolved("model", model))
+    scored = predictor.scored(data, ReadOptions(sheet, encoding), notices.append)
     rows = write_table(scored, out)
     for notice in notices:
         say(f"Note: {notice.message}")

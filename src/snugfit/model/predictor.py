@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -13,19 +13,32 @@ from snugfit.data.tables.cells import free_name
 from snugfit.data.tables.schema import ReadOptions
 from snugfit.model.answers import Answers
 from snugfit.model.ensemble import Ensemble
-from snugfit.model.readers import TableReader
+from snugfit.model.module import ModuleForm, plain_module
+from snugfit.model.readers import Reader
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError, SnugfitWarning, counted
 from snugfit.records.summary import Label, Notice
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """`rows` is a file's path, a pandas or polars frame, or an array. Columns match by name."""
 
-    reader: TableReader
+    reader: Reader
     ensemble: Ensemble
     answers: Answers
+    form: ModuleForm | None = None
+    """`None` for the built-in network."""
+
+    @property
+    def module(self) -> "nn.Module":
+        """A copy of your trained module: on the CPU, in eval mode, and in your target's units."""
+        if self.form is None:
+            raise SnugfitError("Only a study of your own module, with model=, gives one back.")
+        return plain_module(self.ensemble, self.form)
 
     @property
     def classes(self) -> tuple[Label, ...]:

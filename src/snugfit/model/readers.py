@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from snugfit.data.features import Features
+from snugfit.data.npz import is_npz, read_array
 from snugfit.data.tables.reading import read_chunks
 from snugfit.data.tables.schema import ReadOptions
 from snugfit.records.summary import Notice
@@ -39,3 +40,19 @@ class TableReader:
             yield Batch(matrix, chunk.original)
         for notice in self.features.notices(surprises):
             tell(notice)
+
+
+@dataclass(frozen=True)
+class ArrayReader:
+    """For a module that takes arrays, tensors, a Dataset, a DataLoader or an `.npz` file's `X`."""
+
+    def batches(
+        self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
+    ) -> Iterator[Batch]:
+        from snugfit.training.pytorch.intake import rows_of
+
+        inputs = rows_of("The data to predict", read_array(rows, "X") if is_npz(rows) else rows)
+        yield Batch(inputs, pl.DataFrame({"row": np.arange(len(inputs))}))
+
+
+Reader = TableReader | ArrayReader

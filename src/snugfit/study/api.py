@@ -10,6 +10,7 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.objective import Task
 from snugfit.records.recipe import Recipe
 from snugfit.study.conduct import conduct
+from snugfit.study.modules.kinds import is_table
 from snugfit.study.options import Effort, Options, Sources, Work
 from snugfit.study.progress import Progress
 from snugfit.study.study import Study
@@ -42,10 +43,13 @@ def fit(
     vary: Mapping[str, Iterable[Any]] | None = None,
     single: bool = False,
     balance: bool = False,
+    model: Any = None,
+    loss: Any = None,
     effort: Effort = "normal",
     time_limit: float | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
+    device: Any = "cpu",
     progress: bool | Progress = True,
 ) -> Study:
     """Run a fair experiment, choose on validation rows, and return the study with its model.
@@ -55,8 +59,12 @@ def fit(
     `set={"hidden": (32,)}` changes the base recipe, `base=Recipe(...)` replaces it, and
     `vary={"l2": [1e-4, 1e-3]}` runs a grid in place of the search. With `out`, the study is kept
     in that folder, and resumes from it. What is noticed in the data is raised as `SnugfitWarning`.
+
+    `model` is your own `nn.Module` or a function that makes one, and `loss` your loss function.
+    The data may then also be tensors of any shape, a Dataset, a DataLoader or an `.npz` file.
     """
-    if target is None and not isinstance(data, tuple):
+    sources = Sources(data, validation, test, model, loss)
+    if is_table(sources) and target is None and not isinstance(data, tuple):
         raise SnugfitError("Name the column to predict with --target (in Python, target=).")
     roles = Roles(
         target="target" if target is None else target,
@@ -81,9 +89,10 @@ def fit(
         single=single,
         balance=balance,
         effort=effort,
+        device=str(device),
     )
     return conduct(
-        Sources(data, validation, test),
+        sources,
         options,
         Work(time_limit, jobs, cluster),
         None if out is None else Path(out),

@@ -3,13 +3,16 @@
 import polars as pl
 
 from snugfit.model.file import save_model
+from snugfit.model.module import save_weights
 from snugfit.model.predictor import Model
 from snugfit.records.storage import replacing, write_whole
 from snugfit.records.summary import Summary
 from snugfit.report.html.study_page import study_page
 from snugfit.study import folder as names
 from snugfit.study.folder import Folder
+from snugfit.study.modules.reopening import seal
 from snugfit.study.plan import Plan
+from snugfit.study.problem import Problem
 from snugfit.study.split import Split, save_split
 
 
@@ -36,21 +39,31 @@ def is_frozen(folder: Folder) -> bool:
     return summary.test is not None or summary.refit
 
 
-def save_results(folder: Folder, summary: Summary, model: Model, out_of_fold: pl.DataFrame) -> None:
+def save_results(
+    folder: Folder, problem: Problem, summary: Summary, model: Model, out_of_fold: pl.DataFrame
+) -> None:
     # A summary marks the study as finished, so none may stand beside a model that is not its own.
     (folder.path / names.SUMMARY).unlink(missing_ok=True)
-    save_model(model, folder.path / names.MODEL)
+    _save_model(folder, model, names.MODEL, names.WEIGHTS)
+    if problem.module:
+        seal(folder, problem, model)
     _save_frame(folder, names.OUT_OF_FOLD, out_of_fold)
     save_summary(folder, summary)
 
 
 def save_refit(folder: Folder, model: Model) -> None:
-    save_model(model, folder.path / names.REFIT_MODEL)
+    _save_model(folder, model, names.REFIT_MODEL, names.REFIT_WEIGHTS)
 
 
 def save_summary(folder: Folder, summary: Summary) -> None:
     folder.write(names.SUMMARY, summary)
     write_whole(folder.path / names.REPORT, study_page(summary).encode())
+
+
+def _save_model(folder: Folder, model: Model, name: str, weights_name: str) -> None:
+    if model.form and len(model.ensemble.voters) == 1:
+        save_weights(model.module, folder.path / weights_name)
+    save_model(model, folder.path / name)
 
 
 def _save_frame(folder: Folder, name: str, frame: pl.DataFrame) -> None:

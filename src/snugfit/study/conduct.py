@@ -22,6 +22,7 @@ from snugfit.study.problem import Problem
 from snugfit.study.progress import Progress
 from snugfit.study.runner import Runner
 from snugfit.study.search import search
+from snugfit.study.setup import Setup
 from snugfit.study.store import RunStore
 from snugfit.study.study import Study
 
@@ -36,30 +37,52 @@ def conduct(
     folder = None if out is None else Folder(out)
     if folder:
         folder.check_may_write()
-    gathered = tables.gather(sources, options)
-    plan = Plan(options, gathered.rows, gathered.digests)
-    kept_test = sealed_rows(folder, plan) if folder else None
-    problem, data, notices = tables.pose(gathered, options, kept_test)
-    brief = Brief(sources, options, out, data, notices, _design(problem, options))
-    progress.started(data, notices, brief.design.base)
+    setup = _set_up(sources, options, folder)
+    problem = setup.problem
+    brief = Brief(sources, options, out, setup.data, setup.notices, setup.design)
+    progress.started(setup.data, setup.notices, setup.design.base)
 
     with ExitStack() as held:
         # With one BLAS thread, whitening and predictions do not depend on the number of cores.
         held.enter_context(threadpool_limits(1, "blas"))
-        workshop = held.enter_context(equipment.workshop(work, progress))
+        workshop = held.enter_context(equipment.workshop(setup.trainer, work, progress))
         if folder:
             held.enter_context(folder.locked())
-            if news := archive.begin(folder, plan, gathered.table.frame, problem.split):
+            if news := archive.begin(folder, setup.plan, setup.snapshot, problem.split):
                 progress.say(news)
             if archive.is_frozen(folder):
                 progress.say("It has been tested, so its choice stands.")
-                return load_study(folder.path)
-        del gathered  # A large table is not worth keeping beside its features.
+                return load_study(
+                    folder.path, problem.module and problem.module.factory, problem=problem
+                )
+        del setup  # A large table is not worth keeping beside its features.
         runs = folder.path / RUNS if folder else Path(held.enter_context(TemporaryDirectory()))
         outcome = run_experiment(brief, Runner(problem, workshop, RunStore(runs), deadline))
         if folder:
-            archive.save_results(folder, outcome.summary, outcome.model, outcome.out_of_fold)
+            archive.save_results(
+                folder, problem, outcome.summary, outcome.model, outcome.out_of_fold
+            )
     return Study(outcome.summary, outcome.model, options, problem, folder)
+
+
+def _set_up(sources: Sources, options: Options, folder: Folder | None) -> Setup:
+    if sources.model is not None:
+        from snugfit.study.modules.setup import set_up_module
+
+        return set_up_module(sources, options, folder)
+    gathered = tables.gather(sources, options)
+    plan = Plan(options, gathered.rows, gathered.digests)
+    kept_test = sealed_rows(folder, plan) if folder else None
+    problem, data, notices = tables.pose(gathered, options, kept_test)
+    return Setup(
+        plan=plan,
+        snapshot=gathered.table.frame,
+        problem=problem,
+        data=data,
+        notices=notices,
+        design=_design(problem, options),
+        trainer=equipment.built_in_trainer(options.device),
+    )
 
 
 def _design(problem: Problem, options: Options) -> Design:

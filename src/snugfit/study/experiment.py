@@ -11,6 +11,7 @@ from snugfit.evidence.cutoffs import balancing_factors
 from snugfit.evidence.intervals import finding
 from snugfit.model.answers import Answers
 from snugfit.model.predictor import Model
+from snugfit.model.readers import TableReader
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import DataSummary, Notice, Summary
 from snugfit.report.snippets import snippets
@@ -70,7 +71,7 @@ def run_experiment(brief: Brief, runner: Runner) -> Outcome:
         ensemble = assembly.retrained(problem, runner.workshop, ingredients, problem.split.pool, 1)
     else:
         ensemble = assembly.from_folds(runner, ingredients, range(runner.folds))
-    model = Model(problem.reader, ensemble, _answers(brief, judge, pick))
+    model = Model(problem.reader, ensemble, _answers(brief, judge, pick), problem.form)
     summary = _summary(brief, judge, pick, model, ingredients, steps)
     return Outcome(summary, model, _out_of_fold(judge, pick, model))
 
@@ -96,10 +97,11 @@ def _summary(
     leader = (pick if pick.members else judge.best(contenders)).members[0][0]
     chosen = summarize.choice_summary(judge, design, model.answers, pick, leader, model.ensemble)
     likeliest = replace(model.answers, factors=None)
-    diagnosis, features = baseline.diagnosis(), problem.reader.features
+    diagnosis, form = baseline.diagnosis(), problem.form
+    features = problem.reader.features if isinstance(problem.reader, TableReader) else None
     by_fold = [assembly.from_folds(runner, ingredients, [fold]) for fold in range(runner.folds)]
     surface = None
-    if not baseline.diverged:
+    if features and not baseline.diverged:
         alone = [Ingredient(baseline.candidate, 1, baseline.kept_epoch)]
         plain = assembly.from_folds(runner, alone, range(runner.folds))
         surface = insight.surface(problem, features, model.answers, plain, model.ensemble)
@@ -111,9 +113,9 @@ def _summary(
         notices=[*brief.notices, *([_TIME_NOTICE] if runner.cut_short else [])],
         data=brief.data,
         split=problem.split.summary,
-        loss_name=_LOSS_NAMES[problem.objective.loss],
+        loss_name=(form and form.loss_name) or _LOSS_NAMES[problem.objective.loss],
         metric_name="accuracy" if problem.objective.classes else "RMSE",
-        network="built-in",
+        network="module" if form else "built-in",
         base=design.base,
         varied=list(brief.options.vary),
         search=steps,
@@ -124,7 +126,7 @@ def _summary(
         validation=scores(
             problem, model.answers, judge.rows, pick.predictions, judge.constant.predictions
         ),
-        importance=insight.importance(problem, features, by_fold),
+        importance=insight.importance(problem, features, by_fold) if features else [],
         surface=surface,
         folder=None if brief.out is None else str(brief.out),
         command=repeat.command(brief.sources, brief.options, brief.out),
@@ -142,15 +144,20 @@ _TIME_NOTICE = Notice(
 
 def _snippets(runner: Runner, leader: Trial) -> dict[str, str]:
     recipe, objective = leader.candidate.recipe, runner.problem.objective
-    rows, inputs = runner.prepared(0, leader.candidate.encoding).fold.train.inputs.shape
-    widths = np.array([inputs, *recipe.hidden, objective.outputs])
+    train, inputs = runner.prepared(0, leader.candidate.encoding).fold.train, None
+    if form := runner.problem.form:
+        penalized = form.parameters if recipe.penalize_bias else form.weights
+    else:
+        inputs = train.inputs.shape[1]
+        widths = np.array([inputs, *recipe.hidden, objective.outputs])
+        penalized = int((widths[:-1] + recipe.penalize_bias) @ widths[1:])
     return snippets(
         recipe,
         classes=objective.classes,
         inputs=inputs,
-        train_rows=rows,
+        train_rows=len(train),
         epochs=leader.kept_epoch,
-        penalized_values=int((widths[:-1] + recipe.penalize_bias) @ widths[1:]),
+        penalized_values=penalized,
     )
 
 

@@ -17,9 +17,23 @@ MARKER, LOCK, EARLIER = "snugfit.json", ".snugfit.lock", "earlier"
 PLAN, TABLE, SPLIT, RUNS = "plan.json", "table.parquet", "split.safetensors", "runs"
 OUT_OF_FOLD, SUMMARY, REPORT = "out_of_fold.parquet", "summary.json", "report.html"
 MODEL, REFIT_MODEL = "model.safetensors", "model-refit.safetensors"
+WEIGHTS, REFIT_WEIGHTS = "weights.safetensors", "weights-refit.safetensors"
+SEALED = "sealed.safetensors"
+_OF_A_MODULE = (WEIGHTS, REFIT_WEIGHTS, SEALED)
 
 # The plan comes last, so a folder under `earlier` without one marks a move that was interrupted.
-_ONE_STUDY = (SUMMARY, REPORT, MODEL, REFIT_MODEL, OUT_OF_FOLD, RUNS, TABLE, SPLIT, PLAN)
+_ONE_STUDY = (
+    SUMMARY,
+    REPORT,
+    MODEL,
+    REFIT_MODEL,
+    *_OF_A_MODULE,
+    OUT_OF_FOLD,
+    RUNS,
+    TABLE,
+    SPLIT,
+    PLAN,
+)
 _SYSTEM_FILES = (LOCK, ".DS_Store", "Thumbs.db")
 
 _Record = TypeVar("_Record")

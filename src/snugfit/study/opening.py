@@ -4,16 +4,23 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from snugfit.model.file import load_model
+from snugfit.model.module import FACTORY_NEEDED
 from snugfit.model.predictor import Model
+from snugfit.model.readers import TableReader
+from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Summary
 from snugfit.records.tensor_file import reading
 from snugfit.study import folder as names
 from snugfit.study.folder import Folder
-from snugfit.study.options import Options
+from snugfit.study.modules.kinds import array_problem, positions
+from snugfit.study.modules.naming import resolved
+from snugfit.study.modules.own import OwnModule
+from snugfit.study.modules.reopening import InputsElsewhere, unseal
 from snugfit.study.plan import Plan
 from snugfit.study.problem import Problem
 from snugfit.study.split import load_split
@@ -22,27 +29,45 @@ from snugfit.study.study import Study
 from snugfit.study.tables import table_problem
 
 
-def load(path: str | os.PathLike[str]) -> Study | Model:
-    """The study in a folder, or the model in a model file. Opening either runs no code."""
-    return load_model(Path(path)) if Path(path).is_file() else load_study(Path(path))
+def load(path: str | os.PathLike[str], model: Any = None, loss: Any = None) -> Study | Model:
+    """The study in a folder, or the model in a model file. Opening either runs no code.
+
+    For that reason, a study of your own module needs `model` again, and `loss` to test or refit.
+    """
+    place, factory, function = Path(path), resolved("model", model), resolved("loss", loss)
+    found = load_model(place, factory) if place.is_file() else load_study(place, factory, function)
+    if factory is None and (found.model if isinstance(found, Study) else found).form:
+        raise SnugfitError(FACTORY_NEEDED)
+    return found
 
 
-def load_study(path: Path) -> Study:
+def load_study(
+    path: Path, factory: Any = None, loss: Any = None, problem: Problem | None = None
+) -> Study:
+    """A caller that has the study's `problem` at hand saves it being read from the folder."""
     folder = finished_folder(path)
     summary = replace(folder.read(names.SUMMARY, Summary), folder=str(path))
-    options, model = folder.read(names.PLAN, Plan).options, load_model(path / names.MODEL)
-    rows = partial(_stored_problem, folder, summary, model, options)
+    options, model = folder.read(names.PLAN, Plan).options, load_model(path / names.MODEL, factory)
+    module = OwnModule(model.form, factory, loss) if model.form else None
+    rows = problem or partial(_stored_problem, folder, summary, model, module)
     study = Study(summary, model, options, rows, folder)
     if summary.refit:
-        study.model = stored_model(path)
+        study.model = stored_model(path, factory)
     return study
 
 
-def _stored_problem(folder: Folder, summary: Summary, model: Model, options: Options) -> Problem:
+def _stored_problem(
+    folder: Folder, summary: Summary, model: Model, module: OwnModule | None
+) -> Problem:
     with reading(path := folder.path / names.TABLE), path.open("rb") as file:
         try:
             frame = pl.read_parquet(file)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise ValueError(error) from error
-    split = load_split(folder.path / names.SPLIT)
-    return table_problem(frame, summary.data, model.reader, split, options)
+    plan, split = folder.read(names.PLAN, Plan), load_split(folder.path / names.SPLIT)
+    if isinstance(model.reader, TableReader):
+        problem = table_problem(frame, summary.data, model.reader, split, plan.options)
+    else:
+        inputs = InputsElsewhere(plan, positions(frame))
+        problem = array_problem(frame, summary.data, inputs, split, plan.options)
+    return replace(problem, module=module, sealed=unseal(folder)) if module else problem

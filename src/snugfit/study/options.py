@@ -29,6 +29,15 @@ class Sources:
     data: Any
     validation: Any = None
     test: Any = None
+    model: Any = None
+    """The user's module, its factory, or `FILE.py:NAME`; and `loss` likewise."""
+    loss: Any = None
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The data that was given, by name."""
+        given = {"validation": self.validation, "test": self.test}
+        return {"data": self.data} | {name: one for name, one in given.items() if one is not None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +56,7 @@ class Options:
     single: bool = False
     balance: bool = False
     effort: Effort = "normal"
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         rules.enforce(self, _RULES)

@@ -1,6 +1,6 @@
 """A study's plan, and what it means for a folder that holds another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 
 import msgspec
@@ -22,12 +22,18 @@ class Plan:
     digests: dict[str, str]
     """Of each column of the main data, and of each supplied file."""
     version: str = version("snugfit")
+    module: str = ""
+    """The fingerprint of the user's module and loss."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Where a module's `.npz` files lie, since the folder holds no copy."""
 
     def change_from(self, other: "Plan") -> str | None:
         if msgspec.json.encode(self.options) != msgspec.json.encode(other.options):
             return "The options have changed"
         if self.digests != other.digests:
             return "The data has changed"
+        if self.module != other.module:
+            return "The module, its starting weights or its loss has changed"
         return "snugfit's version has changed" if self.version != other.version else None
 
     def has_rows_of(self, other: "Plan") -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from snugfit.data.encoding import Encoder, Encoding
 from snugfit.data.splitting import clusterings
 from snugfit.evidence.intervals import Sample
 from snugfit.model.ensemble import TargetScale
-from snugfit.model.readers import TableReader
+from snugfit.model.module import ModuleForm
+from snugfit.model.readers import Reader
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.objective import Objective
+from snugfit.study.modules.own import OwnModule, Yardstick
 from snugfit.study.split import Split
 from snugfit.training.protocol import Examples, Fold
 
@@ -35,19 +38,32 @@ class Problem:
     weights: Floats
     objective: Objective
     split: Split
-    reader: TableReader
+    reader: Reader
     learn_encoder: Callable[[Ints, Encoding], Encoder | None]
+    module: OwnModule | None = None
+    """`None` for the built-in network."""
+    sealed: Floats | None = None
+    """In a module's study that was opened again, the model's predictions for the test rows."""
+
+    @property
+    def form(self) -> ModuleForm | None:
+        return self.module.form if self.module else None
+
+    @cached_property
+    def _yardstick(self) -> Yardstick:
+        return self.module.yardstick(self.objective) if self.module else self.objective
 
     def constant_guess(self, rows: Ints) -> Floats:
-        return self.objective.constant_guess(self.targets[rows], self.weights[rows])
+        return self._yardstick.constant_guess(self.targets[rows], self.weights[rows])
 
     def target_scale(self, rows: Ints) -> TargetScale:
-        return TargetScale.learn(self.objective, self.targets[rows], self.weights[rows])
+        learned = TargetScale.learn(self.objective, self.targets[rows], self.weights[rows])
+        return self.module.target_scale(learned) if self.module else learned
 
     def row_losses(self, predictions: Floats, rows: Ints) -> Floats:
         """`predictions` has one for each of `rows`, or one for them all."""
         each = np.broadcast_to(predictions, (len(rows), predictions.shape[1]))
-        return self.objective.row_losses(each, self.targets[rows])
+        return self._yardstick.row_losses(each, self.targets[rows])
 
     def sample(self, rows: Ints) -> Sample:
         return Sample(self.weights[rows], clusterings(self.split.structure, rows))

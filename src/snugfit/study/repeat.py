@@ -9,6 +9,7 @@ from typing import Any
 from snugfit.data.tables.schema import Roles
 from snugfit.records.recipe import Recipe
 from snugfit.records.settings import differences, spell
+from snugfit.study.modules.kinds import is_table
 from snugfit.study.options import Options, Sources
 
 
@@ -35,7 +36,7 @@ def python(sources: Sources, options: Options, out: Path | None) -> str:
             arguments[name] = repr(path) if (path := _path(source)) else name
     if isinstance(sources.data, tuple):
         arguments["data"] = "(X, y)"
-        del arguments["target"]
+        arguments.pop("target", None)
     words = [arguments.pop("data"), *(f"{name}={text}" for name, text in arguments.items())]
     return f"import snugfit\n\nstudy = snugfit.fit({', '.join(words)})"
 
@@ -47,14 +48,18 @@ def _arguments(sources: Sources, options: Options, out: Path | None) -> dict[str
     paths = {
         "validation": _path(sources.validation),
         "test": _path(sources.test),
+        "model": _path(sources.model),
+        "loss": _path(sources.loss),
         "out": _path(out),
     }
+    if not is_table(sources):
+        changed.pop("target")
     return changed | {name: path for name, path in paths.items() if path}
 
 
 def _flat(options: Options) -> dict[str, Any]:
     rest = dict(vars(options))
-    return vars(rest.pop("roles")) | vars(rest.pop("reading")) | rest
+    return {**vars(rest.pop("roles")), **vars(rest.pop("reading")), **rest}
 
 
 def _path(source: object) -> str | None:

@@ -31,8 +31,9 @@ def headline_metric(problem: Problem, answers: Answers, rows: Ints, predictions:
 
 
 def score_test_rows(problem: Problem, model: Model, opened_before: bool) -> TestResult:
-    rows = problem.split.test
-    predictions = model.ensemble.predictions(problem.inputs[rows])
+    rows, predictions = problem.split.test, problem.sealed
+    if predictions is None:
+        predictions = model.ensemble.predictions(problem.inputs[rows])
     constant = model.ensemble.constant.repeat(len(rows), axis=0)
     losses, constant_losses = (problem.row_losses(of, rows) for of in (predictions, constant))
     sample = problem.sample(rows)

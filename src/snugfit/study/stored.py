@@ -1,6 +1,7 @@
 """Finds the model in what a user points at, loading nothing that predicting does not need."""
 
 from pathlib import Path
+from typing import Any
 
 from snugfit.model.file import load_model
 from snugfit.model.predictor import Model
@@ -16,11 +17,12 @@ def finished_folder(path: Path) -> Folder:
     return folder
 
 
-def stored_model(path: Path) -> Model:
+def stored_model(path: Path, factory: Any = None) -> Model:
     """A model file's model, or a study folder's latest."""
     if path.is_file():
-        return load_model(path)
-    return load_model(path / (REFIT_MODEL if finished_folder(path).has(REFIT_MODEL) else MODEL))
+        return load_model(path, factory)
+    name = REFIT_MODEL if finished_folder(path).has(REFIT_MODEL) else MODEL
+    return load_model(path / name, factory)
 
 
 def check_not_a_study_file(path: Path) -> None:

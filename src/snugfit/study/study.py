@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from snugfit.model.predictor import Model
+from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Summary
 from snugfit.report.html.study_page import notebook_view
@@ -21,6 +22,7 @@ from snugfit.study.problem import Problem
 from snugfit.study.progress import Progress
 from snugfit.study.scoring import score_test_rows
 from snugfit.study.trials import Candidate
+from snugfit.training.protocol import Job, Trainer
 
 
 class Study:
@@ -58,7 +60,7 @@ class Study:
                 self.record = replace(self.record, test=result)
         return _plain(self.record.test)
 
-    def refit(self, *, jobs: int | None = None, progress: bool = True) -> Model:
+    def refit(self, *, jobs: int | None = None, device: Any = None, progress: bool = True) -> Model:
         """Train the same choice on all rows, the test rows too. The tested model is kept."""
         if self.record.refit:
             return self.model
@@ -70,7 +72,8 @@ class Study:
             problem, ingredients = self._rows(), self._ingredients()
             rows = np.flatnonzero(problem.weights > 0)
             copies = self.record.chosen.networks // max(len(ingredients), 1)
-            with equipment.workshop(Work(jobs=jobs), Progress(progress)) as workshop:
+            trainer = self._trainer(problem, rows, copies, str(device or self._options.device))
+            with equipment.workshop(trainer, Work(jobs=jobs), Progress(progress)) as workshop:
                 ensemble = assembly.retrained(problem, workshop, ingredients, rows, copies)
             self.model = replace(self.tested_model, ensemble=ensemble)
             self.record = replace(self.record, refit=True)
@@ -102,6 +105,14 @@ class Study:
         if self._problem is None:
             raise SnugfitError("This study keeps no rows, so it cannot train again. Fit anew.")
         return self._problem if isinstance(self._problem, Problem) else self._problem()
+
+    def _trainer(self, problem: Problem, rows: Ints, copies: int, device: str) -> Trainer:
+        if problem.module is None:
+            return equipment.built_in_trainer(device)
+        problem.module.yardstick(problem.objective)  # Refuses another loss before any training.
+        chosen = self.record.chosen
+        typical = Job((chosen.recipe,), problem.prepare(rows, "plain").fold, chosen.epochs)
+        return problem.module.trainer(device, typical, copies)
 
     def _ingredients(self) -> list[Ingredient]:
         runs = {run.name: run for run in self.record.runs}

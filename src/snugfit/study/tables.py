@@ -17,7 +17,7 @@ from snugfit.model.readers import TableReader
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.objective import Objective
-from snugfit.records.summary import DataSummary, Notice
+from snugfit.records.summary import ColumnNote, DataSummary, Notice
 from snugfit.study import cautions, defaults
 from snugfit.study.options import Options, Sources
 from snugfit.study.problem import Problem
@@ -66,7 +66,16 @@ def pose(
     screening = screen(table.frame[np.sort(split.pool)], table.columns, options.roles)
     require_inputs(screening)
     reader = TableReader(screening.features, tuple(column.name for column in table.columns))
-    data = DataSummary(
+    data = data_summary(table, options, screening.notes)
+    problem = table_problem(table.frame, data, reader, split, options)
+    notices = [*table.notices, *copy_notices, *split_notices, *screening.notices]
+    notices += cautions.giveaways(problem, screening.features)
+    notices += cautions.shared_rows(problem)
+    return problem, data, notices + cautions.too_few_rows(problem, data)
+
+
+def data_summary(table: Table, options: Options, columns: list[ColumnNote]) -> DataSummary:
+    return DataSummary(
         source=table.source,
         reading=table.reading,
         rows=table.frame.height,
@@ -75,13 +84,8 @@ def pose(
         task_reason=table.target.task_reason,
         classes=list(table.target.classes),
         log_target=options.log_target,
-        columns=screening.notes,
+        columns=columns,
     )
-    problem = table_problem(table.frame, data, reader, split, options)
-    notices = [*table.notices, *copy_notices, *split_notices, *screening.notices]
-    notices += cautions.giveaways(problem, screening.features)
-    notices += cautions.shared_rows(problem)
-    return problem, data, notices + cautions.too_few_rows(problem, data)
 
 
 def table_problem(
@@ -122,14 +126,20 @@ def _structure(table: Table, supply: Supply, options: Options) -> tuple[Structur
 
     main = frame.head(supply.main.max() + 1)
     used = [one.column.name for one in screen(main, table.columns, roles).features.inputs]
-    copies = copy_groups(pl.DataFrame([main[name] for name in (*used, target.name)]), options.seed)
-    if copies is None:
+    values = pl.DataFrame([main[name] for name in (*used, target.name)])
+    return copies_kept_together(structure, values, options.seed)
+
+
+def copies_kept_together(
+    structure: Structure, main: pl.DataFrame, seed: int
+) -> tuple[Structure, list[Notice]]:
+    if (copies := copy_groups(main, seed)) is None:
         return structure, []
     message = (
         f"Found {counted(len(copies) - len(np.unique(copies)), 'duplicate row')}. Copies of a row "
         "were kept together, since the same rows on both sides of a split flatter every score."
     )
-    groups = np.concatenate([copies, np.arange(len(copies), frame.height)])
+    groups = np.concatenate([copies, np.arange(len(copies), len(structure.strata))])
     return replace(structure, groups=groups), [Notice("duplicate-rows", message)]
 
 

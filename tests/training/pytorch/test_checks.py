@@ -31,7 +31,7 @@ def ending_in(function, outputs=3):
 
 def noticed(model, classes=3, loss=None):
     fold = fold_of(classes)
-    module, _ = Architecture(model).start(fold)
+    module, _ = Architecture(model).start(fold, CPU)
     return [notice.kind for notice in check_module(module, fold, loss and OwnLoss.of(loss, CPU))]
 
 
@@ -69,9 +69,9 @@ def test_lookalikes_of_probabilities_pass(classes, outputs, function):
 
 def test_evaluation_items_that_differ_between_reads_are_named():
     source = fold_of().validation
-    check_evaluation_rows("validation", rows_of("data", source.inputs))
+    check_evaluation_rows("validation", rows_of("data", source.inputs), net())
     with pytest.raises(SnugfitError, match=r"validation items differed.*augmentation"):
-        check_evaluation_rows("validation", rows_of("data", Jittered(source)))
+        check_evaluation_rows("validation", rows_of("data", Jittered(source)), net())
 
 
 def test_a_module_without_dropout_layers_is_noticed():
@@ -83,7 +83,7 @@ def test_a_module_without_dropout_layers_is_noticed():
     [
         (net(4), 3, r"shape \(13, 3\); got \(13, 4\)"),
         (net(2), 0, r"a regression.*got \(13, 2\)"),
-        (nn.Linear(9, 3), 3, r"failed on float32 \(13, 5\) with RuntimeError"),
+        (nn.Linear(9, 3), 3, r"failed on a batch \(2, 5\) of float32 with RuntimeError"),
         (ending_in(lambda z: (z, z)), 3, "got a tuple"),
         (ending_in(torch.Tensor.detach), 3, "without gradients"),
         (nn.Identity(), 3, "parameters to train"),
@@ -109,6 +109,12 @@ def test_a_wrong_model_is_explained(model, classes, cause):
 def test_a_wrong_loss_is_explained(loss, cause):
     with pytest.raises(SnugfitError, match=cause):
         noticed(net(1), 0, loss)
+
+
+def test_a_loss_that_ignores_the_softmax_is_refused():
+    assert noticed(ending_in(lambda z: z.log_softmax(1)), 3, nn.NLLLoss()) == []
+    with pytest.raises(SnugfitError, match="softmax alone"):
+        noticed(net(3), 3, nn.NLLLoss())
 
 
 @pytest.mark.parametrize(

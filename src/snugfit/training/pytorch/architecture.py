@@ -4,20 +4,23 @@ import copy
 import hashlib
 import inspect
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import nn
 
 from snugfit.records.errors import SnugfitError
 from snugfit.records.objective import Objective
 from snugfit.training.protocol import Fold
-from snugfit.training.pytorch.evaluation import raw_outputs
-from snugfit.training.pytorch.intake import arrays_in, as_array, content
+from snugfit.training.pytorch.contents import arrays_in, as_array, content
+from snugfit.training.pytorch.devices import Placement
+from snugfit.training.pytorch.evaluation import accepting
 from snugfit.training.pytorch.rows import Batch, Reader, Rows
 from snugfit.training.pytorch.seeding import forked
 
@@ -57,15 +60,15 @@ class Architecture:
         # A factory may hand out parts that the caller also holds, such as a pretrained trunk.
         return copy.deepcopy(made).cpu()
 
-    def start(self, fold: Fold) -> tuple[nn.Module, Sizes]:
-        """The module that every run on this fold starts from, on the CPU."""
-        with forked(fold.seed):
+    def start(self, fold: Fold, device: torch.device) -> tuple[nn.Module, Sizes]:
+        """The module that every run on this fold starts from."""
+        with forked(fold.seed, device), torch.no_grad():
             batch = first_rows(fold)
             first = next(arrays_in(batch.inputs))
             sizes = Sizes(math.prod(first.shape[1:]), Objective.of(fold.classes).outputs)
-            module = self.build(sizes, fold.seed)
-            if any(map(nn.parameter.is_lazy, module.parameters())):
-                raw_outputs(module, [batch])  # Lazy layers draw their weights at first use.
+            module = self.build(sizes, fold.seed).to(device).eval()
+            with accepting(batch):  # This is also when lazy layers draw their weights.
+                module(*map(Placement.of(module), batch.inputs))
         return module, sizes
 
 
@@ -83,7 +86,8 @@ def fingerprint(module: nn.Module) -> str:
     """Changes with the module's layers, its weights and the code of each `forward`."""
     digest = hashlib.sha256(b"".join(map(content, state_of(module).values())))
     for layer in module.modules():
-        digest.update(f"{type(layer).__name__}({layer.extra_repr()})".encode())
+        settings = re.sub("0x[0-9a-fA-F]+", "", layer.extra_repr())  # Addresses differ by process.
+        digest.update(f"{type(layer).__name__}({settings})".encode())
     for kind in dict.fromkeys(type(layer) for layer in module.modules()):
         with suppress(OSError, TypeError):  # Code typed at a prompt has no source to read.
             is_own = not kind.__module__.startswith("torch.")

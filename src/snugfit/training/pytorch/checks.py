@@ -8,8 +8,8 @@ from snugfit.records.summary import Notice
 from snugfit.training.protocol import Fold
 from snugfit.training.pytorch.devices import Placement
 from snugfit.training.pytorch.ending import last_operation
-from snugfit.training.pytorch.evaluation import forward, raw_outputs
-from snugfit.training.pytorch.intake import arrays_in, probe, reads_alike
+from snugfit.training.pytorch.evaluation import accepting, forward, raw_outputs
+from snugfit.training.pytorch.intake import probe, reads_alike
 from snugfit.training.pytorch.layers import dropout_rates, set_dropout
 from snugfit.training.pytorch.losses import OwnLoss
 from snugfit.training.pytorch.rows import Batch, Reader, Rows, in_order
@@ -18,7 +18,10 @@ from snugfit.training.pytorch.seeding import forked
 _CHECKED_ROWS = 13
 
 
-def check_evaluation_rows(name: str, rows: Rows) -> None:
+def check_evaluation_rows(name: str, rows: Rows, module: nn.Module) -> None:
+    batch = probe(rows, 0)[0]
+    with accepting(batch):
+        raw_outputs(module, [batch])
     if not reads_alike(rows, 1, 2):
         raise SnugfitError(
             f"Rows that a model is judged on must be the same at every read, and the {name} items "
@@ -31,7 +34,7 @@ def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[No
     """Raise for what must be mended, and return what is worth knowing. This uses `module` up."""
     rows = Rows.of(fold.train.inputs)
     plan = in_order(len(rows), _CHECKED_ROWS)[:1]
-    with forked(fold.seed), torch.enable_grad():
+    with forked(fold.seed, Placement.of(module).device), torch.enable_grad():
         batch = next(Reader(rows).read(plan, fold.seed))
         raw = _first_outputs(module, batch)
         _check_shape(raw, len(plan[0]), fold.classes)
@@ -39,22 +42,15 @@ def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[No
         if fold.classes:
             _check_logits(raw)
         if loss:
-            _check_loss(loss, raw, torch.from_numpy(fold.train.targets[plan[0]]))
+            targets = torch.from_numpy(fold.train.targets[plan[0]]).to(raw.device)
+            _check_loss(loss, raw, targets)
+            _check_loss_follows_probabilities(loss, raw, targets)
         return _dropout_notices(module, batch)
 
 
 def _first_outputs(module: nn.Module, batch: Batch) -> Tensor:
-    place = Placement.of(module.eval())
-    try:
-        raw: object = module(*map(place, batch.inputs))
-    except Exception as error:
-        given = " and ".join(
-            f"{part.dtype} {part.shape}" for part in arrays_in(place(batch.inputs))
-        )
-        raise SnugfitError(
-            f"The module must accept a batch of the data, and it failed on {given} with "
-            f"{type(error).__name__}: {error}"
-        ) from error
+    with accepting(batch):
+        raw: object = module.eval()(*map(Placement.of(module), batch.inputs))
     if not isinstance(raw, Tensor) or not raw.requires_grad:
         found = "one without gradients" if isinstance(raw, Tensor) else f"a {type(raw).__name__}"
         raise SnugfitError(
@@ -111,6 +107,17 @@ def _check_loss(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
         raise SnugfitError(
             f"{rule}; it gave {given.mean():.4g} for a batch whose rows average "
             f'{per_row.mean():.4g}. Return the loss of each row, as reduction="none" does.'
+        )
+
+
+def _check_loss_follows_probabilities(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
+    """A study keeps and averages probabilities, and judges those."""
+    is_per_class = raw.numel() > len(raw)
+    if is_per_class and _differ(*(loss.mean(z, targets) for z in (raw, raw.log_softmax(1)))):
+        raise SnugfitError(
+            "A loss for classes must depend on the logits through their softmax alone, as "
+            "cross-entropy does, and this one changes when they all shift. For NLLLoss, end the "
+            "module in log_softmax."
         )
 
 

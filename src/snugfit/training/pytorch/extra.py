@@ -8,5 +8,6 @@ from snugfit.records.errors import SnugfitError
 def require_torch(purpose: str) -> None:
     if find_spec("torch") is None:
         raise SnugfitError(
-            f'{purpose} needs PyTorch, which is not installed. Run: pip install "snugfit[torch]"'
+            f"{purpose} needs PyTorch, which is not installed. "
+            'Install the extra: pip install "snugfit[torch]"'
         )

@@ -13,10 +13,11 @@ from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import Recipe
 from snugfit.training.pytorch.architecture import Architecture, Sizes
-from snugfit.training.pytorch.evaluation import evaluation_batch_size, raw_outputs
+from snugfit.training.pytorch.contents import refuse_blanks
+from snugfit.training.pytorch.evaluation import accepting, evaluation_batch_size, raw_outputs
 from snugfit.training.pytorch.layers import set_dropout
 from snugfit.training.pytorch.losses import objective_outputs
-from snugfit.training.pytorch.rows import Reader, Rows, in_order
+from snugfit.training.pytorch.rows import Batch, Reader, Rows, in_order
 from snugfit.training.pytorch.seeding import forked
 
 _SIZES = ".sizes"
@@ -60,5 +61,11 @@ class FittedModule:
             return np.zeros((0, self.sizes.outputs), np.float32)
         with forked(0, self.device):
             batches = Reader(rows).read(in_order(len(rows), evaluation_batch_size(self.recipe)), 0)
-            raw = raw_outputs(self.module().to(self.device), batches)
-        return objective_outputs(raw).float().numpy(force=True)
+            module = self.module().to(self.device)
+            return np.vstack([_outputs(module, batch) for batch in batches])
+
+
+def _outputs(module: nn.Module, batch: Batch) -> Floats:
+    refuse_blanks("the data to predict", batch)
+    with accepting(batch):
+        return objective_outputs(raw_outputs(module, [batch])).float().numpy(force=True)

@@ -2,18 +2,24 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch.utils import data as torch_data
 from torch.utils.data import DataLoader
 
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, SnugfitWarning
+from snugfit.training.pytorch.contents import (
+    arrays_in,
+    as_array,
+    content,
+    refuse_blanks,
+    sketches_of,
+)
 from snugfit.training.pytorch.rows import Batch, Reader, Rows, in_order
 from snugfit.training.pytorch.seeding import forked
 
@@ -27,18 +33,22 @@ class Labelled:
     labels: NDArray[Any]
     fingerprint: str
     """Changes when any input or label does."""
+    sketches: Ints
+    """`[rows, parts]`: a checksum of each stretch of a row's values, to find copies by."""
 
 
 def labelled(name: str, data: Any) -> Labelled:
     """Read `(X, y)`, a Dataset or a DataLoader through once. `name` is for messages."""
     is_pair = isinstance(data, tuple | list) and len(data) == 2
     rows = rows_of(name, data[0] if is_pair else data)
-    digest, found = hashlib.sha256(), []
+    digest, found, sketches = hashlib.sha256(), [], []
+    plan = in_order(len(rows), _ROWS_AT_ONCE)
     is_repeatable = _is_repeatable(name, rows)
     with forked(0):
-        for batch in Reader(rows).read(in_order(len(rows), _ROWS_AT_ONCE), 0):
+        for batch, positions in zip(Reader(rows).read(plan, 0), plan, strict=True):
+            refuse_blanks(name, batch)
+            sketches.append(sketches_of(batch, len(positions)))
             for values in arrays_in(batch.inputs):
-                _refuse_blanks(name, values)
                 digest.update(content(values) if is_repeatable else b"")
             if not is_pair:
                 found.append(_labels_of(name, batch))
@@ -46,7 +56,7 @@ def labelled(name: str, data: Any) -> Labelled:
     if not is_pair:
         _check_labels_stay(name, rows, labels)
     digest.update(repr(labels.tolist()).encode())
-    return Labelled(rows, labels, digest.hexdigest())
+    return Labelled(rows, labels, digest.hexdigest(), np.vstack(sketches))
 
 
 def rows_of(name: str, inputs: Any) -> Rows:
@@ -79,27 +89,6 @@ def reads_alike(rows: Rows, seed: int, other_seed: int) -> bool:
         for each in (seed, other_seed)
     )
     return first == second
-
-
-def as_array(values: Any) -> NDArray[Any]:
-    if not isinstance(values, torch.Tensor):
-        return np.asarray(values)
-    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
-
-
-def content(values: NDArray[Any]) -> bytes:
-    return f"{values.dtype}{values.shape}".encode() + values.tobytes()
-
-
-def arrays_in(value: Any) -> Iterator[NDArray[Any]]:
-    """Every tensor, number and text in a batch, however it is nested."""
-    if isinstance(value, torch.Tensor):
-        yield as_array(value.to_dense())
-    elif isinstance(value, np.ndarray | str | int | float):
-        yield np.asarray(value)
-    elif isinstance(value, Iterable):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from arrays_in(part)
 
 
 def _is_plain_dataset(inputs: Any) -> bool:
@@ -144,14 +133,6 @@ def _numbers(name: str, inputs: Any) -> NDArray[Any]:
     if array.dtype.kind not in "biuf" or not array.ndim:
         raise SnugfitError(f"{rule}; got a {type(inputs).__name__} of {array.dtype}.")
     return array
-
-
-def _refuse_blanks(name: str, values: NDArray[Any]) -> None:
-    if values.dtype.kind == "f" and np.isnan(values).any():
-        raise SnugfitError(
-            f"A module's inputs must be numbers, and {name} holds NaN. "
-            "Fill those values in, or pass a table, whose blanks snugfit fills."
-        )
 
 
 def _labels_of(name: str, batch: Batch) -> NDArray[Any]:

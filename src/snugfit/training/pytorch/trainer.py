@@ -33,13 +33,13 @@ class ModuleTrainer:
 
     @cached_property
     def regularizers(self) -> tuple[str, ...]:
-        module, _ = self.architecture.start(self.typical.fold)
+        module, _ = self.architecture.start(self.typical.fold, self.device)
         return tuple(
             name for name in REGULARIZERS_OFF if name != "dropout" or dropout_rates(module)
         )
 
     def prepare(self, announce: Callable[[str], None]) -> None:
-        epochs = self.typical.recipes[0].epochs
+        epochs = self.typical.last_epoch or self.typical.recipes[0].epochs
         seconds = seconds_per_epoch(self._learner(self.typical), self.typical) * epochs
         announce(
             f"Up to {counted(self.trainings, 'training')} of {counted(epochs, 'epoch')} on "
@@ -54,8 +54,8 @@ class ModuleTrainer:
 
     def _learner(self, job: Job) -> Learner:
         recipe, device = job.recipes[0], self.device
-        module, sizes = self.architecture.start(job.fold)
-        set_dropout(module.to(device), recipe.dropout)
+        module, sizes = self.architecture.start(job.fold, device)
+        set_dropout(module, recipe.dropout)
         weights = weights_of(module)
         usual = UsualLoss(Objective.of(job.fold.classes, recipe.loss))
         return Learner(

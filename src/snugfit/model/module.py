@@ -1,0 +1,93 @@
+"""What a model holds of a user's module: its weights and a few facts, but never its code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from snugfit.model.ensemble import Ensemble
+from snugfit.records.arrays import Floats
+from snugfit.records.errors import SnugfitError
+from snugfit.records.network import Fitted
+from snugfit.records.recipe import Recipe
+from snugfit.records.storage import write_whole
+
+if TYPE_CHECKING:
+    from torch import nn
+
+FACTORY_NEEDED = (
+    "This model is your own PyTorch module, and snugfit stores no code. Give it again: "
+    "--model nets.py:make_net, or snugfit.load(path, model=make_net)."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModuleForm:
+    output_shape: tuple[int, ...]
+    """Of the module's output for one row."""
+    final_layer: str | None
+    """For a regression that learned a standardized target, the linear layer that can undo that."""
+    loss_name: str | None
+    """Of the user's own loss function, as is `loss_signature`, which recognizes it."""
+    loss_signature: float
+    has_dropout: bool
+    weights: int
+    """How many values the penalties act on, and with `penalize_bias`, `parameters`."""
+    parameters: int
+    fingerprint: str
+    """Of the module as it starts, and of the loss."""
+
+
+@dataclass(frozen=True, eq=False)
+class _WeightsAlone:
+    stored: Mapping[str, Any]
+
+    def outputs(self, inputs: Any) -> Floats:
+        raise SnugfitError(FACTORY_NEEDED)
+
+    def tensors(self) -> Mapping[str, Any]:
+        return self.stored
+
+
+def restore_module(tensors: Mapping[str, Any], recipe: Recipe, factory: Any) -> Fitted:
+    """On the CPU, wherever it was trained. Without the factory it cannot predict."""
+    if factory is None:
+        return _WeightsAlone(tensors)
+    from snugfit.training.pytorch.architecture import Architecture
+    from snugfit.training.pytorch.devices import CPU
+    from snugfit.training.pytorch.fitted import FittedModule
+
+    fitted = FittedModule.from_tensors(tensors, Architecture(factory), recipe, CPU)
+    fitted.module()  # A factory that does not match is refused now, not at the first prediction.
+    return fitted
+
+
+def plain_module(ensemble: Ensemble, form: ModuleForm) -> "nn.Module":
+    import torch
+
+    from snugfit.training.pytorch.fitted import FittedModule
+
+    if len(ensemble.voters) != 1:
+        raise SnugfitError(
+            f"This model averages {len(ensemble.voters)} modules, so no one module stands for it. "
+            "Fit with single=True or folds=1."
+        )
+    fitted, units = ensemble.voters[0].fitted, ensemble.committees[0].target_scale
+    if not isinstance(fitted, FittedModule):
+        raise SnugfitError(FACTORY_NEEDED)
+    module = fitted.module()
+    if form.final_layer is not None:
+        last = dict(module.get_submodule(form.final_layer).named_parameters())
+        with torch.no_grad():
+            last["weight"].mul_(units.scale)
+            last["bias"].mul_(units.scale).add_(units.centre)
+    return module
+
+
+def save_weights(module: "nn.Module", path: Path) -> None:
+    """The module's `state_dict` and nothing else, for use without snugfit."""
+    from safetensors.torch import save
+
+    # safetensors refuses tensors that share memory, as tied weights do.
+    state = {name: values.contiguous().clone() for name, values in module.state_dict().items()}
+    write_whole(path, save(state))
