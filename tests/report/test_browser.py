@@ -34,12 +34,12 @@ def test_the_slider_and_the_menu_show_the_run_that_they_name(visit):
     tab = visit(study_page(study))
 
     slider = tab.locator("figure:has(input[type=range])")
-    assert plotted(slider, "validation") == curves["baseline"]
-    drawing = slider.locator(".scatterlayer").inner_html()
-    slider.locator("input").press("End")
     assert plotted(slider, "validation") == curves["l2=0.01"]
+    drawing = slider.locator(".scatterlayer").inner_html()
+    slider.locator("input").press("Home")
+    assert plotted(slider, "validation") == curves["baseline"]
     assert slider.locator(".scatterlayer").inner_html() != drawing
-    assert slider.locator("h3:visible").inner_text() == "l2=0.01"
+    assert slider.locator("h3:visible").inner_text() == "baseline"
 
     menu = tab.locator("figure:has(select)")
     menu.locator("select").select_option(label="patience=20")
@@ -111,6 +111,6 @@ def test_a_log_is_drawn_at_its_own_epochs(visit):
     assert diagnosis.advice in tab.locator(".answers").inner_text()
 
 
-@pytest.mark.parametrize("name", ["curve", "one-weight", "dropout", "circle"])
+@pytest.mark.parametrize("name", ["curve", "one-weight", "dropout", "circle", "digits"])
 def test_a_lesson_draws_all_its_charts(visit, name):
     draw_all(visit(render(run_lesson(name, Request()).page)))

@@ -108,7 +108,7 @@ def _one_draw(trial: Trial) -> Table:
 def _means(trials: list[Trial]) -> Table:
     draws = len(trials[0].sums)
     counts = [*(10**power for power in range(len(str(draws - 1)))), draws]
-    means = [trial.running_mean for trial in trials]
+    means = [trial.running_mean.tolist() for trial in trials]
     rows: list[list[Cell]] = [[count, *(mean[count - 1] for mean in means)] for count in counts]
     headings = ["draws", *(f"rate {spell(trial.rate)}" for trial in trials)]
     return Table(f"The mean sum, which approaches {trials[0].expected:,g}", headings, rows)

@@ -20,8 +20,19 @@ class Outcome:
     page: Page
     tables: Sequence[Table]
     """For the terminal: their cells are text and numbers only."""
-    curves: Sequence[Mapping[str, str | float]]
+    curves: Sequence[Mapping[str, str | float | None]]
     """The rows of the CSV file."""
+
+    def findings(self) -> dict[str, object]:
+        """The conclusions and the tables as plain data."""
+        return {
+            "headline": self.page.headline,
+            "answers": {answer.question: answer.text for answer in self.page.answers},
+            "tables": {
+                table.title: [dict(zip(table.headings, row, strict=True)) for row in table.rows]
+                for table in self.tables
+            },
+        }
 
 
 def save(name: str, outcome: Outcome, folder: Path) -> tuple[Path, Path]:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from snugfit.records.diagnosis import Verdict
 from snugfit.records.errors import counted
-from snugfit.records.recipe import REGULARIZER_NAMES
+from snugfit.records.recipe import REGULARIZER_NAMES, Recipe
 from snugfit.records.settings import spell
 from snugfit.records.summary import Interval, Summary
 
 UNKNOWN = "\N{EN DASH}"
 
+METRIC_NAMES = {"log_loss": "log loss", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
 VERDICT_PHRASES: dict[Verdict, str] = {
     "diverged": "diverged",
     "not-learning": "did not learn",
@@ -25,7 +26,7 @@ VERDICT_MEANINGS: dict[Verdict, str] = {
     "not-learning": "it did about as well as ignoring the inputs",
     "underfitting": "it had more to learn, even from the rows it trained on",
     "overfitting": "it memorized its training rows at the expense of new ones",
-    "good-fit": "it did about as well on new rows as on those it trained on",
+    "good-fit": "nearly all that it learned carried over to new rows",
     "inconclusive": "its curves show neither overfitting nor a good fit for certain",
 }
 REGULARIZER_MEANINGS = {
@@ -104,20 +105,16 @@ def what_was_chosen(summary: Summary) -> str:
     if not chosen.networks:
         return "The constant guess, which ignores the inputs: no network did better."
     recipe = chosen.recipe
-    kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
-    model = f"The average of {counted(chosen.networks, kind)}"
-    if chosen.networks == 1:
-        model = f"One {kind}"
-    regularizers = [
-        f"{REGULARIZER_NAMES[name]}{'' if name == 'patience' else ' ' + spell(value)} "
-        f"({REGULARIZER_MEANINGS[name]})"
-        for name, value in vars(recipe).items()
-        if name in recipe.regularizers
-    ]
-    uses = joined(regularizers) or "no regularizer"
+    uses = joined([_regularizer(name, recipe) for name in recipe.regularizers]) or "no regularizer"
     if len(chosen.members) > 1:
-        return f"A blend of {counted(chosen.networks, 'model')}. Its leading recipe uses {uses}."
-    return f"{model}, trained with {uses}."
+        runs = {run.name for run in summary.runs}
+        others = [f"the {member.run}" for member in chosen.members if member.run not in runs]
+        blend = joined([counted(chosen.networks, "network"), *others])
+        return f"A blend of {blend}. Its leading recipe uses {uses}."
+    kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
+    if chosen.networks == 1:
+        return f"One {kind}, trained with {uses}."
+    return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."
 
 
 def how_sure(summary: Summary) -> str:
@@ -161,6 +158,11 @@ def next_command(summary: Summary) -> str:
     if _can_test(summary):
         return shlex.join(["snugfit", "test", summary.folder])
     return shlex.join(["snugfit", "predict", summary.folder, "new.csv", "--out", "scored.csv"])
+
+
+def _regularizer(name: str, recipe: Recipe) -> str:
+    strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
+    return f"{REGULARIZER_NAMES[name]}{strength} ({REGULARIZER_MEANINGS[name]})"
 
 
 def _can_test(summary: Summary) -> bool:

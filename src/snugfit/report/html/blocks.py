@@ -31,7 +31,15 @@ class Numeral:
     text: str
 
 
-Cell = str | float | None | Numeral | Bar | Whisker
+@dataclass(frozen=True)
+class Noted:
+    """Words with a quieter line beneath."""
+
+    text: str
+    note: str
+
+
+Cell = str | float | None | Noted | Numeral | Bar | Whisker
 
 
 @dataclass(frozen=True)
@@ -47,14 +55,14 @@ class Table:
     def text(self, cell: Cell) -> str:
         if isinstance(cell, Bar | Whisker):
             return ""
-        if isinstance(cell, Numeral):
+        if isinstance(cell, Noted | Numeral):
             return cell.text
         return cell if isinstance(cell, str) else number(cell, self.digits)
 
     @property
     def numeric_columns(self) -> list[bool]:
         return [
-            not any(isinstance(row[column], str | Bar | Whisker) for row in self.rows)
+            not any(isinstance(row[column], str | Noted | Bar | Whisker) for row in self.rows)
             for column in range(len(self.headings))
         ]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from snugfit.records.summary import Effect, Finding, Summary
 from snugfit.report import wording
-from snugfit.report.html.blocks import Block, Cell, Numeral, Section, Table, Whisker
+from snugfit.report.html.blocks import Block, Cell, Noted, Numeral, Section, Table, Whisker
 from snugfit.report.html.charts import padded
 
 _COLOURS: dict[Finding, str] = {"helped": "blue", "hurt": "red", "no detectable difference": "grey"}
@@ -30,7 +30,7 @@ def effects_table(title: str, effects: Sequence[Effect]) -> Table:
     span = padded([0, *ends]) or (-1, 1)
     rows: list[list[Cell]] = [
         [
-            f"{effect.name} ({effect.run})" if effect.run else effect.name,
+            Noted(effect.name, effect.run or ""),
             effect.finding,
             _whisker(effect, span),
             Numeral(wording.signed(effect.change.estimate)),

@@ -19,7 +19,7 @@ from snugfit.report.html.blocks import (
     Switcher,
     Table,
 )
-from snugfit.report.html.charts import Axis, Chart, Line, Series
+from snugfit.report.html.charts import Axis, Chart, Line, Series, padded
 from snugfit.report.html.families import Family
 from snugfit.report.html.loss_curves import LossCurves, LossScale
 from snugfit.report.wording import number
@@ -54,8 +54,9 @@ def curves_section(summary: Summary) -> Section:
 def strengths_section(summary: Summary) -> Section:
     found = families.longest_families(summary)
     introduction = (
-        "The runs on each slider differ in that one setting. Too little restraint leaves a wide "
-        "gap; too much raises both curves. The size of the weights is a clue, never the goal."
+        "Each slider starts at its best run, and moves through runs that differ in that one "
+        "setting. Too little restraint leaves a wide gap; too much raises both curves. The size "
+        "of the weights is a clue, never the goal."
     )
     blocks = [block for family in found for block in family_blocks(summary, family)]
     return Section("Strengths", [introduction, *blocks] if blocks else [])
@@ -75,17 +76,18 @@ def family_blocks(summary: Summary, family: Family) -> list[Block]:
         ),
     ]
     twins = [families.stopped_twin(run, families.complete(summary)) for run in runs]
-    if any(twins):
-        stopped = [twin.validation_loss if twin else None for twin in twins]
+    if all(twins):
+        stopped = [twin.validation_loss for twin in twins if twin]
         losses.append(Line("validation, stopped early", positions, stopped, "green", "dot", True))
     sizes = Line("", positions, [run.weight_norm for run in runs], "pink", markers=True)
     x = Axis(name, labels=labels)
+    size_axis = Axis("sum of squared weights", padded([0, *sizes.y]))
     return [
-        Switcher(wording.capitalized(name), frames),
+        Switcher(wording.capitalized(name), frames, runs.index(min(runs, key=families.loss_of))),
         Row(
             [
                 Chart(f"Loss against {name}", losses, x, Axis(summary.loss_name)),
-                Chart(f"Weight size against {name}", [sizes], x, Axis("sum of squared weights")),
+                Chart(f"Weight size against {name}", [sizes], x, size_axis),
             ]
         ),
     ]

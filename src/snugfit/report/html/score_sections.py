@@ -13,7 +13,6 @@ from snugfit.report.html.surfaces import Canvas
 from snugfit.report.wording import number, percent
 
 _MOST_CLASSES_IN_A_MATRIX = 10
-_METRIC_NAMES = {"log_loss": "log loss", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
 def surface_section(summary: Summary) -> Section:
@@ -58,7 +57,7 @@ def sealed_rows_section(summary: Summary) -> Section:
 def _score_blocks(scores: Scores) -> list[Block]:
     facts = [
         Fact(
-            _METRIC_NAMES.get(name, name),
+            wording.METRIC_NAMES.get(name, name),
             wording.metric(name, value),
             f"constant guess: {wording.metric(name, scores.constant_metrics.get(name))}",
         )

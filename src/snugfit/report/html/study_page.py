@@ -54,7 +54,7 @@ def _page(summary: Summary) -> Page:
             Answer("How sure that is", wording.how_sure(summary)),
             Answer("What to do next", wording.what_next(summary), wording.next_command(summary)),
         ],
-        exhibits=[key_facts(summary), _before_and_after(summary)],
+        exhibits=[key_facts(summary), before_and_after(summary)],
         warnings=[notice.message for notice in summary.notices],
         sections=[
             effects_section(summary),
@@ -72,7 +72,7 @@ def _page(summary: Summary) -> Page:
     )
 
 
-def _before_and_after(summary: Summary) -> Chart:
+def before_and_after(summary: Summary) -> Chart:
     baseline = next(run for run in summary.runs if run.role == "baseline")
     chosen = next((run for run in summary.runs if run.name == summary.chosen.name), baseline)
     epochs, train, validation = thinned(
@@ -84,7 +84,7 @@ def _before_and_after(summary: Summary) -> Chart:
     ]
     if chosen is not baseline:
         epochs, validation = thinned(chosen.curves.epochs, chosen.curves.validation_loss)
-        series.append(Line("chosen, on new rows", epochs, validation, "green", "dashdot"))
+        series.append(Line("chosen recipe, on new rows", epochs, validation, "green", "dashdot"))
     scale = run_sections.scale_of(summary, [baseline, chosen])
     title = "Loss as training goes on: lower is better"
     return Chart(title, [*series, *scale.constant_line()], scale.x, scale.y)

@@ -1,0 +1,33 @@
+import pytest
+from support import shared
+
+from snugfit.lessons.catalog import run_lesson
+from snugfit.lessons.request import Request
+from snugfit.records.errors import SnugfitError
+
+
+def accuracy_on_the_test_rows(outcome):
+    scores = outcome.findings()["tables"]["Test"]
+    return next(row["model"] for row in scores if row["metric"] == "accuracy")
+
+
+def test_the_network_memorizes_and_the_penalty_shrinks_its_weights():
+    outcome = run_lesson("digits", Request())
+    tables = outcome.findings()["tables"]
+    runs = {row["run"]: row for row in tables["Runs"]}
+    assert runs["baseline"]["validation"] > 5 * runs["baseline"]["training"]
+    for names in (["baseline", "l2=1", "l2=10"], ["linear", "linear l2=1", "linear l2=10"]):
+        none, weak, strong = (runs[name]["weights"] for name in names)
+        assert none > weak > strong
+    assert ("L2", "early stopping") in {(e["remedy"], e["against"]) for e in tables["Effects"]}
+    assert accuracy_on_the_test_rows(outcome) > 0.9
+
+
+def test_mnist_reaches_about_96_percent():
+    outcome = run_lesson("digits", Request(data=shared("tables/mnist_3_7.csv")))
+    assert accuracy_on_the_test_rows(outcome) > 0.95
+
+
+def test_some_images_must_be_left_for_the_test():
+    with pytest.raises(SnugfitError, match="leave some of the 362 images"):
+        run_lesson("digits", Request(set={"rows": 362}))
