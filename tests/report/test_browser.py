@@ -7,7 +7,7 @@ from report import summaries
 from report.summaries import HOSTILE
 
 from snugfit.evidence.diagnosis import diagnose
-from snugfit.lessons.catalog import run_lesson
+from snugfit.lessons.catalog import LESSONS, run_lesson
 from snugfit.lessons.request import Request
 from snugfit.records.summary import Notice
 from snugfit.report.html.curves_page import curves_page
@@ -111,6 +111,9 @@ def test_a_log_is_drawn_at_its_own_epochs(visit):
     assert diagnosis.advice in tab.locator(".answers").inner_text()
 
 
-@pytest.mark.parametrize("name", ["curve", "one-weight", "dropout", "circle", "digits"])
-def test_a_lesson_draws_all_its_charts(visit, name):
-    draw_all(visit(render(run_lesson(name, Request()).page)))
+def test_every_lesson_draws_all_its_charts(visit):
+    pages = [run_lesson(name, Request()).page for name in LESSONS]
+    # They share one page because loading Plotly is the slow part.
+    exhibits = [block for page in pages for block in page.exhibits]
+    sections = [section for page in pages for section in page.sections]
+    draw_all(visit(render(replace(pages[0], exhibits=exhibits, sections=sections))))

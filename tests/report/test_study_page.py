@@ -38,7 +38,9 @@ def test_the_test_figure_appears_only_once_it_is_opened():
     sealed, opened = study_page(study), study_page(summaries.opened(study))
     assert "Still sealed" in sealed
     assert "Still sealed" not in opened
-    assert "the log loss is 0.4567 (95% interval 0.400 to 0.510)" in opened
+    for figure in ("is 0.4567", "0.400 to 0.510"):
+        assert figure in opened
+        assert figure not in sealed
 
 
 def test_a_diverged_run_is_listed_with_the_rest():

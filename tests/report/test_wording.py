@@ -59,3 +59,9 @@ def test_the_next_command_follows_the_study_and_quotes_its_folder():
     assert shlex.split(wording.next_command(study)) == ["snugfit", "test", study.folder]
     assert shlex.split(wording.next_command(summaries.opened(study)))[1] == "predict"
     assert wording.next_command(replace(study, folder=None)) == "study.test()"
+
+
+def test_the_next_command_names_a_users_module_again():
+    study = replace(STUDY, network="module", command="snugfit fit a.csv --model nets.py:make")
+    assert wording.next_command(study) == "snugfit test loans --model nets.py:make"
+    assert wording.next_command(replace(study, command=None)) == "study.test()"

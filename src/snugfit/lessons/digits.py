@@ -28,7 +28,7 @@ from snugfit.study.progress import Progress
 _TARGET = "digit"
 _BASE = Recipe(optimizer="sgd", lr=0.3, batch_size=8, loss="mae", l2_reduction="mean")
 # The bundled digits are so tidy that a few dozen leave nothing to overfit.
-_BUNDLED_ROWS, _FILE_ROWS = 16, 100
+_BUNDLED_ROWS, _FILE_ROWS = 16, 60
 
 SETTINGS = (
     {"rows": Setting(rules.whole(10).or_none(), [None], varies=False)}

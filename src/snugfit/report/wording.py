@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Sequence
+from itertools import pairwise
 
 from snugfit.records.diagnosis import Verdict
 from snugfit.records.errors import counted
@@ -41,7 +42,7 @@ def number(value: float | None, digits: int = 4) -> str:
     """`0.4312`, `12.50`, `21,480`, `3.200e-07`; a dash for what is unknown."""
     if value is None or not math.isfinite(value):
         return UNKNOWN
-    if isinstance(value, int) or value == 0 or 10 ** (digits - 1) <= abs(value) < 1e10:
+    if isinstance(value, int) or value == 0 or 10 ** (digits - 1) <= abs(value) < 1e8:
         return f"{value or 0:,.0f}"
     return f"{value:#.{digits}g}".rstrip(".")
 
@@ -118,15 +119,16 @@ def what_was_chosen(summary: Summary) -> str:
 
 
 def how_sure(summary: Summary) -> str:
-    test = summary.test
+    test, chosen = summary.test, summary.chosen
     if test is None:
-        rows, change = "validation rows that did not pick it", summary.chosen.against_constant
+        rows, change = "validation rows that did not pick it", chosen.against_constant
+        loss, guess = chosen.validation_loss.estimate, summary.constant.validation_loss
     else:
         rows, change = counted(test.rows, "test row"), test.against_constant
-    direction = "below" if change.estimate < 0 else "above"
+        loss, guess = test.loss, test.constant_loss
     sentences = [
-        f"On {rows}, its loss (its average error) is {number(abs(change.estimate), 3)} "
-        f"{direction} that of a constant guess, which ignores the inputs.",
+        f"On {rows}, its loss, a measure of error, is {number(loss)}. A constant guess, which "
+        f"ignores the inputs, has {number(guess)}.",
         _strength_of_evidence(change, summary.beats_constant or test is not None),
     ]
     if test and test.opened_before:
@@ -150,14 +152,24 @@ def what_next(summary: Summary) -> str:
 
 
 def next_command(summary: Summary) -> str:
-    """What to type next: a command if the study came from one, else Python; or nothing."""
+    """What to type next: a command where one would work, or else Python; or nothing."""
     if not summary.beats_constant:
         return ""
-    if summary.command is None or summary.folder is None:
-        return "study.test()" if _can_test(summary) else "study.model.predict(rows)"
-    if _can_test(summary):
-        return shlex.join(["snugfit", "test", summary.folder])
-    return shlex.join(["snugfit", "predict", summary.folder, "new.csv", "--out", "scored.csv"])
+    is_table = bool(summary.data.columns)
+    if summary.folder and (summary.command or (is_table and summary.network == "built-in")):
+        if _can_test(summary):
+            code = _repeated(summary, "--model", "--loss")
+            return shlex.join(["snugfit", "test", summary.folder, *code])
+        if is_table:
+            files = [summary.folder, "new.csv", "--out", "scored.csv"]
+            return shlex.join(["snugfit", "predict", *files, *_repeated(summary, "--model")])
+    return "study.test()" if _can_test(summary) else "study.model.predict(rows)"
+
+
+def _repeated(summary: Summary, *flags: str) -> list[str]:
+    """Those options as `fit` was given them: a folder never names code for itself to run."""
+    pairs = pairwise(shlex.split(summary.command or ""))
+    return [word for pair in pairs if pair[0] in flags for word in pair]
 
 
 def _regularizer(name: str, recipe: Recipe) -> str:
@@ -174,7 +186,7 @@ def _strength_of_evidence(change: Interval, may_claim: bool) -> str:
         return "There are too few rows to say how sure that is."
     if change.high < 0 and may_claim:
         gain = Interval(-change.estimate, -change.high, -change.low)
-        return f"Chance is an unlikely cause: the 95% interval of the gain is {ends(gain)}."
+        return f"That gain is unlikely to be chance: its 95% interval is {ends(gain)}."
     if change.low > 0:
         return "It does clearly worse than that guess."
     return "A difference of that size could be chance."

@@ -100,6 +100,7 @@ class Switcher:
 class Code:
     title: str
     text: str
+    folded: bool = False
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,9 @@ def repeat_section(summary: Summary) -> Section:
         blocks.append(Table("The chosen blend", ["run", "share"], shares))
     recipe = f"The chosen recipe (encoding: {chosen.encoding}; epoch kept: {chosen.epochs:,})"
     blocks.append(Code(recipe, spell_all(settings)))
-    blocks += [Code(f"The same in {name}", code) for name, code in summary.snippets.items()]
+    blocks += [
+        Code(f"The same in {name}", code, folded=True) for name, code in summary.snippets.items()
+    ]
     return Section("Repeat it", blocks)
 
 

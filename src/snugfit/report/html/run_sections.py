@@ -83,7 +83,7 @@ def family_blocks(summary: Summary, family: Family) -> list[Block]:
     x = Axis(name, labels=labels)
     size_axis = Axis("sum of squared weights", padded([0, *sizes.y]))
     return [
-        Switcher(wording.capitalized(name), frames, runs.index(min(runs, key=families.loss_of))),
+        Switcher(name, frames, runs.index(min(runs, key=families.loss_of))),
         Row(
             [
                 Chart(f"Loss against {name}", losses, x, Axis(summary.loss_name)),
@@ -140,6 +140,8 @@ def runs_section(summary: Summary) -> Section:
     headings = ["run", "verdict", "training", "validation", "gap", summary.metric_name]
     headings += ["best epoch", "last epoch", "weight size", "folds"]
     caption = f"Losses are {summary.loss_name}. The lowest of many validation losses flatters."
+    if any(run.recipe.patience for run in summary.runs):
+        caption += " A run that stops early is judged on rows that did not pick its epoch."
     if dropped:
         caption += " Runs with fewer folds were cut short; their figures cover other rows."
     chosen = next((at for at, row in enumerate(rows) if row[0] == summary.chosen.name), None)

@@ -10,7 +10,7 @@ from snugfit.report import wording
 from snugfit.report.html.blocks import Block, Cell, Fact, Facts, Numeral, Row, Section, Table
 from snugfit.report.html.charts import Axis, Chart, Dots, Line, padded
 from snugfit.report.html.surfaces import Canvas
-from snugfit.report.wording import number, percent
+from snugfit.report.wording import percent
 
 _MOST_CLASSES_IN_A_MATRIX = 10
 
@@ -47,9 +47,8 @@ def sealed_rows_section(summary: Summary) -> Section:
         text = f"Still sealed: {rows} took no part in training or choosing, and can be scored once."
         return Section("Test", [text])
     text = (
-        f"Scored once, after the choice was fixed: the {summary.loss_name} is {number(test.loss)} "
-        f"(95% interval {wording.ends(test.interval)}), where the constant guess has "
-        f"{number(test.constant_loss)}. {wording.how_sure(summary)}"
+        f"The model was scored once, after the choice was fixed. {wording.how_sure(summary)} "
+        f"The 95% interval of its own {summary.loss_name} is {wording.ends(test.interval)}."
     )
     return Section("Test", [text, *_score_blocks(test)])
 

@@ -1,10 +1,13 @@
 """The report of a study: a first screen for anyone, then the evidence."""
 
+import numpy as np
+
+from snugfit.records.errors import counted
 from snugfit.records.summary import Summary
 from snugfit.report import wording
 from snugfit.report.html import data_sections, run_sections, score_sections
 from snugfit.report.html.blocks import Answer, Fact, Facts, Page
-from snugfit.report.html.charts import Chart, Line, Series
+from snugfit.report.html.charts import Chart, Dots, Line, Series
 from snugfit.report.html.effect_sections import effects_section
 from snugfit.report.html.loss_curves import thinned
 from snugfit.report.html.render import render, render_framed
@@ -45,8 +48,9 @@ def key_facts(summary: Summary) -> Facts:
 
 def _page(summary: Summary) -> Page:
     data = summary.data
+    file = f" of {data.source}" if data.reading else ""
     return Page(
-        subject=f"Predicting {data.target} from {data.source}",
+        subject=f"Predicting {data.target} from {counted(data.rows, 'row')}{file}",
         headline=wording.headline(summary),
         answers=[
             Answer("What happened", wording.what_happened(summary)),
@@ -85,6 +89,10 @@ def before_and_after(summary: Summary) -> Chart:
     if chosen is not baseline:
         epochs, validation = thinned(chosen.curves.epochs, chosen.curves.validation_loss)
         series.append(Line("chosen recipe, on new rows", epochs, validation, "green", "dashdot"))
+    if chosen.recipe.patience:
+        kept = [summary.chosen.epochs]
+        loss = np.interp(kept, epochs, validation)
+        series.append(Dots("epoch kept", kept, loss, "ink", "diamond", 11))
     scale = run_sections.scale_of(summary, [baseline, chosen])
     title = "Loss as training goes on: lower is better"
     return Chart(title, [*series, *scale.constant_line()], scale.x, scale.y)
