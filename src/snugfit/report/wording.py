@@ -160,9 +160,8 @@ def next_command(summary: Summary) -> str:
         if _can_test(summary):
             code = _repeated(summary, "--model", "--loss")
             return shlex.join(["snugfit", "test", summary.folder, *code])
-        if is_table:
-            files = [summary.folder, "new.csv", "--out", "scored.csv"]
-            return shlex.join(["snugfit", "predict", *files, *_repeated(summary, "--model")])
+        files = [summary.folder, "new.csv" if is_table else "new.npz", "--out", "scored.csv"]
+        return shlex.join(["snugfit", "predict", *files, *_repeated(summary, "--model")])
     return "study.test()" if _can_test(summary) else "study.model.predict(rows)"
 
 
