@@ -6,7 +6,9 @@ import sys
 import typer
 
 from snugfit.cli.common import say
+from snugfit.cli.diagnose import diagnose
 from snugfit.cli.fit import demo, fit
+from snugfit.cli.lesson import lesson
 from snugfit.cli.use import predict, refit, test
 from snugfit.records.errors import SnugfitError
 
@@ -17,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, fit, test, refit, predict):
+for command in (demo, fit, test, refit, predict, diagnose, lesson):
     app.command()(command)
 
 

@@ -108,7 +108,7 @@ def _scaled(numbers: Floats, scaling: Floats) -> Floats:
 
 
 def _soft_clip(values: Floats, limit: float) -> Floats:
-    return values / np.sqrt(1 + (values / limit) ** 2)
+    return np.asarray(values / np.sqrt(1 + (values / limit) ** 2))
 
 
 def _quantiles(values: Floats, parts: int) -> Floats:

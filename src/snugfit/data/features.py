@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from snugfit.data.tables import words
 from snugfit.data.tables.schema import Column
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import counted
@@ -57,12 +58,17 @@ class Features:
 
     def matrix(self, frame: pl.DataFrame) -> Floats:
         """`[rows, features]`"""
-        parts = [part for one in self.inputs for part in _features_of(one)]
+        matrix = np.empty((frame.height, len(self.owners)))
+        listed = [one for one in self.inputs if one.column.kind == "category"]
+        for at, one in zip(np.flatnonzero(self.is_category), listed, strict=True):
+            matrix[:, at] = _positions(one.categories, frame[one.column.name]).to_numpy()
+        parts = [part for one in self.inputs for part in _numbers_of(one.column)]
         named = [part.alias(str(at)) for at, part in enumerate(parts)]
-        matrix = np.empty((frame.height, len(parts)))
-        step = max(1, _CELLS_AT_ONCE // len(parts))
-        for start in range(0, frame.height, step):
-            matrix[start : start + step] = frame.slice(start, step).select(named).to_numpy()
+        numbers, step = ~self.is_category, max(1, _CELLS_AT_ONCE // matrix.shape[1])
+        for start in range(0, frame.height if parts else 0, step):
+            matrix[start : start + step, numbers] = (
+                frame.slice(start, step).select(named).to_numpy()
+            )
         return matrix
 
     def surprises(self, matrix: Floats) -> Ints:
@@ -72,7 +78,8 @@ class Features:
         listed = np.array([one.column.kind == "category" for one in self.inputs])
         far = np.maximum(low - values, values - high) > FAR * (high - low)
         new_blanks = np.isnan(values) & [not one.had_blanks for one in self.inputs]
-        return np.sum([new_blanks, (values == UNLISTED) & listed, far & ~listed], axis=1)
+        found = (new_blanks, (values == UNLISTED) & listed, far & ~listed)
+        return np.array([kind.sum(axis=0) for kind in found])
 
     def notices(self, surprises: Ints) -> Iterator[Notice]:
         for one, (blank, unlisted, far) in zip(self.inputs, surprises.T.tolist(), strict=True):
@@ -99,24 +106,28 @@ class Features:
 
 def as_number(column: Column) -> pl.Expr:
     """A number or boolean as a float, and a date as days since 1970."""
-    values = column_named(column.name)
+    values = pl.col(column.name)
     return values.dt.epoch("us") / _DAY if column.kind == "date" else values.cast(pl.Float64)
 
 
-def column_named(name: str) -> pl.Expr:
-    """`pl.col`, except that names such as `*` and `^a$` are names, not patterns."""
-    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
-    return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
-
-
-def _features_of(one: Input) -> list[pl.Expr]:
-    if one.column.kind == "category":
-        values = column_named(one.column.name)
-        position = values.cast(pl.Enum(one.categories), strict=False).to_physical()
-        return [pl.when(values.is_not_null()).then(position.cast(pl.Float64).fill_null(UNLISTED))]
-    number = as_number(one.column)
-    if one.column.kind != "date":
+def _numbers_of(column: Column) -> list[pl.Expr]:
+    if column.kind == "category":
+        return []
+    number = as_number(column)
+    if column.kind != "date":
         return [number]
     angles = [number % days * (math.tau / days) for days in _CYCLES_IN_DAYS]
     # Rounded, so that dates a whole cycle apart give a constant, not magnified rounding error.
     return [number, *(wave.round(6) for angle in angles for wave in (angle.sin(), angle.cos()))]
+
+
+def _positions(categories: tuple[str, ...], values: pl.Series) -> pl.Series:
+    """`PARIS` finds a listed `Paris`, as it would have been merged with it in training."""
+    listed, distinct = pl.Series(categories, dtype=pl.String), values.drop_nulls().unique()
+    exact = {text: float(at) for at, text in enumerate(categories)}
+    alike = dict(zip(words.spelling_key(listed), exact.values(), strict=True))
+    found = [
+        exact.get(text, alike.get(key, UNLISTED) if words.is_slip([text]) else UNLISTED)
+        for text, key in zip(distinct, words.spelling_key(distinct), strict=True)
+    ]
+    return values.replace_strict(distinct, found, default=None, return_dtype=pl.Float64)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from snugfit.data.features import Features, Input, as_number, column_named
+from snugfit.data.features import Features, Input, as_number
 from snugfit.data.tables.schema import Column, Roles
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.summary import ColumnNote, Notice
@@ -69,14 +69,14 @@ def require_inputs(screening: Screening) -> None:
 
 def _profiles(frame: pl.DataFrame, columns: Sequence[Column]) -> list[_Profile]:
     def figures(column: Column) -> pl.Expr:
-        raw = column_named(column.name)
+        raw = pl.col(column.name)
         parts = {"filled": raw.count(), "blanks": raw.null_count()}
         parts["distinct"] = raw.n_unique() - raw.has_nulls()
         if column.kind != "category":
             number = as_number(column)
             parts |= {"low": number.min(), "high": number.max()}
             parts |= {"whole": (number % 1 == 0).all(), "rising": (number.diff() > 0).all()}
-        return pl.struct(**parts).alias(column.name)
+        return pl.struct(part.alias(name) for name, part in parts.items()).alias(column.name)
 
     found = frame.select(map(figures, columns)).row(0) if columns else ()
     return [_Profile(column, **row) for column, row in zip(columns, found, strict=True)]

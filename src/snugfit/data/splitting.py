@@ -147,4 +147,4 @@ def _time_at(times: Floats, share: float) -> float:
     """The time nearest to having this share of the rows before it; never the very first."""
     distinct, counts = np.unique(times, return_counts=True)
     before = (np.cumsum(counts) - counts) / len(times)
-    return float(distinct[max(np.abs(before - share).argmin(), min(1, len(distinct) - 1))])
+    return float(distinct[max(int(np.abs(before - share).argmin()), min(1, len(distinct) - 1))])

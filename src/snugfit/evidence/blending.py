@@ -3,7 +3,8 @@
 import numpy as np
 
 from snugfit.records.arrays import Floats
-from snugfit.records.objective import SMALLEST_PROBABILITY, Loss
+from snugfit.records.objective import SMALLEST_PROBABILITY
+from snugfit.records.recipe import Loss
 
 VOTES = 10
 """A blend is this many equal votes, which bounds both its size and how far it can overfit."""

@@ -21,4 +21,5 @@ def balancing_factors(probabilities: Floats, targets: Floats, weights: Floats) -
         decisions = (probabilities * factors).argmax(axis=1)
         return float(np.nanmean(recalls(decisions, actual, weights, classes)))
 
-    return max((shares**-strength for strength in _STRENGTHS), key=mean_recall)
+    options: list[Floats] = [shares**-strength for strength in _STRENGTHS]
+    return max(options, key=mean_recall)

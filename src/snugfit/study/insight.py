@@ -43,7 +43,7 @@ def _rises(
     owners, generator = features.owners, np.random.default_rng(0)
     affordable = np.clip(_CELLS_TO_SHUFFLE // (len(bundles) * len(owners)), 100, 2_000)
     # The first mask is empty, and gives the loss that the others are measured from.
-    masks = np.array([np.isin(owners, bundle) for bundle in ([], *bundles)])
+    masks = np.array([np.isin(owners, bundle) for bundle in [bundles[0][:0], *bundles]])
     totals, weight = np.zeros(len(masks)), 0.0
     for ensemble, fold in zip(by_fold, problem.split.folds, strict=True):
         rows = generator.permutation(fold.validation)[: max(2, affordable // len(by_fold))]
@@ -53,7 +53,7 @@ def _rises(
         losses = problem.row_losses(predictions, np.tile(rows, len(masks)))
         totals += losses.reshape(len(masks), -1) @ problem.weights[rows]
         weight += problem.weights[rows].sum()
-    return (totals[1:] - totals[0]) / weight
+    return np.asarray((totals[1:] - totals[0]) / weight)
 
 
 def surface(

@@ -65,7 +65,7 @@ class Judge:
         """Predictions in which each panel's rows follow that panel's row of `shares`."""
         rest = np.maximum(1 - shares.sum(axis=1), 0)
         total = rest[self._panels, None] * self.constant.predictions
-        for at in np.flatnonzero(shares.any(axis=0)):
+        for at in np.flatnonzero(shares.any(axis=0)).tolist():
             total += shares[self._panels, at, None] * self.runner.predictions(trials[at])
         return np.asarray(total)
 

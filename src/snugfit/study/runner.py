@@ -126,7 +126,7 @@ class Runner:
             best_epoch=header.best_epoch,
             kept_epoch=header.kept_epoch,
             diverged=header.diverged or not np.isfinite(losses).all(),
-            panel_losses=np.bincount(rows.panels, losses, minlength=PANELS),
+            panel_losses=np.bincount(rows.panels, losses, minlength=PANELS).astype(float),
             weight=float(weights.sum()),
             constant_losses=self._constant_losses[header.fold],
         )

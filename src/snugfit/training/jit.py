@@ -21,7 +21,7 @@ _SHARED: dict[str, Any] = {
 
 def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compile a function that only other kernels call. Leaving out Python's way in saves time."""
-    options = _SHARED | {"no_cpython_wrapper": True}
+    options: dict[str, Any] = _SHARED | {"no_cpython_wrapper": True}
     return cast(Callable[_Arguments, _Result], numba.njit(**options)(function))
 
 

@@ -1,0 +1,72 @@
+"""Each contestant of `accuracy.py`, with its defaults, on one thread.
+
+A contestant takes training rows, their targets and test rows. It returns probabilities in the
+order of the sorted classes, or numbers.
+"""
+
+import numpy as np
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from snugfit import SnugClassifier, SnugRegressor
+
+
+def predictions(model, X, y, X_test, has_classes):
+    model.fit(X, y)
+    return model.predict_proba(X_test) if has_classes else model.predict(X_test)
+
+
+def text_columns(X):
+    return list(X.select_dtypes(exclude="number"))
+
+
+def without_blank_text(X):
+    return X.assign(
+        **{name: X[name].astype(str).fillna("").astype(object) for name in text_columns(X)}
+    )
+
+
+def snugfit(X, y, X_test, has_classes):
+    model = (SnugClassifier if has_classes else SnugRegressor)(n_jobs=1)
+    return predictions(model, X, y, X_test, has_classes)
+
+
+def catboost(X, y, X_test, has_classes):
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    model = (CatBoostClassifier if has_classes else CatBoostRegressor)(
+        cat_features=text_columns(X), thread_count=1, verbose=0, allow_writing_files=False
+    )
+    return predictions(model, without_blank_text(X), y, without_blank_text(X_test), has_classes)
+
+
+def realmlp(X, y, X_test, has_classes, threads=1):
+    """RealMLP-TD. For classes it stops on cross-entropy, without label smoothing, to suit log loss."""
+    from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
+
+    shared = {"device": "cpu", "n_threads": threads, "random_state": 0, "verbosity": 0}
+    if has_classes:
+        model = RealMLP_TD_Classifier(val_metric_name="cross_entropy", use_ls=False, **shared)
+    else:
+        model = RealMLP_TD_Regressor(**shared)
+    medians = X.median(numeric_only=True)
+    X, X_test = (without_blank_text(part).fillna(medians) for part in (X, X_test))
+    return predictions(model, X, np.asarray(y), X_test, has_classes)
+
+
+def linear(X, y, X_test, has_classes):
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), text_columns(X)),
+        remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+    )
+    last = RidgeCV(np.logspace(-3, 3, 13))
+    if has_classes:
+        last = LogisticRegressionCV(scoring="neg_log_loss", max_iter=1000)
+    X, X_test = without_blank_text(X), without_blank_text(X_test)
+    return predictions(make_pipeline(columns, last), X, y, X_test, has_classes)
+
+
+CONTESTANTS = {one.__name__: one for one in (snugfit, catboost, realmlp, linear)}

@@ -1,0 +1,106 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from support import command, loans, shared
+
+import snugfit
+
+SWEEP = ["--target", "default", "--ignore", "loss", "--set", "epochs=8", "--vary", "l2=1e-3,1e-2"]
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    """A folder with a table and its study, and what `fit` printed."""
+    folder = tmp_path_factory.mktemp("commands")
+    loans().rename({"debt": "[red]debt\x1b[2J"}).write_csv(folder / "loans.csv")
+    done = command("fit", "loans.csv", *SWEEP, "--out", "study", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder, done.stdout
+
+
+def modules_after(*words, cwd=None):
+    line = [sys.executable, "-X", "importtime", "-m", "snugfit", *words]
+    done = subprocess.run(line, cwd=cwd, capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_fit_shows_the_columns_the_runs_the_choice_and_what_to_type(fitted):
+    folder, printed = fitted
+    record = snugfit.load(folder / "study").record
+    rows = {line.replace("*", "").split()[0]: line for line in printed.splitlines() if line.strip()}
+    assert "one-hot, 3 values" in rows["home"]
+    for run in record.runs:
+        assert all(
+            f"{loss:.4f}" in rows[run.name] for loss in (run.train_loss, run.validation_loss)
+        )
+    assert f"{record.constant.validation_loss:.4f}" in rows["constant"]
+    assert f"Chosen: {record.chosen.name}" in printed
+    assert printed.endswith("snugfit test study\n")
+
+
+def test_users_text_is_neither_markup_nor_an_escape(fitted):
+    assert "[red]debt\\x1b[2J" in fitted[1]
+    assert "\x1b" not in fitted[1]
+
+
+def test_test_then_refit_then_predict(fitted, tmp_path):
+    folder = shutil.copytree(fitted[0], tmp_path / "copy")
+    early = command("refit", "study", cwd=folder)
+    assert (early.returncode, "still sealed" in early.stderr) == (2, True)
+    result = json.loads(command("test", "study", "--json", cwd=folder).stdout)
+    assert result["test"] == snugfit.load(folder / "study").test()
+    assert f"{result['loss']:.4f}" in command("test", "study", cwd=folder).stdout
+    assert "describes the tested model" in command("refit", "study", cwd=folder).stdout
+
+    study = snugfit.load(folder / "study")
+    shutil.copy(folder / "study" / "model.safetensors", folder / "alone")
+    for source, model in (("study", study.model), ("alone", study.tested_model)):
+        done = command("predict", source, "loans.csv", "--out", "scored.csv", "--json", cwd=folder)
+        assert json.loads(done.stdout)["rows"] == 300
+        given, scored = (pl.read_csv(folder / name) for name in ("loans.csv", "scored.csv"))
+        assert scored.columns == [*given.columns, "prediction", "probability_no", "probability_yes"]
+        assert scored.select(given.columns).equals(given)
+        assert scored["probability_yes"].to_numpy() == pytest.approx(
+            model.predict_proba(given)[:, 1]
+        )
+
+
+def test_help_and_predict_load_nothing_heavy(fitted):
+    assert "typer" in (loaded := modules_after("--help"))
+    assert not loaded & {"numba", "torch", "numpy", "polars"}
+    assert "polars" in (loaded := modules_after("predict", "study", "loans.csv", cwd=fitted[0]))
+    assert not loaded & {"numba", "torch", "sklearn", "pandas"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit loans.csv --target defalt", "Did you mean 'default'?"),
+        ("fit loans.csv", "--target"),
+        (
+            "fit loans.csv --target default --set dropout=1.5",
+            "dropout must be at least 0 and below 1; got 1.5",
+        ),
+        ("fit empty.csv --target default", "empty"),
+        ("test nowhere", "nowhere does not exist"),
+        ("predict loans.csv loans.csv", "not snugfit's"),
+        ("predict study loans.csv --out loans.csv", "would overwrite the input"),
+        ("predict study loans.csv --out study/table.parquet", "that study's own files"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_message(fitted, words, message):
+    (fitted[0] / "empty.csv").touch()
+    done = command(*words.split(), "--json", cwd=fitted[0])
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
+
+
+def test_a_real_table_beats_its_constant_guess(tmp_path):
+    sweep = ["--target", "Status", "--vary", "l2=1e-5,1e-4,1e-3,1e-2", "--out", tmp_path, "--json"]
+    summary = json.loads(command("fit", shared("tables/credit.csv"), *sweep).stdout)
+    assert (summary["verdict"], summary["beats_constant"]) == ("overfitting", True)
+    assert snugfit.load(tmp_path).test()["loss"] < 0.45

@@ -1,0 +1,55 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from sklearn.preprocessing import OneHotEncoder, RobustScaler
+
+from snugfit.data.encoding import Encoding, learn_encoder
+
+ENCODINGS = get_args(Encoding)
+CELLS = st.floats(-(2.0**40), 2.0**40, width=32) | st.sampled_from([np.nan, 0.0, 1.0])
+
+
+def encoder_of(features, encoding="plain", rows=None, categories=False):
+    rows = np.arange(len(features)) if rows is None else rows
+    return learn_encoder(features, np.full(features.shape[1], categories), rows, encoding)
+
+
+def test_numbers_are_robustly_scaled_then_softly_clipped():
+    features = np.random.default_rng(0).lognormal(size=(101, 3))
+    scaled = RobustScaler().fit_transform(features)
+    expected = scaled / np.sqrt(1 + (scaled / 3) ** 2)
+    np.testing.assert_allclose(encoder_of(features).encode(features), expected, atol=1e-6)
+
+
+def test_categories_are_one_hot():
+    codes = np.random.default_rng(0).integers(0, 4, (60, 2)).astype(float)
+    expected = OneHotEncoder(sparse_output=False).fit_transform(codes)
+    np.testing.assert_array_equal(encoder_of(codes, categories=True).encode(codes), expected)
+
+
+def test_whitening_uncovers_the_difference_between_nearly_equal_columns():
+    common, faint = np.random.default_rng(0).normal(size=(2, 200))
+    features = np.column_stack([common, common + 1e-3 * faint])
+    inputs = encoder_of(features, "whitened").encode(features)
+    assert abs(np.corrcoef(inputs[:, 1], faint)[0, 1]) > 0.98
+
+
+@given(arrays(float, (30, 4), elements=CELLS), st.sampled_from(ENCODINGS))
+def test_any_rows_encode_to_bounded_inputs_learned_from_training_rows_alone(features, encoding):
+    rows = np.arange(20)
+    inputs = encoder_of(features, encoding, rows).encode(features)
+    assert np.all(np.abs(inputs) <= 6)
+    np.testing.assert_array_equal(encoder_of(features[:20], encoding).encode(features), inputs)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_unit_of_a_column_changes_nothing(encoding, unit):
+    features = np.random.default_rng(0).normal(size=(50, 3))
+    expected = encoder_of(features, encoding).encode(features)
+    found = encoder_of(features * unit, encoding).encode(features * unit)
+    np.testing.assert_allclose(found, expected, atol=1e-5)

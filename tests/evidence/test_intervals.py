@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from snugfit.evidence.blending import greedy_shares
+from snugfit.evidence.intervals import Sample, finding
+from snugfit.records.summary import Interval
+
+VALUES = np.random.default_rng(0).normal(1, 2, 40)
+
+
+def ends(interval):
+    return pytest.approx((interval.low, interval.high))
+
+
+def students(values, confidence=0.95):
+    return tuple(stats.ttest_1samp(values, 0).confidence_interval(confidence))
+
+
+def test_independent_rows_get_students_interval():
+    sample = Sample(np.ones(40), [np.arange(40)])
+    assert students(VALUES) == ends(sample.interval(VALUES))
+    assert students(VALUES, 0.99) == ends(sample.interval(VALUES, comparisons=5))
+
+
+def test_copies_within_a_group_add_no_certainty():
+    sample = Sample(np.ones(400), [np.arange(400), np.arange(40).repeat(10)])
+    assert students(VALUES) == ends(sample.interval(VALUES.repeat(10)))
+
+
+def test_rows_without_weight_do_not_count():
+    sample = Sample(np.repeat([3.0, 0.0], 20), [np.arange(40)])
+    assert students(VALUES[:20]) == ends(sample.interval(VALUES))
+
+
+def test_uneven_weights_and_groups_keep_the_coverage():
+    generator, covered = np.random.default_rng(0), 0
+    for _ in range(400):
+        groups = generator.geometric(0.08, 300)
+        values = generator.normal(size=groups.max() + 1)[groups] + generator.normal(size=300)
+        interval = Sample(generator.exponential(size=300), [groups]).interval(values)
+        covered += interval.low < 0 < interval.high
+    assert 0.93 < covered / 400 < 0.99
+
+
+def test_one_group_gives_no_interval_and_no_claim():
+    interval = Sample(np.ones(40), [np.zeros(40, int)]).interval(VALUES - 100)
+    assert (interval.low, interval.high) == (None, None)
+    assert finding(interval) == "no detectable difference"
+
+
+def test_findings_follow_the_interval():
+    found = [finding(Interval(mid, mid - 1, mid + 1)) for mid in (-2, 0.5, 2)]
+    assert found == ["helped", "no detectable difference", "hurt"]
+
+
+def test_a_blend_finds_errors_that_cancel():
+    errors = np.array([VALUES, -4 * VALUES, VALUES + 9])
+    assert greedy_shares("mse", errors, np.ones(40)) == pytest.approx([0.8, 0.2, 0], abs=0.05)

@@ -1,0 +1,49 @@
+import os
+import socket
+import threading
+import time
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from support import loans, quick_fit, same_model
+
+from snugfit import SnugfitError
+
+SWEEP = {"set": {"epochs": 300}, "vary": {"dropout": [0.1, 0.3], "patience": [None, 5]}}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as connected:
+        yield connected
+
+
+def test_a_cluster_gives_the_result_of_one_machine_though_a_worker_is_killed(client, tmp_path):
+    pids = client.run(os.getpid)
+    killed_after = []
+
+    def kill_a_worker():
+        while len(runs := list(tmp_path.glob("runs/*.safetensors"))) < 4:
+            time.sleep(0.005)
+        psutil.Process(next(iter(pids.values()))).kill()
+        killed_after.append(len(runs))
+
+    threading.Thread(target=kill_a_worker, daemon=True).start()
+    remote = quick_fit(loans(), out=tmp_path, cluster=client.scheduler.address, **SWEEP)
+    local = quick_fit(loans(), **SWEEP)
+    assert killed_after[0] < len(list(tmp_path.glob("runs/*")))
+    assert remote.record.runs == local.record.runs
+    assert same_model(remote.model, local.model)
+    left = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
+    assert not [name for name in left if name.startswith("snugfit")]
+
+
+def test_an_unreachable_scheduler_gets_a_message(tmp_path):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{not_listening.getsockname()[1]}"
+        with pytest.raises(SnugfitError, match="none answered at 'tcp://127.0.0.1"):
+            quick_fit(loans(), cluster=address, out=tmp_path / "study")
+    assert not (tmp_path / "study").exists()
