@@ -39,7 +39,7 @@ def test_raw_frames_with_text_and_blanks_cross_validate_in_silence(capfd):
 def test_pipelines_and_stacking():
     X = np.random.default_rng(0).normal(size=(300, 3))
     y = X[:, 0] ** 2 + X[:, 1]
-    network = make_pipeline(StandardScaler(), SnugRegressor(**QUICK))
+    network = make_pipeline(StandardScaler(), SnugRegressor(effort="quick", folds=2))
     assert (
         StackingRegressor([("snug", network), ("ridge", Ridge())], cv=2).fit(X, y).score(X, y) > 0.8
     )

@@ -92,8 +92,9 @@ class Reference:
         penalty = sum((values**2).sum() for values in self.penalized)
         if recipe.l2_reduction == "mean":
             penalty = penalty / sum(values.numel() for values in self.penalized)
+        sparsity = recipe.input_l1 * self.scales.abs().sum()
         optimizer.zero_grad()
-        (self.loss(batch, recipe.dropout) + recipe.l2 * penalty).backward()
+        (self.loss(batch, recipe.dropout) + recipe.l2 * penalty + sparsity).backward()
         with torch.no_grad():
             for values in self.penalized + ([self.scales] if recipe.input_scale else []):
                 values *= 1 - recipe.lr * factor * recipe.weight_decay

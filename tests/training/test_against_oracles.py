@@ -25,7 +25,7 @@ CHANGES = {
     "decay": {"weight_decay": 1.0},
     "decay on biases too": {"weight_decay": 1.0, "penalize_bias": True},
     "dropout": {"dropout": 0.3},
-    "input scales": {"input_scale": 4},
+    "input scales": {"input_scale": 4, "input_l1": 0.02},
     "everything": EVERYTHING | {"schedule": "cosine", "warmup": 0.3, "betas": (0.8, 0.95)},
     "linear": {"hidden": (), "l2": 0.01},
     "deep sigmoid": {"hidden": (5, 1, 17, 3), "activation": "sigmoid"},

@@ -116,7 +116,7 @@ def fit(
             jobs=jobs,
             cluster=cluster,
             device=device,
-            progress=_progress(as_json),
+            progress=_progress(as_json, built_in=model is None),
         )
     except KeyboardInterrupt:
         say(f"Stopped. Finished runs are kept in {folder}; the same command resumes.")
@@ -143,7 +143,7 @@ def demo(
     table = table.with_columns(diagnosis=pl.Series(bundled.target_names[bundled.target]))
     if not as_json:
         show("Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn.\n")
-    study = api.fit(table, "diagnosis", out=out, progress=_progress(as_json))
+    study = api.fit(table, "diagnosis", out=out, progress=_progress(as_json, built_in=True))
     study.test()
     if as_json:
         show_json(study.record)
@@ -153,7 +153,7 @@ def demo(
         show("  snugfit fit table.csv --target COLUMN --out study")
 
 
-def _progress(as_json: bool) -> "Progress":
+def _progress(as_json: bool, built_in: bool) -> "Progress":
     from snugfit.report import terminal
     from snugfit.study.progress import Progress
 
@@ -162,6 +162,6 @@ def _progress(as_json: bool) -> "Progress":
             for notice in notices:
                 say(f"Note: {notice.message}")
         else:
-            show(*terminal.introduction(data, notices, base))
+            show(*terminal.introduction(data, notices, base, built_in))
 
     return Progress(on_start=introduce)

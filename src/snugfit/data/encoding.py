@@ -17,8 +17,12 @@ from snugfit.records.arrays import Floats, Ints, Mask
 
 Encoding = Literal["plain", "bins", "whitened"]
 
-BINS = 8
-COMPONENTS = 24
+_MOST_BINS = 16
+_USUAL_RAMPS = 384
+"""Many numbers get fewer bins each, down to two, to stay near this many inputs."""
+_MOST_NUMBERS_TO_BIN = 1_000
+_COMPONENTS = 24
+_MOST_NUMBERS_TO_WHITEN = 5_000
 _SOFT_CLIP = 3.0
 _ROWS_TO_LEARN_FROM = 50_000
 _CELLS_AT_ONCE = 1_000_000
@@ -98,6 +102,17 @@ def learn_encoder(features: Floats, is_category: Mask, rows: Ints, encoding: Enc
     )
 
 
+def extra_inputs(encoding: Encoding, numbers: int) -> int | None:
+    """At most how many inputs it adds to `plain`'s; `None` if it does not suit so many numbers."""
+    if encoding == "bins":
+        return numbers * _bins(numbers) if 0 < numbers <= _MOST_NUMBERS_TO_BIN else None
+    return 0 if encoding == "plain" or 1 < numbers <= _MOST_NUMBERS_TO_WHITEN else None
+
+
+def _bins(numbers: int) -> int:
+    return min(max(_USUAL_RAMPS // max(numbers, 1), 2), _MOST_BINS)
+
+
 def _scaled(numbers: Floats, scaling: Floats) -> Floats:
     """A blank becomes the median."""
     centre, scale, lowest, highest = scaling
@@ -129,7 +144,7 @@ def _repeated(codes: Floats) -> Ints:
 
 
 def _ramps(scaled: Floats) -> tuple[Ints, Floats]:
-    edges = _quantiles(scaled, BINS)
+    edges = _quantiles(scaled, _bins(scaled.shape[1]))
     widths = np.diff(edges, axis=0)
     has_between = ((scaled > edges[0]) & (scaled < edges[-1])).any(axis=0)
     real = widths > 1e-9
@@ -143,6 +158,6 @@ def _whitening(scaled: Floats) -> Floats:
     mean, spread = scaled.mean(axis=0), scaled.std(axis=0)
     standard = (scaled - mean) / (spread * np.sqrt(len(scaled)))
     _, sizes, directions = np.linalg.svd(standard, full_matrices=False)
-    kept = min(COMPONENTS, int(np.sum(sizes > 1e-5 * sizes[0])))
+    kept = min(_COMPONENTS, int(np.sum(sizes > 1e-5 * sizes[0])))
     projection = directions[:kept].T / sizes[:kept] / spread[:, None]
     return np.vstack([projection, -mean @ projection])

@@ -18,6 +18,8 @@ REGULARIZERS_OFF: dict[str, Any] = {
     "dropout": 0.0,
     "patience": None,
 }
+BUILT_IN_ONLY = ("hidden", "activation", "start", "input_scale", "input_l1")
+"""The fields that mean nothing for a user's own module."""
 REGULARIZER_NAMES = {
     "l2": "L2",
     "weight_decay": "weight decay",
@@ -63,6 +65,8 @@ class Recipe:
     """Whether `l2` and `weight_decay` act on biases too."""
     dropout: float = 0.0
     """Inverted, on hidden units: survivors are scaled by `1 / (1 - dropout)` while training."""
+    input_l1: float = 0.0
+    """Adds `input_l1 * sum(abs(scale))` over the input scales, which turns useless inputs off."""
     patience: int | None = None
     """Stop after this many epochs in a row without a strictly lower validation loss, and return
     the best epoch's weights however training ends."""
@@ -73,6 +77,11 @@ class Recipe:
             raise SnugfitError(
                 "lr * weight_decay must be below 1, or each step wipes out the weights; "
                 f"got {self.lr:g} * {self.weight_decay:g}. Lower one of them."
+            )
+        if self.input_l1 and not self.input_scale:
+            raise SnugfitError(
+                f"input_l1={self.input_l1:g} acts on the input scales, and input_scale is 0. "
+                "Set input_scale too, for example to 8."
             )
 
     @property
@@ -109,5 +118,6 @@ RULES = {
     "weight_decay": rules.NOT_NEGATIVE,
     "penalize_bias": rules.FLAG,
     "dropout": rules.FRACTION,
+    "input_l1": rules.NOT_NEGATIVE,
     "patience": rules.whole(1, limits.EPOCHS.most).or_none(),
 }

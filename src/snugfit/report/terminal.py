@@ -11,7 +11,7 @@ from rich.text import Text
 
 from snugfit.records import settings
 from snugfit.records.errors import counted, printable
-from snugfit.records.recipe import Recipe
+from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
 from snugfit.records.summary import ClassScore, DataSummary, Effect, Notice, RunSummary, Summary
 from snugfit.report import wording
 from snugfit.report.wording import ends, metric, number, percent, signed
@@ -40,7 +40,9 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) 
     return drawn
 
 
-def introduction(data: DataSummary, notices: Sequence[Notice], base: Recipe) -> Parts:
+def introduction(
+    data: DataSummary, notices: Sequence[Notice], base: Recipe, built_in: bool
+) -> Parts:
     reading = f" ({data.reading})" if data.reading else ""
     yield f"Read {counted(data.rows, 'row')} from {data.source}{reading}."
     yield f"Task: {data.task} of {data.target!r}. {data.task_reason}"
@@ -52,7 +54,8 @@ def introduction(data: DataSummary, notices: Sequence[Notice], base: Recipe) -> 
         yield table(("Columns", "Kind", "What was done"), rows, left=3)
     yield from (Text(f"Note: {printable(notice.message)}", "yellow") for notice in notices)
     changed = settings.differences(base, Recipe())
-    shown = {name: value for name, value in vars(base).items() if name in (*_BASICS, *changed)}
+    wanted = {*_BASICS, *changed} - {*(() if built_in else BUILT_IN_ONLY)}
+    shown = {name: value for name, value in vars(base).items() if name in wanted}
     yield f"Base recipe: {settings.spell_all(shown)}"
 
 

@@ -106,7 +106,9 @@ def what_was_chosen(summary: Summary) -> str:
     if not chosen.networks:
         return "The constant guess, which ignores the inputs: no network did better."
     recipe = chosen.recipe
-    uses = joined([_regularizer(name, recipe) for name in recipe.regularizers]) or "no regularizer"
+    restraints = [_regularizer(name, recipe) for name in recipe.regularizers]
+    restraints += ["a penalty that turns useless inputs off"] if recipe.input_l1 else []
+    uses = joined(restraints) or "no regularizer"
     if len(chosen.members) > 1:
         runs = {run.name for run in summary.runs}
         others = [f"the {member.run}" for member in chosen.members if member.run not in runs]

@@ -94,4 +94,4 @@ def _design(problem: Problem, options: Options) -> Design:
     applicable = tuple(name for name in REGULARIZERS_OFF if name != "dropout" or any(shapes))
     if options.vary:
         return sweep(base, options.vary, applicable)
-    return search(base, options, problem, applicable)
+    return search(base, options, applicable)

@@ -38,11 +38,10 @@ def base_recipe(options: Options, train_rows: int) -> Recipe:
     )
     strong = Recipe(
         hidden=(64, 64),
-        activation="silu",
         start="constant",
-        input_scale=6,
+        input_scale=8,
         betas=(0.9, 0.95),
-        lr=0.006,
+        lr=0.01,
         schedule="cosine",
         warmup=0.05,
         batch_size=usual_batch,

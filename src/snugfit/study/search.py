@@ -1,21 +1,154 @@
-"""The default experiment."""
+"""The default experiment: the regularizers one by one, other recipes, then moves from the best."""
 
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from snugfit.data.encoding import Encoding, extra_inputs
 from snugfit.records import settings
+from snugfit.records.errors import counted
 from snugfit.records.recipe import Recipe
+from snugfit.study import portfolio
 from snugfit.study.design import Design, Tell
 from snugfit.study.options import Options
-from snugfit.study.problem import Problem
 from snugfit.study.runner import Runner
-from snugfit.study.trials import Candidate
+from snugfit.study.strengths import overfits, scaled
+from snugfit.study.trials import Candidate, Trial
+
+_FIRST_ROUND = 0.4
+"""The share of the folds after which recipes that are clearly behind are dropped."""
+_CLEARLY_BEHIND = 0.02
+"""By this share of the leader's loss, at the near end of the interval."""
+_STEP = 3.0
+_MOST_EXTRA_CELLS = 100_000_000
+"""What an encoding may add to the training rows of all folds together: 400 MB."""
 
 
-def search(base: Recipe, options: Options, problem: Problem, applicable: tuple[str, ...]) -> Design:
-    usual = {"l2": 1e-3, "weight_decay": 0.1, "dropout": 0.2, "patience": base.epochs}
-    free = {name: usual[name] for name in applicable if name not in options.fixed}
-    changes = [{}, *({name: value} for name, value in free.items()), free]
-    candidates = [Candidate(settings.changed(base, change)) for change in changes]
+def search(base: Recipe, options: Options, applicable: tuple[str, ...]) -> Design:
+    free = tuple(name for name in applicable if name not in options.fixed)
+    baseline = Candidate(base)
+    conduct = _Search(base, options, free).conduct
+    return Design(base, baseline, free, (baseline,), conduct, blends=True)
 
-    def conduct(runner: Runner, tell: Tell) -> None:
-        runner.train([*candidates, Candidate(base.without())], "Training")
 
-    return Design(base, Candidate(base), tuple(free), (Candidate(base),), conduct, blends=True)
+class _Search:
+    def __init__(self, base: Recipe, options: Options, free: tuple[str, ...]) -> None:
+        self._base, self._effort, self._free = base, options.effort, free
+        self._fixed = options.fixed | ({"dropout"} - {*free})
+
+    def conduct(self, runner: Runner, tell: Tell) -> None:
+        self._each_regularizer(runner)
+        self._other_recipes(runner, tell)
+        moves = portfolio.MOVES[self._effort]
+        if moves:
+            self._move(runner, tell, [t for t in runner.contenders() if self._is_single(t)])
+        for _ in range(moves):
+            self._move(runner, tell, runner.contenders())
+
+    def _each_regularizer(self, runner: Runner) -> None:
+        usual = portfolio.USUAL_STRENGTHS
+        # L2 and decay do the same job, so the combination takes one of them.
+        combined = self._candidate({name: usual[name] for name in ("weight_decay", "dropout")})
+        candidates = [
+            *self._twins(Candidate(self._base)),
+            Candidate(self._base.without()),
+            *(self._candidate({name: strength}) for name, strength in usual.items()),
+            *self._twins(combined),
+        ]
+        if "hidden" not in self._fixed:
+            candidates += (self._candidate(one.changes) for one in portfolio.LINEAR)
+        runner.train(candidates, "Each regularizer")
+
+    def _other_recipes(self, runner: Runner, tell: Tell) -> None:
+        variants = portfolio.VARIANTS[self._effort]
+        encodings = dict.fromkeys(one.encoding for one in variants)
+        unsuited = [encoding for encoding in encodings if not _suits(encoding, runner)]
+        for encoding in unsuited:
+            tell(f"The {encoding} encoding was skipped: it would add nothing, or too many inputs.")
+        entrants = dict.fromkeys(
+            self._candidate(one.changes, "plain" if one.encoding in unsuited else one.encoding)
+            for one in variants
+        )
+        folds = math.ceil(_FIRST_ROUND * runner.folds)
+        runner.train(
+            (twin for one in entrants for twin in self._twins(one)), "Other recipes", folds
+        )
+        ahead = [one for one in entrants if not _behind(runner, self._twins(one), folds)]
+        runner.train((twin for one in ahead for twin in self._twins(one)), "The rest of the folds")
+        dropped = len(entrants) - len(ahead) if folds < runner.folds else 0
+        tell(
+            f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
+            + (
+                f"; {dropped} fell clearly behind after {counted(folds, 'fold')}."
+                if dropped
+                else "."
+            )
+        )
+
+    def _move(self, runner: Runner, tell: Tell, among: Sequence[Trial]) -> None:
+        """One step, as its diagnosis points, from the best trial whose step is still untried."""
+        tried = {trial.candidate for trial in runner.trials}
+        for trial in sorted(among, key=lambda trial: trial.validation_loss):
+            # Early stopping hides overfitting, so the twin that trained to the end is diagnosed.
+            whole = runner.trial(self._twins(trial.candidate)[0])
+            recipe, factor = whole.candidate.recipe, _STEP if overfits(whole) else 1 / _STEP
+            changes = {
+                name: scaled(name, getattr(recipe, name), factor, recipe.lr)
+                for name in (*portfolio.USUAL_STRENGTHS, "input_l1")
+                if getattr(recipe, name) and name not in self._fixed
+            }
+            moved = replace(whole.candidate, recipe=settings.changed(recipe, changes))
+            if moved not in tried:
+                runner.train(self._twins(moved), "Moving the strengths")
+                before = settings.spell_all({name: getattr(recipe, name) for name in changes})
+                tell(
+                    f"At {before} the verdict was {whole.diagnosis().verdict}, "
+                    f"so {settings.spell_all(changes)} was tried."
+                )
+                return
+
+    def _candidate(self, changes: Mapping[str, Any], encoding: Encoding = "plain") -> Candidate:
+        """The base with those of the changes that the user's settings allow."""
+        allowed = {name: value for name, value in changes.items() if name not in self._fixed}
+        if not allowed.get("input_scale", self._base.input_scale):
+            allowed["input_l1"] = 0
+        if decay := allowed.get("weight_decay"):
+            allowed["weight_decay"] = scaled("weight_decay", decay, 1, self._base.lr)
+        return Candidate(settings.changed(self._base, allowed), encoding)
+
+    def _twins(self, candidate: Candidate) -> list[Candidate]:
+        """To the last epoch, and back to the best one. The second comes free with the first."""
+        if "patience" not in self._free:
+            return [candidate]
+        patiences = (None, candidate.recipe.epochs)
+        return [replace(candidate, recipe=replace(candidate.recipe, patience=p)) for p in patiences]
+
+    def _is_single(self, trial: Trial) -> bool:
+        changes = settings.differences(trial.candidate.recipe, self._base)
+        alone = len(changes) == 1 and changes.keys() <= portfolio.USUAL_STRENGTHS.keys()
+        return alone and trial.candidate.encoding == "plain"
+
+
+def _suits(encoding: Encoding, runner: Runner) -> bool:
+    plain = runner.prepared(0, "plain").encoder
+    assert plain is not None
+    extra = extra_inputs(encoding, len(plain.numbers))
+    return (
+        extra is not None
+        and extra * sum(runner.problem.split.summary.train_rows) <= _MOST_EXTRA_CELLS
+    )
+
+
+def _behind(runner: Runner, twins: Sequence[Candidate], folds: int) -> bool:
+    """Judged after whole folds: in mid-schedule, the runs without regularizers look best."""
+    so_far = [Trial(t.candidate, t.folds[:folds]) for t in runner.trials if len(t.folds) >= folds]
+    sound = sorted((t for t in so_far if not t.diverged), key=lambda t: t.validation_loss)
+    own = next((trial for trial in sound if trial.candidate in twins), None)
+    if own is None:
+        return True
+    problem = runner.problem
+    rows = problem.split.validation[: sum(problem.split.summary.validation_rows[:folds])]
+    losses, leaders = (problem.row_losses(runner.predictions(t), rows) for t in (own, sound[0]))
+    near_end = problem.sample(rows).interval(losses - leaders).low
+    return near_end is not None and near_end > _CLEARLY_BEHIND * sound[0].validation_loss

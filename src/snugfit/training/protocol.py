@@ -13,7 +13,7 @@ from snugfit.records.network import Layer, Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
 
-TRAIN_CURVE_ROWS = 4096
+TRAIN_CURVE_ROWS = 2048
 """On more training rows than this, the training curve is measured on a fixed sample of them."""
 
 Pulse = Callable[[float], bool]

@@ -29,7 +29,7 @@ SETTINGS = [
     {"patience": 2, "lr": 0.1, "epochs": 20},
 ]
 BUILT_IN_SETTINGS = [
-    {"input_scale": 5.0, "weight_decay": 1.0, "l2": 0.01, "penalize_bias": True},
+    {"input_scale": 5.0, "input_l1": 0.02, "weight_decay": 1.0, "l2": 0.01, "penalize_bias": True},
     {"start": "constant", "activation": "sigmoid"},
     {"hidden": ()},
     {"activation": "relu"},

@@ -1,13 +1,13 @@
 """The sections on what went in: the columns, the split, and how to repeat the study."""
 
 from snugfit.records.errors import counted
+from snugfit.records.recipe import BUILT_IN_ONLY
 from snugfit.records.settings import spell_all
 from snugfit.records.summary import Summary
 from snugfit.report.html.blocks import Bar, Block, Cell, Code, Numeral, Section, Table
 from snugfit.report.wording import percent
 
 _MOST_COLUMNS = 5_000
-_BUILT_IN_ONLY = ("hidden", "activation", "start", "input_scale")
 
 
 def columns_section(summary: Summary) -> Section:
@@ -34,7 +34,7 @@ def repeat_section(summary: Summary) -> Section:
     settings = {
         name: value
         for name, value in vars(chosen.recipe).items()
-        if summary.network == "built-in" or name not in _BUILT_IN_ONLY
+        if summary.network == "built-in" or name not in BUILT_IN_ONLY
     }
     blocks: list[Block] = [Code("The command", summary.command)] if summary.command else []
     blocks.append(Code("In Python", summary.python))

@@ -6,6 +6,7 @@ import numpy as np
 
 from snugfit.model.module import ModuleForm
 from snugfit.records.errors import SnugfitError, listing
+from snugfit.records.recipe import BUILT_IN_ONLY
 from snugfit.records.summary import Notice
 from snugfit.study.modules.naming import resolved
 from snugfit.study.modules.own import OwnModule
@@ -21,8 +22,6 @@ from snugfit.training.pytorch.layers import dropout_rates, weights_of
 from snugfit.training.pytorch.losses import OwnLoss
 from snugfit.training.pytorch.rows import Rows
 from snugfit.training.pytorch.seeding import forked
-
-_BUILT_IN_ONLY = {"hidden", "activation", "start", "input_scale"}
 
 
 def adopt(problem: Problem, sources: Sources, options: Options) -> tuple[OwnModule, list[Notice]]:
@@ -62,7 +61,7 @@ def adopt(problem: Problem, sources: Sources, options: Options) -> tuple[OwnModu
 
 
 def _check_settings(options: Options, function: object) -> None:
-    if idle := _BUILT_IN_ONLY & {*options.set, *options.vary}:
+    if idle := BUILT_IN_ONLY & {*options.set, *options.vary}:
         raise SnugfitError(
             f"{listing(sorted(idle))} describes the built-in network, and would change nothing in "
             "your module. Leave it out, and make that change in the module."

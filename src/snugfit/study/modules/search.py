@@ -8,6 +8,7 @@ from snugfit.records.recipe import REGULARIZER_NAMES, REGULARIZERS_OFF, Recipe
 from snugfit.study.design import Design, Tell, sweep
 from snugfit.study.options import Options
 from snugfit.study.runner import Runner
+from snugfit.study.strengths import STRENGTHS, overfits, scaled
 from snugfit.study.trials import Candidate, Trial
 
 _EPOCHS = {"quick": 15, "normal": 30, "thorough": 60}
@@ -15,8 +16,6 @@ _LEAST_STEPS = {"quick": 300, "normal": 1_000, "thorough": 2_000}
 _MOST_EPOCHS = 200
 _ROWS_FOR_ALL_EPOCHS = 20_000
 _MOVES = {"quick": 0, "normal": 1, "thorough": 4}
-_STRENGTHS = ("l2", "weight_decay", "dropout")
-_MOST_SHRINK_PER_STEP = 0.1
 
 
 def module_design(
@@ -65,7 +64,7 @@ class _Search:
 
     def __init__(self, base: Recipe, free: tuple[str, ...], rows: int, moves: int) -> None:
         self._base, self._moves = base, moves
-        self._strengths = [name for name in _STRENGTHS if name in free]
+        self._strengths = [name for name in STRENGTHS if name in free]
         self._stopping = {"patience": base.epochs} if "patience" in free else {}
         self._steps = base.epochs * math.ceil(rows / (base.batch_size or rows))
 
@@ -80,13 +79,13 @@ class _Search:
         runner.train(first, "Baseline")
         if not self._strengths:
             return
-        overfits = _overfits(runner.trial(first[0]))
+        strong = overfits(runner.trial(first[0]))
         tell(
             "The baseline overfits, so each regularizer was tried alone at a strong setting."
-            if overfits
+            if strong
             else "The baseline does not overfit, so each regularizer was tried alone, and mildly."
         )
-        singles = [self._with({name: self._usual(name, overfits)}) for name in self._strengths]
+        singles = [self._with({name: self._usual(name, strong)}) for name in self._strengths]
         runner.train(singles, "Each regularizer")
         for _ in range(self._moves):
             self._move_the_best(runner, tell)
@@ -96,23 +95,16 @@ class _Search:
         # Decay works through lr * weight_decay * steps, so a short training needs more of it.
         decay = 0.4 / (self._base.lr * self._steps)
         mild = {"l2": 1e-4, "weight_decay": decay, "dropout": 0.1}[name]
-        return self._scaled(name, mild, 10 if strong else 1)
-
-    def _scaled(self, name: str, value: float, factor: float) -> float:
-        if name == "dropout":  # Scaling the odds keeps the rate below 1.
-            odds = factor * value / (1 - value)
-            return min(max(round(odds / (1 + odds), 2), 0.01), 0.9)
-        most = _MOST_SHRINK_PER_STEP / self._base.lr if name == "weight_decay" else math.inf
-        return float(f"{min(value * factor, most):.2g}")
+        return scaled(name, mild, 10 if strong else 1, self._base.lr)
 
     def _move_the_best(self, runner: Runner, tell: Tell) -> None:
         if not (ranked := self._ranked_singles(runner)):
             return
         name, trial = ranked[0]
-        value, stronger = getattr(trial.candidate.recipe, name), _overfits(trial)
+        value, stronger = getattr(trial.candidate.recipe, name), overfits(trial)
         tried = {getattr(other.candidate.recipe, name) for other in runner.trials}
         factors = (3, 1 / 3) if stronger else (1 / 3, 3)
-        values = [self._scaled(name, value, factor) for factor in factors]
+        values = [scaled(name, value, factor, self._base.lr) for factor in factors]
         # Rounding keeps a step back from landing exactly on the value that it came from.
         new = [one for one in values if not any(math.isclose(one, t, rel_tol=0.1) for t in tried)]
         if new:
@@ -142,7 +134,3 @@ class _Search:
 
     def _with(self, changes: dict[str, float] | dict[str, int]) -> Candidate:
         return Candidate(settings.changed(self._base, changes))
-
-
-def _overfits(trial: Trial) -> bool:
-    return trial.diagnosis().verdict == "overfitting"

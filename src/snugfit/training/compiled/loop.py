@@ -155,7 +155,7 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
                     _add_up_batch(net.gradient, optimizer.earlier, counters[POSITION] == end)
                 if counters[POSITION] == end:
                     if settings.input_scale:
-                        passes.scale_gradient(net)
+                        passes.scale_gradient(net, settings.input_l1)
                     update(settings, net, optimizer, counters[STEP])
                     counters[STEP] += 1
                 continue

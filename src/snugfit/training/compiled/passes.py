@@ -83,7 +83,7 @@ def backward(net: Net, columns: int) -> None:
 
 
 @kernel
-def scale_gradient(net: Net) -> None:
+def scale_gradient(net: Net, input_l1: float) -> None:
     """The input scales' gradient, read off the first layer's: both act through `scale * weight`."""
     width, scales = net.widths[1], net.starts[-1]
     for unit in range(net.widths[0]):
@@ -92,4 +92,5 @@ def scale_gradient(net: Net) -> None:
         for at in range(width):
             total += weights[at] * gradient[at]
         scale = net.parameters[scales + unit]
-        net.gradient[scales + unit] = total / scale if scale else ZERO
+        penalty = input_l1 if scale > ZERO else -input_l1
+        net.gradient[scales + unit] = total / scale + penalty if scale else ZERO

@@ -39,6 +39,7 @@ class Settings(NamedTuple):
     penalize_bias: bool
     dropout: float
     input_scale: float
+    input_l1: float
 
 
 class Rows(NamedTuple):
@@ -103,6 +104,7 @@ def settings_for(recipe: Recipe, objective: Objective, net: Net, rows: int, seed
         penalize_bias=recipe.penalize_bias,
         dropout=recipe.dropout,
         input_scale=recipe.input_scale,
+        input_l1=recipe.input_l1,
     )
 
 

@@ -76,16 +76,15 @@ class _Tile:
                     builder.store(added, total)
         return [[builder.load(total) for total in row] for row in sums]
 
-    def lane_sums(self, four: Sequence[Any]) -> list[Any]:
-        """The sum of each of four vectors' lanes."""
+    def lane_sums(self, four: Sequence[Any]) -> Any:
+        """The sum of each of four vectors' lanes, as a vector of four."""
 
         def add(left: Any, right: Any, these: Sequence[int], those: Sequence[int]) -> Any:
             return self.builder.fadd(self.pick(left, right, these), self.pick(left, right, those))
 
         even, odd = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
         halves = add(add(four[0], four[1], even, odd), add(four[2], four[3], even, odd), even, odd)
-        sums = add(halves, halves, range(4), range(4, 8))
-        return [self.builder.extract_element(sums, cgutils.int32_t(lane)) for lane in range(4)]
+        return add(halves, halves, range(4), range(4, 8))
 
 
 def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
@@ -138,8 +137,16 @@ def dot_tile(_: Any, a: Any, b: Any, out: Any, shape: Any, corner: Any) -> Any:
             return vectors(b, columns), list(vectors(a, rows))
 
         sums = tile.accumulate(builder.udiv(k, _INDEX(LANES)), (DOT_COLUMNS, DOT_ROWS), operands)
+        is_inside = builder.icmp_signed("<=", builder.add(left, _INDEX(DOT_COLUMNS)), n)
         for row, *four in zip(rows, *sums, strict=True):
-            for column, total in zip(columns, tile.lane_sums(four), strict=True):
-                builder.store(total, tile.at(tile.at(out, row, n), column))
+            totals, start = tile.lane_sums(four), tile.at(out, row, n)
+            with builder.if_else(is_inside, likely=True) as (inside, at_the_edge):
+                with inside:
+                    place = builder.bitcast(tile.at(start, left), totals.type.as_pointer())
+                    builder.store(totals, place, align=4)
+                with at_the_edge:
+                    for lane, column in enumerate(columns):
+                        total = builder.extract_element(totals, cgutils.int32_t(lane))
+                        builder.store(total, tile.at(start, column))
 
     return types.void(a, b, out, shape, corner), emit

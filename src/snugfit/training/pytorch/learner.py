@@ -32,7 +32,7 @@ class Stepper:
 
     def __init__(self, learner: Learner, recipe: Recipe, steps: int) -> None:
         self._recipe, self._steps, self._step = recipe, steps, 0
-        scales = list(learner.input_scales)
+        scales = self._scales = list(learner.input_scales)
         trained = [values for values in learner.module.parameters() if values.requires_grad]
         shared = [values for values in trained if not any(values is scale for scale in scales)]
         self._penalized = list(shared if recipe.penalize_bias else learner.weights)
@@ -57,7 +57,7 @@ class Stepper:
             group["lr"] = rate * group["pace"]
         self._optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        if self._l2 or recipe.weight_decay:
+        if self._l2 or recipe.weight_decay or recipe.input_l1:
             self._regularize(rate)
         self._optimizer.step()
         self._step += 1
@@ -68,6 +68,9 @@ class Stepper:
         for values in self._penalized if self._l2 else ():
             if values.grad is not None:
                 values.grad.add_(values, alpha=2 * self._l2)
+        for values in self._scales:
+            if values.grad is not None:
+                values.grad.add_(values.sign(), alpha=self._recipe.input_l1)
         for values in self._decayed if self._recipe.weight_decay else ():
             if values.grad is not None:
                 values.mul_(1 - rate * self._recipe.weight_decay)
