@@ -67,10 +67,11 @@ class Ensemble:
 
     def predictions(self, inputs: Any) -> Floats:
         """`[rows, classes]` probabilities or `[rows, 1]` numbers."""
-        total = np.repeat(self.constant, len(inputs), axis=0)
+        rest = max(0.0, 1 - sum(voter.share for voter in self.voters))
+        total = np.repeat(rest * self.constant, len(inputs), axis=0)
         for committee in self.committees:
             encoded = committee.encoder.encode(inputs) if committee.encoder else inputs
             for voter in committee.voters:
                 own = self.objective.predictions(voter.fitted.outputs(encoded))
-                total += voter.share * (committee.target_scale.undo(own) - self.constant)
-        return np.maximum(total, 0) if self.objective.classes else total
+                total += voter.share * committee.target_scale.undo(own)
+        return total

@@ -16,7 +16,8 @@ from snugfit.records.recipe import Loss
 
 Task = Literal["classification", "regression"]
 
-SMALLEST_PROBABILITY = 1e-15
+SMALLEST_PROBABILITY = 1e-300
+"""Keeps a loss finite, without hiding how wrong a confident prediction was."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ Parts = Iterator[RenderableType]
 _BASICS = ("hidden", "activation", "optimizer", "lr", "batch_size", "epochs")
 _MOST_NAMES = 12
 _MOST_CLASSES = 20
-_METRIC_NAMES = {"log_loss": "log loss", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> Table:
@@ -75,7 +74,8 @@ def results(summary: Summary) -> Parts:
         yield f"Columns that matter most: {', '.join(matter)}."
     yield from (f"Note: {n.message}" for n in summary.notices if n.kind == "time-limit")
     chosen = summary.chosen
-    yield Text(f"\nChosen: {chosen.name}" + (", and others" if chosen.members[1:] else ""), "bold")
+    blend = "a blend led by " if chosen.members[1:] else ""
+    yield Text(f"\nChosen: {blend}{chosen.name}", "bold")
     yield Text(wording.what_was_chosen(summary))
     yield Text(
         f"Validation loss {number(chosen.validation_loss.estimate)} (95% interval "
@@ -97,7 +97,7 @@ def test_result(summary: Summary) -> Parts:
     )
     rows = (
         (
-            _METRIC_NAMES.get(name, name),
+            wording.METRIC_NAMES[name],
             metric(name, value),
             metric(name, test.constant_metrics[name]),
         )

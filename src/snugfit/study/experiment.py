@@ -97,7 +97,7 @@ def _summary(
     leader = (pick if pick.members else judge.best(contenders)).members[0][0]
     chosen = summarize.choice_summary(judge, design, model.answers, pick, leader, model.ensemble)
     likeliest = replace(model.answers, factors=None)
-    diagnosis, form = baseline.diagnosis(), problem.form
+    diagnosis, form = baseline.diagnosis, problem.form
     features = problem.reader.features if isinstance(problem.reader, TableReader) else None
     by_fold = [assembly.from_folds(runner, ingredients, [fold]) for fold in range(runner.folds)]
     surface = None

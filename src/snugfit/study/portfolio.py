@@ -17,7 +17,7 @@ class Variant:
     changes: dict[str, Any]
 
 
-USUAL_STRENGTHS = {"l2": 1e-3, "weight_decay": 0.15, "dropout": 0.25}
+USUAL_STRENGTHS = {"l2": 1e-3, "weight_decay": 0.2, "dropout": 0.2}
 
 LINEAR = (
     Variant("plain", {"hidden": (), "input_scale": 0, "l2": 3e-3}),

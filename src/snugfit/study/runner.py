@@ -33,16 +33,20 @@ class Runner:
         self._deadline = deadline
         self._constant_losses = [self._constant_loss(fold) for fold in range(self.folds)]
         self._results: dict[Candidate, dict[int, FoldResult]] = {}
+        self._trials: dict[tuple[Candidate, int], Trial] = {}
 
     @property
     def trials(self) -> list[Trial]:
         """Every candidate that has finished its first fold, in the order that they were planned."""
         return [self.trial(candidate) for candidate, done in self._results.items() if 0 in done]
 
-    def trial(self, candidate: Candidate) -> Trial:
+    def trial(self, candidate: Candidate, folds: int | None = None) -> Trial:
+        """Over the folds that it has finished, or the first so many of them."""
         done = self._results[candidate]
-        count = next(fold for fold in range(self.folds + 1) if fold not in done)
-        return Trial(candidate, [done[fold] for fold in range(count)])
+        count = next(fold for fold in range(self.folds + 1) if fold not in done or fold == folds)
+        if (candidate, count) not in self._trials:  # A trial remembers its diagnosis.
+            self._trials[candidate, count] = Trial(candidate, [done[at] for at in range(count)])
+        return self._trials[candidate, count]
 
     def contenders(self) -> list[Trial]:
         """The trials that may win: those with every fold, that did not diverge."""

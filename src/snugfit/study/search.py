@@ -21,6 +21,8 @@ _FIRST_ROUND = 0.4
 _CLEARLY_BEHIND = 0.02
 """By this share of the leader's loss, at the near end of the interval."""
 _STEP = 3.0
+_EARLY = 0.7
+"""A baseline that spends more than this share of its epochs past its best overfits badly."""
 _MOST_EXTRA_CELLS = 100_000_000
 """What an encoding may add to the training rows of all folds together: 400 MB."""
 
@@ -38,27 +40,34 @@ class _Search:
         self._fixed = options.fixed | ({"dropout"} - {*free})
 
     def conduct(self, runner: Runner, tell: Tell) -> None:
-        self._each_regularizer(runner)
+        linear = () if "hidden" in self._fixed else portfolio.LINEAR
+        controls = [*self._twins(Candidate(self._base)), Candidate(self._base.without())]
+        runner.train([*controls, *(self._candidate(one.changes) for one in linear)], "Baseline")
+        self._each_regularizer(runner, tell)
         self._other_recipes(runner, tell)
-        moves = portfolio.MOVES[self._effort]
-        if moves:
+        if moves := portfolio.MOVES[self._effort]:
             self._move(runner, tell, [t for t in runner.contenders() if self._is_single(t)])
         for _ in range(moves):
             self._move(runner, tell, runner.contenders())
 
-    def _each_regularizer(self, runner: Runner) -> None:
-        usual = portfolio.USUAL_STRENGTHS
+    def _each_regularizer(self, runner: Runner, tell: Tell) -> None:
+        found = runner.trial(Candidate(self._base)).diagnosis
+        manner, factor = "mild", 1 / _STEP
+        if found.verdict == "overfitting":
+            is_early = found.wasted_epochs > _EARLY * found.epochs
+            manner, factor = ("strong", _STEP) if is_early else ("usual", 1)
+        strengths = {
+            name: scaled(name, usual, factor, self._base.lr)
+            for name, usual in portfolio.USUAL_STRENGTHS.items()
+        }
+        singles = [self._candidate({name: strength}) for name, strength in strengths.items()]
         # L2 and decay do the same job, so the combination takes one of them.
-        combined = self._candidate({name: usual[name] for name in ("weight_decay", "dropout")})
-        candidates = [
-            *self._twins(Candidate(self._base)),
-            Candidate(self._base.without()),
-            *(self._candidate({name: strength}) for name, strength in usual.items()),
-            *self._twins(combined),
-        ]
-        if "hidden" not in self._fixed:
-            candidates += (self._candidate(one.changes) for one in portfolio.LINEAR)
-        runner.train(candidates, "Each regularizer")
+        combined = self._candidate({name: strengths[name] for name in ("weight_decay", "dropout")})
+        runner.train([*singles, *self._twins(combined)], "Each regularizer")
+        tell(
+            f"The baseline's verdict was {found.verdict}, and epoch {found.best_epoch} of "
+            f"{found.epochs} its best, so each regularizer started at a {manner} setting."
+        )
 
     def _other_recipes(self, runner: Runner, tell: Tell) -> None:
         variants = portfolio.VARIANTS[self._effort]
@@ -76,19 +85,13 @@ class _Search:
         )
         ahead = [one for one in entrants if not _behind(runner, self._twins(one), folds)]
         runner.train((twin for one in ahead for twin in self._twins(one)), "The rest of the folds")
-        dropped = len(entrants) - len(ahead) if folds < runner.folds else 0
-        tell(
-            f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
-            + (
-                f"; {dropped} fell clearly behind after {counted(folds, 'fold')}."
-                if dropped
-                else "."
-            )
-        )
+        step = f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
+        if folds < runner.folds and (dropped := len(entrants) - len(ahead)):
+            step += f"; {dropped} fell clearly behind after {counted(folds, 'fold')} and stopped"
+        tell(f"{step}.")
 
     def _move(self, runner: Runner, tell: Tell, among: Sequence[Trial]) -> None:
         """One step, as its diagnosis points, from the best trial whose step is still untried."""
-        tried = {trial.candidate for trial in runner.trials}
         for trial in sorted(among, key=lambda trial: trial.validation_loss):
             # Early stopping hides overfitting, so the twin that trained to the end is diagnosed.
             whole = runner.trial(self._twins(trial.candidate)[0])
@@ -99,11 +102,11 @@ class _Search:
                 if getattr(recipe, name) and name not in self._fixed
             }
             moved = replace(whole.candidate, recipe=settings.changed(recipe, changes))
-            if moved not in tried:
+            if not any(_is_like(moved, other.candidate) for other in runner.trials):
                 runner.train(self._twins(moved), "Moving the strengths")
                 before = settings.spell_all({name: getattr(recipe, name) for name in changes})
                 tell(
-                    f"At {before} the verdict was {whole.diagnosis().verdict}, "
+                    f"At {before} the verdict was {whole.diagnosis.verdict}, "
                     f"so {settings.spell_all(changes)} was tried."
                 )
                 return
@@ -130,19 +133,25 @@ class _Search:
         return alone and trial.candidate.encoding == "plain"
 
 
+def _is_like(one: Candidate, other: Candidate) -> bool:
+    """The same but for rounding, as when a step back returns to where it came from."""
+    return one.encoding == other.encoding and all(
+        isinstance(value, float) and math.isclose(value, getattr(other.recipe, name), rel_tol=0.1)
+        for name, value in settings.differences(one.recipe, other.recipe).items()
+    )
+
+
 def _suits(encoding: Encoding, runner: Runner) -> bool:
     plain = runner.prepared(0, "plain").encoder
     assert plain is not None
     extra = extra_inputs(encoding, len(plain.numbers))
-    return (
-        extra is not None
-        and extra * sum(runner.problem.split.summary.train_rows) <= _MOST_EXTRA_CELLS
-    )
+    rows = sum(runner.problem.split.summary.train_rows)
+    return extra is not None and extra * rows <= _MOST_EXTRA_CELLS
 
 
 def _behind(runner: Runner, twins: Sequence[Candidate], folds: int) -> bool:
     """Judged after whole folds: in mid-schedule, the runs without regularizers look best."""
-    so_far = [Trial(t.candidate, t.folds[:folds]) for t in runner.trials if len(t.folds) >= folds]
+    so_far = [runner.trial(t.candidate, folds) for t in runner.trials if len(t.folds) >= folds]
     sound = sorted((t for t in so_far if not t.diverged), key=lambda t: t.validation_loss)
     own = next((trial for trial in sound if trial.candidate in twins), None)
     if own is None:

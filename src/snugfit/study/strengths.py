@@ -18,4 +18,4 @@ def scaled(name: str, value: float, factor: float, lr: float) -> float:
 
 
 def overfits(trial: Trial) -> bool:
-    return trial.diagnosis().verdict == "overfitting"
+    return trial.diagnosis.verdict == "overfitting"

@@ -30,7 +30,7 @@ def run_summary(judge: Judge, design: Design, answers: Answers, trial: Trial) ->
         recipe=trial.candidate.recipe,
         encoding=trial.candidate.encoding,
         folds=len(trial.folds),
-        verdict="diverged" if trial.diverged else trial.diagnosis().verdict,
+        verdict="diverged" if trial.diverged else trial.diagnosis.verdict,
         train_loss=finite(train_loss),
         validation_loss=finite(trial.validation_loss),
         gap=finite(trial.validation_loss - float(train_loss)),

@@ -44,9 +44,9 @@ class Trial:
     folds: list[FoldResult]
     """The first so many of the study's folds."""
 
-    @cached_property
+    @property
     def diverged(self) -> bool:
-        return any(fold.diverged for fold in self.folds) or self.diagnosis().verdict == "diverged"
+        return any(fold.diverged for fold in self.folds) or self.diagnosis.verdict == "diverged"
 
     @property
     def validation_loss(self) -> float:
@@ -82,6 +82,7 @@ class Trial:
     def constant_losses(self) -> Floats:
         return self._mean([np.array(fold.constant_losses) for fold in self.folds])
 
+    @cached_property
     def diagnosis(self) -> Diagnosis:
         (train, validation, _), constant = self.curves(), self.constant_losses()
         return diagnose(train, validation, constant[0], constant_validation_loss=constant[1])

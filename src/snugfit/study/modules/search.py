@@ -111,7 +111,7 @@ class _Search:
             runner.train([self._with({name: new[0]})], "Moving the best")
             tell(
                 f"The best alone was {REGULARIZER_NAMES[name]} at {value:g} (verdict: "
-                f"{trial.diagnosis().verdict}), so {new[0]:g} was tried."
+                f"{trial.diagnosis.verdict}), so {new[0]:g} was tried."
             )
 
     def _combine(self, runner: Runner, tell: Tell) -> None:

@@ -52,7 +52,7 @@ class State(NamedTuple):
     validation: Rows
     walk: Ints
     counters: Ints
-    """Epochs finished, the last to train, position in the walk, steps taken and dropout masks drawn."""
+    """Epochs finished, the last to train, position in the walk, steps taken and masks drawn."""
     net: Net
     chunk: Chunk
     optimizer: Optimizer
