@@ -10,8 +10,11 @@ from snugfit.records.objective import Objective
 from snugfit.records.recipe import Activation, Recipe
 from snugfit.training.protocol import Examples
 
-CHUNK_ROWS = 256
-"""Rows go through the network this many at a time, so that any batch size fits in the cache."""
+CHUNK_ROWS = 272
+"""Rows go through the network this many at a time, so that any batch size fits in the cache.
+
+That is 17 cache lines. With 16, a block's rows would all compete for the same few cache sets.
+"""
 
 RELU, SIGMOID, SILU = range(3)
 SQUARED_ERROR, SOFTMAX, LOGISTIC, SIGMOID_SQUARED, SIGMOID_ABSOLUTE = range(5)
