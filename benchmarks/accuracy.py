@@ -38,7 +38,7 @@ def contest(peer, name, table, seed):
 
 def report(results, measured):
     logs = np.log(results.pivot(index=["table", "split"], columns="peer", values="loss")).dropna()
-    logs = logs.groupby("table").mean().loc[measured["table"].unique()]
+    logs = logs.groupby("table").mean().reindex(measured["table"].unique()).dropna()
     ratios = np.exp(logs.drop(columns="snugfit").rsub(logs["snugfit"], axis=0))
     print("| Table | snugfit's loss |", " | ".join(f"Over {peer}" for peer in ratios), "|")
     print("|---" + "|--:" * (len(ratios.columns) + 1) + "|")

@@ -44,7 +44,7 @@ def catboost(X, y, X_test, has_classes):
 
 
 def realmlp(X, y, X_test, has_classes, threads=1):
-    """RealMLP-TD. For classes it stops on cross-entropy, without label smoothing, to suit log loss."""
+    """RealMLP-TD. To suit log loss, it stops on cross-entropy and does not smooth labels."""
     from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
 
     shared = {"device": "cpu", "n_threads": threads, "random_state": 0, "verbosity": 0}

@@ -1,6 +1,6 @@
 """Times the same sweep in snugfit and its peers, on all cores, in alternating rounds.
 
-    env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/speed.py [--rounds N] [WORKLOAD ...]
+    env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/speed.py [WORKLOAD ...]
 
 snugfit also records both curves every epoch; the peers do not. An untimed round first compiles
 everything and finds each peer's faster form.

@@ -15,7 +15,9 @@ from snugfit import SnugClassifier, SnugRegressor
 
 QUICK = {"effort": "quick", "folds": 2, "set": SMALL}
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": "Repeated rows fall into other folds and batches than weighted ones.",
+    "check_sample_weight_equivalence_on_dense_data": (
+        "Repeated rows fall into other folds and batches than weighted ones."
+    ),
 }
 
 

@@ -115,6 +115,8 @@ class SnugClassifier(ClassifierMixin, _SnugEstimator):  # type: ignore[misc]
         labels = self._targets(y, dtype=None)
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
+        if not all(str(label).strip() for label in self.classes_):
+            raise SnugfitError("Every row needs a label, and y holds empty text. Drop those rows.")
         return self._fit(X, labels, "classification", sample_weight, groups)
 
     def predict_proba(self, X: Any) -> Floats:

@@ -53,3 +53,9 @@ def test_the_unit_of_a_column_changes_nothing(encoding, unit):
     expected = encoder_of(features, encoding).encode(features)
     found = encoder_of(features * unit, encoding).encode(features * unit)
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_rare_flag_survives_the_sampling_of_a_large_table():
+    features = np.zeros((400_000, 4))
+    features[[5, 50, 500, 5000], np.arange(4)] = 1
+    assert encoder_of(features).numbers.tolist() == [0, 1, 2, 3]

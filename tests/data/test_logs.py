@@ -207,3 +207,18 @@ def test_a_misnamed_column_gets_a_suggestion(read):
         read(KERAS, validation="val_los")
     with pytest.raises(SnugfitError, match="a column each"):
         read(KERAS, validation="loss")
+
+
+def test_an_accuracy_is_not_taken_for_a_loss(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text(KERAS, encoding="utf-8")
+    with pytest.raises(SnugfitError, match="'accuracy' is a score"):
+        read_log(path, "accuracy", None, ReadOptions())
+
+
+def test_interleaved_runs_are_pointed_out(tmp_path):
+    path = tmp_path / "log.csv"
+    rows = [f"{epoch},{1 / epoch},{run / epoch}\n" for epoch in (1, 2, 3) for run in (2, 3)]
+    path.write_text("".join(["epoch,loss,val_loss\n", *rows]), encoding="utf-8")
+    (note,) = read_log(path, None, None, ReadOptions()).notes
+    assert "several runs or folds" in note

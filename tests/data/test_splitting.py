@@ -46,7 +46,8 @@ def test_no_row_group_or_future_crosses_a_split(structure, fraction, count, seed
             assert times is None or times[earlier].max() < times[later].min(initial=np.inf)
         assert set(fold.panels) <= set(range(PANELS))
         in_panels = set(zip(units[fold.validation], fold.panels, strict=True))
-        assert len(in_panels) == len(set(units[fold.validation]))
+        assert len(set(units[fold.validation])) in (1, len(in_panels))
+        assert len(set(fold.panels)) > 1 or len(fold.validation) == 1
         assert times is not None or set(structure.strata[fold.train]) >= {
             label for label in structure.strata if np.sum(structure.strata == label) == 1
         }

@@ -198,3 +198,11 @@ def test_a_handful_of_rows_gives_a_model_and_no_claim(rows):
     assert not study.record.beats_constant
     assert "few-rows" in notices(study)
     assert np.isfinite(study.test()["loss"])
+
+
+def test_splits_that_leave_no_honest_rows_are_refused():
+    data = loans().with_columns(day=pl.int_range(300), shop=pl.int_range(300) % 10)
+    with pytest.raises(SnugfitError, match="use --time without --group"):
+        quick_fit(data, time="day", group="shop")
+    with pytest.raises(SnugfitError, match="100 rows of --validation do not"):
+        quick_fit(data[:200], time="day", validation=data[200:])

@@ -236,3 +236,24 @@ def test_a_mistake_gets_a_clear_message_and_writes_nothing(options, message, tmp
     with pytest.raises(SnugfitError, match=message):
         quick_fit(loans(), out=tmp_path / "study", **options)
     assert not (tmp_path / "study").exists()
+
+
+def test_under_absolute_error_naming_the_commoner_class_is_no_skill():
+    generator = np.random.default_rng(0)
+    data = generator.normal(size=(400, 3)), generator.random(400) < 0.25
+    record = quick_fit(data, None, set=SMALL | {"loss": "mae"}).record
+    assert record.constant.validation_loss == pytest.approx(data[1].mean(), abs=0.01)
+    assert not record.beats_constant
+
+
+def test_early_stopping_is_judged_alike_when_a_fold_validates_on_one_moment():
+    data = loans(600).with_columns(year=2010 + pl.int_range(600) % 12)
+    options = {"time": "year", "set": {"epochs": 60}, "vary": {"patience": [3]}}
+    together, apart = (quick_fit(data, time_limit=limit, **options) for limit in (None, 1e4))
+    assert together.record.runs == apart.record.runs
+    assert together.record.effects[0].finding == "helped"
+
+
+def test_the_penalty_on_input_scales_can_be_varied():
+    found = runs(quick_fit(loans(), vary={"input_l1": [0, 0.1]}))
+    assert found["input_l1=0.1"].weight_norm < found["baseline"].weight_norm / 2

@@ -237,3 +237,26 @@ def test_a_study_written_by_an_earlier_release_opens_whole(stored, tmp_path):
         json.loads((stored / "test.json").read_text())["loss"], abs=1e-5
     )
     assert study.refit(progress=False).predict(rows).shape == (rows.height,)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.select(reversed(data.columns)),
+        lambda data: data.with_columns(pl.col("default") + "!"),
+    ],
+    ids=["column order", "class names"],
+)
+def test_the_same_values_in_another_form_are_another_study(change, tmp_path):
+    quick_fit(loans(), out=tmp_path).test()
+    found, expected = quick_fit(change(loans()), out=tmp_path), quick_fit(change(loans()))
+    assert same_model(found.model, expected.model)
+    assert found.model.classes == expected.model.classes
+
+
+def test_a_study_loaded_earlier_does_not_undo_a_refit(tmp_path):
+    stale = quick_fit(loans(), out=tmp_path)
+    other = snugfit.load(tmp_path)
+    result, refitted = other.test(), other.refit(progress=False)
+    assert stale.test() == result
+    assert same_model(snugfit.load(tmp_path).model, refitted)

@@ -74,9 +74,7 @@ class Encoder:
 
 def learn_encoder(features: Floats, is_category: Mask, rows: Ints, encoding: Encoding) -> Encoder:
     """Learn from `features[rows]` alone."""
-    if len(rows) > _ROWS_TO_LEARN_FROM:
-        rows = np.sort(np.random.default_rng(0).choice(rows, _ROWS_TO_LEARN_FROM, replace=False))
-    seen = features[rows]
+    seen = _sample(features[rows])
     lowest, lower, median, upper, highest = _quantiles(seen, 4)
     numbers = np.flatnonzero((highest > lowest) & ~is_category)
     span = highest - lowest
@@ -106,7 +104,16 @@ def extra_inputs(encoding: Encoding, numbers: int) -> int | None:
     """At most how many inputs it adds to `plain`'s; `None` if it does not suit so many numbers."""
     if encoding == "bins":
         return numbers * _bins(numbers) if 0 < numbers <= _MOST_NUMBERS_TO_BIN else None
-    return 0 if encoding == "plain" or 1 < numbers <= _MOST_NUMBERS_TO_WHITEN else None
+    return 0 if 1 < numbers <= _MOST_NUMBERS_TO_WHITEN else None
+
+
+def _sample(features: Floats) -> Floats:
+    """Enough rows for quantiles, among them each feature's lowest and highest."""
+    if len(features) <= _ROWS_TO_LEARN_FROM:
+        return features
+    drawn = np.random.default_rng(0).choice(len(features), _ROWS_TO_LEARN_FROM, replace=False)
+    ends = [(features == end.reduce(features)).argmax(axis=0) for end in (np.fmin, np.fmax)]
+    return features[np.unique(np.concatenate([drawn, *ends]))]
 
 
 def _bins(numbers: int) -> int:

@@ -86,14 +86,15 @@ def fold_of(
             "Lower --folds or --test-fraction, or drop one of the two."
         )
     _, units = np.unique(structure.units[validation], return_inverse=True)
+    if not units.any():  # A lone group can only be divided within itself.
+        units = np.arange(len(validation))
     count = units.max() + 1
-    if structure.times is None:
-        panels = np.random.default_rng([seed, 2, number]).permutation(count)
-    else:
+    panels = np.random.default_rng([seed, 2, number]).permutation(count)
+    if structure.times is not None:
         first_seen = np.full(count, np.inf)
         np.minimum.at(first_seen, units, structure.times[validation])
-        panels = np.searchsorted(np.sort(first_seen), first_seen) * PANELS // count
-    # Folds start at different panels, so that folds of a single group each still fill them all.
+        panels = np.lexsort((panels, first_seen)).argsort() * PANELS // count
+    # Folds start at different panels, so that folds of a few groups each still fill them all.
     return FoldRows(train, validation, (panels[units] + number) % PANELS)
 
 

@@ -10,6 +10,8 @@ from scipy.special import stdtrit
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.summary import Finding, Interval
 
+_WIDEST_LOGARITHM = 30
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -39,7 +41,7 @@ class Sample:
         plain = self.interval(losses)
         if plain.high is None or losses.min() < 0 or not plain.estimate:
             return plain
-        factor = math.exp(plain.high / plain.estimate - 1)
+        factor = math.exp(min(plain.high / plain.estimate - 1, _WIDEST_LOGARITHM))
         return Interval(plain.estimate, plain.estimate / factor, plain.estimate * factor)
 
     def _reach(self, deviations: Floats, labels: Ints, tail: float) -> float:

@@ -36,7 +36,7 @@ def class_scores(outcome: Outcome, labels: Sequence[Label], decisions: Ints) -> 
     cells, counts = np.unique(actual * len(labels) + decisions, return_counts=True)
     largest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CONFUSIONS])
     # The folds' constant guesses differ a little, which is no way to rank rows.
-    constant_metrics = _class_metrics(outcome, outcome.constant, guessed)
+    constant_metrics = _class_metrics(outcome, outcome.constant.clip(np.finfo(float).eps), guessed)
     constant_metrics["auc"] = constant_metrics["auc"] and 0.5
     return Scores(
         rows=len(actual),

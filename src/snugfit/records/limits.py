@@ -21,6 +21,9 @@ class Limit:
 ROWS = Limit("rows", 20_000_000, "Fit on a sample of the rows.")
 COLUMNS = Limit("columns", 50_000, "Select the columns that matter first.")
 CELLS = Limit("cells (rows x columns)", 1_000_000_000, "Use fewer rows or columns.")
+INPUT_CELLS = Limit(
+    "encoded values (rows x inputs)", 2_000_000_000, "Use fewer rows, or --ignore large categories."
+)
 CLASSES = Limit("classes", 2_000, "Check the target, or pass --task regression for numbers.")
 WEIGHTS = Limit("weights in a network", 100_000_000, "Use narrower layers or fewer inputs.")
 EPOCHS = Limit("epochs", 10_000_000, "Lower epochs.")

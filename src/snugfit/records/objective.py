@@ -39,10 +39,6 @@ class Objective:
         return Objective(classes, loss or usual)
 
     @property
-    def task(self) -> Task:
-        return "classification" if self.classes else "regression"
-
-    @property
     def outputs(self) -> int:
         return self.classes if self.classes > 2 else 1
 
@@ -73,11 +69,13 @@ class Objective:
         return np.abs(errors) if self.loss == "mae" else errors**2
 
     def constant_guess(self, targets: Floats, weights: Floats) -> Floats:
-        """The one prediction, `[1, classes or 1]`, that ignores the inputs."""
+        """The one prediction, `[1, classes or 1]`, that does best without the inputs."""
         weights = weights.astype(np.float64)
         if not self.classes:
             return np.array([[np.average(targets, weights=weights)]])
         totals = np.bincount(targets.astype(np.intp), weights, minlength=self.classes)
+        if self.loss == "mae":  # Here the shares lose to always naming the commoner class.
+            return np.eye(self.classes)[[totals.argmax()]]
         # A class that these rows lack counts as half a row, so meeting it costs a finite loss.
         totals = np.where(totals > 0, totals, weights.mean() / 2)
         return np.asarray(totals / totals.sum())[None]

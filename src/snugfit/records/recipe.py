@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 from snugfit.records import limits, rules
@@ -88,6 +89,15 @@ class Recipe:
     def regularizers(self) -> tuple[str, ...]:
         """The names of the regularizer fields that are on."""
         return tuple(name for name, off in REGULARIZERS_OFF.items() if getattr(self, name) != off)
+
+    def kept_epoch(self, best: int | None, last: int) -> int:
+        """The epoch whose weights a run of this recipe returns."""
+        return (self.patience and best) or last
+
+    def penalized_values(self, inputs: int, outputs: int) -> int:
+        """How many values of the built-in network `l2` and `weight_decay` act on."""
+        shapes = pairwise((inputs, *self.hidden, outputs))
+        return sum((above + self.penalize_bias) * below for above, below in shapes)
 
     def without(self, regularizers: Iterable[str] = REGULARIZERS_OFF) -> "Recipe":
         """This recipe with those regularizers, or all of them, turned off."""

@@ -56,8 +56,8 @@ def save_refit(folder: Folder, model: Model) -> None:
 
 
 def save_summary(folder: Folder, summary: Summary) -> None:
-    folder.write(names.SUMMARY, summary)
     write_whole(folder.path / names.REPORT, study_page(summary).encode())
+    folder.write(names.SUMMARY, summary)
 
 
 def _save_model(folder: Folder, model: Model, name: str, weights_name: str) -> None:

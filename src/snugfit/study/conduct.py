@@ -3,14 +3,13 @@
 import math
 import time
 from contextlib import ExitStack
-from itertools import pairwise
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
 from snugfit.records import limits
-from snugfit.records.recipe import REGULARIZERS_OFF
 from snugfit.study import archive, defaults, equipment, tables
 from snugfit.study.design import Design, sweep
 from snugfit.study.experiment import Brief, run_experiment
@@ -25,6 +24,7 @@ from snugfit.study.search import search
 from snugfit.study.setup import Setup
 from snugfit.study.store import RunStore
 from snugfit.study.study import Study
+from snugfit.training.protocol import Trainer
 
 _SHARE_OF_TIME_FOR_RUNS = 0.9
 """The rest of a time limit is for choosing and for the report."""
@@ -74,24 +74,27 @@ def _set_up(sources: Sources, options: Options, folder: Folder | None) -> Setup:
     plan = Plan(options, gathered.rows, gathered.digests)
     kept_test = sealed_rows(folder, plan) if folder else None
     problem, data, notices = tables.pose(gathered, options, kept_test)
+    trainer = equipment.built_in_trainer(options.device)
     return Setup(
         plan=plan,
         snapshot=gathered.table.frame,
         problem=problem,
         data=data,
         notices=notices,
-        design=_design(problem, options),
-        trainer=equipment.built_in_trainer(options.device),
+        design=_design(problem, options, trainer),
+        trainer=trainer,
     )
 
 
-def _design(problem: Problem, options: Options) -> Design:
+def _design(problem: Problem, options: Options, trainer: Trainer) -> Design:
     base = defaults.base_recipe(options, max(problem.split.summary.train_rows))
     shapes = options.vary.get("hidden", [base.hidden])
     for hidden in shapes:
-        widths = (problem.inputs.shape[1], *hidden, problem.objective.outputs)
-        limits.WEIGHTS.check(sum(map(math.prod, pairwise(widths))))
-    applicable = tuple(name for name in REGULARIZERS_OFF if name != "dropout" or any(shapes))
+        sized = replace(base, hidden=hidden)
+        limits.WEIGHTS.check(
+            sized.penalized_values(problem.inputs.shape[1], problem.objective.outputs)
+        )
+    applicable = tuple(name for name in trainer.regularizers if name != "dropout" or any(shapes))
     if options.vary:
         return sweep(base, options.vary, applicable)
     return search(base, options, applicable)

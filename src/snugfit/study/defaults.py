@@ -22,7 +22,7 @@ def folds_for(structure: Structure, supply: Supply, options: Options) -> int:
     rows = len(supply.main) * (1 - options.test_fraction)
     folds = next((count for count, most in _MOST_ROWS_FOR_FOLDS.items() if rows <= most), 1)
     units = len(np.unique(structure.units[supply.main])) * (1 - options.test_fraction)
-    return max(1, min(folds, math.floor(units)))
+    return max(1, min(folds, math.floor(units / 2)))  # Panels need two units in a fold.
 
 
 def base_recipe(options: Options, train_rows: int) -> Recipe:

@@ -38,7 +38,7 @@ def _workers(work: Work) -> AbstractContextManager[Workers]:
     if work.cluster is None:
         return nullcontext(Threads(work.jobs))
     if find_spec("distributed") is None:
-        raise SnugfitError('--cluster needs Dask. Install the extra: pip install ".[dask]"')
+        raise SnugfitError('--cluster needs Dask. Install the extra: pip install "snugfit[dask]"')
     from snugfit.training.cluster import connected
 
     return connected(work.cluster)

@@ -149,8 +149,7 @@ def _snippets(runner: Runner, leader: Trial) -> dict[str, str]:
         penalized = form.parameters if recipe.penalize_bias else form.weights
     else:
         inputs = train.inputs.shape[1]
-        widths = np.array([inputs, *recipe.hidden, objective.outputs])
-        penalized = int((widths[:-1] + recipe.penalize_bias) @ widths[1:])
+        penalized = recipe.penalized_values(inputs, objective.outputs)
     return snippets(
         recipe,
         classes=objective.classes,

@@ -31,7 +31,6 @@ _ONE_STUDY = (
     OUT_OF_FOLD,
     RUNS,
     TABLE,
-    SPLIT,
     PLAN,
 )
 _SYSTEM_FILES = (LOCK, ".DS_Store", "Thumbs.db")
@@ -124,5 +123,8 @@ class Folder:
 
     def _move_study_to(self, place: Path) -> None:
         place.mkdir(parents=True, exist_ok=True)
+        # Copied, so that wherever the plan is, the test rows that it sealed are beside it.
+        if self.has(SPLIT):
+            write_whole(place / SPLIT, (self.path / SPLIT).read_bytes())
         for name in filter(self.has, _ONE_STUDY):
             (self.path / name).rename(place / name)

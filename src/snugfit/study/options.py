@@ -74,7 +74,6 @@ class Options:
             raise SnugfitError(
                 "Runs are compared by their loss, so loss cannot be varied. Fix it with --set."
             )
-        settings.grid(settings.changed(self.base or Recipe(), fixed), varied)
 
     @property
     def fixed(self) -> frozenset[str]:

@@ -30,7 +30,7 @@ class Plan:
     def change_from(self, other: "Plan") -> str | None:
         if msgspec.json.encode(self.options) != msgspec.json.encode(other.options):
             return "The options have changed"
-        if self.digests != other.digests:
+        if list(self.digests.items()) != list(other.digests.items()):  # Weights go by position.
             return "The data has changed"
         if self.module != other.module:
             return "The module, its starting weights or its loss has changed"

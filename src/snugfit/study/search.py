@@ -23,8 +23,8 @@ _CLEARLY_BEHIND = 0.02
 _STEP = 3.0
 _EARLY = 0.7
 """A baseline that spends more than this share of its epochs past its best overfits badly."""
-_MOST_EXTRA_CELLS = 100_000_000
-"""What an encoding may add to the training rows of all folds together: 400 MB."""
+_MOST_CELLS = 100_000_000
+"""What another encoding of all folds' training rows may take: 400 MB."""
 
 
 def search(base: Recipe, options: Options, applicable: tuple[str, ...]) -> Design:
@@ -74,7 +74,9 @@ class _Search:
         encodings = dict.fromkeys(one.encoding for one in variants)
         unsuited = [encoding for encoding in encodings if not _suits(encoding, runner)]
         for encoding in unsuited:
-            tell(f"The {encoding} encoding was skipped: it would add nothing, or too many inputs.")
+            tell(
+                f"The {encoding} encoding was skipped: the table has too few numbers, or is too large."
+            )
         entrants = dict.fromkeys(
             self._candidate(one.changes, "plain" if one.encoding in unsuited else one.encoding)
             for one in variants
@@ -142,11 +144,13 @@ def _is_like(one: Candidate, other: Candidate) -> bool:
 
 
 def _suits(encoding: Encoding, runner: Runner) -> bool:
-    plain = runner.prepared(0, "plain").encoder
-    assert plain is not None
-    extra = extra_inputs(encoding, len(plain.numbers))
-    rows = sum(runner.problem.split.summary.train_rows)
-    return extra is not None and extra * rows <= _MOST_EXTRA_CELLS
+    if encoding == "plain":
+        return True
+    plain = runner.prepared(0, "plain")
+    assert plain.encoder is not None
+    extra = extra_inputs(encoding, len(plain.encoder.numbers))
+    rows, inputs = sum(runner.problem.split.summary.train_rows), plain.fold.train.inputs.shape[1]
+    return extra is not None and rows * (inputs + extra) <= _MOST_CELLS
 
 
 def _behind(runner: Runner, twins: Sequence[Candidate], folds: int) -> bool:

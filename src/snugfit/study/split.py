@@ -8,7 +8,7 @@ import numpy as np
 from snugfit.data import splitting
 from snugfit.data.splitting import FoldRows, Structure
 from snugfit.records.arrays import Ints
-from snugfit.records.errors import counted
+from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.summary import Notice, SplitSummary
 from snugfit.records.tensor_file import nested, read_tensors, reading, under, write_tensors
 
@@ -44,12 +44,23 @@ def make_split(
     test, notices = _test_rows(structure, supply, fraction, seed, kept)
     rest = np.setdiff1d(supply.main, test)
     pool = splitting.may_train(structure, rest, test)
+    if not len(pool):
+        raise SnugfitError(
+            "Training needs rows that share no group with the test rows and, with --time, come "
+            f"before them; none of {counted(len(rest), 'row')} does. If the same groups go on "
+            "through time, use --time without --group. Otherwise seal fewer or other rows."
+        )
     dropped = len(rest) - len(pool)
     if supply.validation is None:
         dealt = splitting.draw_folds(structure, pool, folds, seed)
     else:
-        apart = ~np.isin(structure.units[supply.validation], structure.units[test])
-        validation = supply.validation[apart]
+        validation = splitting.may_train(structure, supply.validation, test)
+        if left_out := len(supply.validation) - len(validation):
+            raise SnugfitError(
+                "Validation rows must share no group with the test rows and, with --time, come "
+                f"before them; {counted(left_out, 'row')} of --validation do not. Pass a --test "
+                "file that fits, or --test-fraction 0."
+            )
         train = splitting.may_train(structure, pool, validation)
         dealt = [splitting.fold_of(structure, train, validation, seed)]
         pool = np.concatenate([pool, validation])

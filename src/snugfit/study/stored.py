@@ -6,6 +6,7 @@ from typing import Any
 from snugfit.model.file import load_model
 from snugfit.model.predictor import Model
 from snugfit.records.errors import SnugfitError
+from snugfit.records.summary import Summary
 from snugfit.study.folder import MODEL, OUT_OF_FOLD, PLAN, REFIT_MODEL, SUMMARY, TABLE, Folder
 
 
@@ -21,8 +22,8 @@ def stored_model(path: Path, factory: Any = None) -> Model:
     """A model file's model, or a study folder's latest."""
     if path.is_file():
         return load_model(path, factory)
-    name = REFIT_MODEL if finished_folder(path).has(REFIT_MODEL) else MODEL
-    return load_model(path / name, factory)
+    refit = finished_folder(path).read(SUMMARY, Summary).refit
+    return load_model(path / (REFIT_MODEL if refit else MODEL), factory)
 
 
 def check_not_a_study_file(path: Path) -> None:

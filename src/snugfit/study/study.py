@@ -56,7 +56,9 @@ class Study:
                 )
             with self._changing():
                 before = self._folder is not None and opened_before(self._folder)
-                result = self.record.test or score_test_rows(self._rows(), self.model, before)
+                result = self.record.test or score_test_rows(
+                    self._rows(), self.tested_model, before
+                )
                 self.record = replace(self.record, test=result)
         return _plain(self.record.test)
 
@@ -99,7 +101,8 @@ class Study:
                 )
             self.record = replace(self.record, test=stored.test)
             yield
-            archive.save_summary(self._folder, self.record)
+            refit = self.record.refit or stored.refit
+            archive.save_summary(self._folder, replace(self.record, refit=refit))
 
     def _rows(self) -> Problem:
         if self._problem is None:
@@ -121,7 +124,7 @@ class Study:
             Ingredient(
                 msgspec.convert(run, Candidate, from_attributes=True),
                 share,
-                (run.recipe.patience and run.best_epoch) or run.stopped_epoch,
+                run.recipe.kept_epoch(run.best_epoch, run.stopped_epoch),
             )
             for run, share in chosen
         ]

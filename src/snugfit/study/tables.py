@@ -14,6 +14,7 @@ from snugfit.data.screening import require_inputs, screen
 from snugfit.data.splitting import Structure
 from snugfit.data.tables.reading import Table, read_like, read_table
 from snugfit.model.readers import TableReader
+from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.objective import Objective
@@ -33,20 +34,21 @@ class Gathered:
     rows: int
     """Of the main data."""
     digests: dict[str, str]
-    """Of each column of the main rows, and of each supplied file as a whole."""
+    """Of each column of the main rows, of each supplied file as a whole, and of the classes."""
 
 
 def gather(sources: Sources, options: Options) -> Gathered:
     table = read_table(sources.data, options.roles, options.reading)
-    digests = {f"column {column.name}": _digest(column.to_frame()) for column in table.frame}
+    digests = {f"column {column.name}": _digest(column) for column in table.frame}
     parts = {"main": np.arange(table.frame.height)}
     for name, source in (("validation", sources.validation), ("test", sources.test)):
         if source is not None:
             more = read_like(source, table, options.roles, options.reading)
             parts[name] = table.frame.height + np.arange(more.frame.height)
-            digests[name] = _digest(more.frame)
+            digests[name] = _digest(*more.frame)
             frame, notices = pl.concat([table.frame, more.frame]), table.notices + more.notices
             table = replace(table, frame=frame, target=more.target, notices=notices)
+    digests["classes"] = _digest(pl.Series([repr(table.target.classes)]))
     _check_options_suit(table, options)
     weighs = _weights(table.frame, options) > 0
     supply = Supply(**{name: rows[weighs[rows]] for name, rows in parts.items()})
@@ -65,6 +67,8 @@ def pose(
     )
     screening = screen(table.frame[np.sort(split.pool)], table.columns, options.roles)
     require_inputs(screening)
+    inputs = sum(len(one.categories) or one.width for one in screening.features.inputs)
+    limits.INPUT_CELLS.check(inputs * len(split.pool) * len(split.folds))
     reader = TableReader(screening.features, tuple(column.name for column in table.columns))
     data = data_summary(table, options, screening.notes)
     problem = table_problem(table.frame, data, reader, split, options)
@@ -161,5 +165,12 @@ def _check_options_suit(table: Table, options: Options) -> None:
         )
 
 
-def _digest(frame: pl.DataFrame) -> str:
-    return hashlib.sha256(frame.hash_rows().to_numpy().tobytes()).hexdigest()[:16]
+def _digest(*columns: pl.Series) -> str:
+    """Of the values themselves, since polars' own hashes change with its version."""
+    digest = hashlib.sha256()
+    for column in columns:
+        if column.dtype == pl.String:
+            digest.update(column.fill_null("\x01").str.join("\x00").item().encode())
+        else:
+            digest.update(column.to_physical().cast(pl.Float64).to_numpy().tobytes())
+    return digest.hexdigest()[:16]

@@ -64,7 +64,7 @@ class Trial:
     @property
     def kept_epoch(self) -> int:
         """The epoch that the folds chose."""
-        return (self.candidate.recipe.patience and self.best_epoch) or self.stopped_epoch
+        return self.candidate.recipe.kept_epoch(self.best_epoch, self.stopped_epoch)
 
     def loss_sum(self, without_panel: int | None = None) -> float:
         panels = np.sum([fold.panel_losses for fold in self.folds], axis=0)

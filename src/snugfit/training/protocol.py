@@ -86,8 +86,7 @@ class Run:
     @property
     def kept_epoch(self) -> int:
         """The epoch whose weights `fitted` holds."""
-        restored = self.recipe.patience and self.best_epoch
-        return restored or self.history.epochs
+        return self.recipe.kept_epoch(self.best_epoch, self.history.epochs)
 
     @property
     def weights(self) -> list[Layer]:

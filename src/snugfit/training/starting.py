@@ -26,7 +26,7 @@ def starting_layers(recipe: Recipe, fold: Fold) -> list[Layer]:
         values = (draws / np.sqrt(max(inputs, 1))).astype(np.float32)
         layers.append((values[:-1], values[-1]))
     if recipe.start == "constant":
-        guess = objective.constant_guess(fold.train.targets, fold.train.weights)
+        guess = Objective.of(fold.classes).constant_guess(fold.train.targets, fold.train.weights)
         weight, bias = layers[-1]
         weight[:], bias[:] = 0, objective.outputs_of(guess)[0]
     return layers

@@ -92,10 +92,9 @@ def finished_runs(
     for recipe in job.recipes:
         own, fitted, held_out = curves, last, outputs
         if recipe.patience and validated:
-            best_epoch, kept, by_panel = next(watched)
+            best_epoch, kept, held_out = next(watched)
             own = curves[:, : best_epoch + recipe.patience]
             fitted = kept if best_epoch else last
-            held_out = by_panel if len(watch.panel_losses) > 1 else outputs
         history = History(*own.copy())
         usable = np.isfinite((own if validated else own[::2]).sum(axis=0))
         losses = np.where(usable & validated, history.validation_loss, np.inf)

@@ -88,7 +88,7 @@ class Optimizer(NamedTuple):
 
 def settings_for(recipe: Recipe, objective: Objective, net: Net, rows: int, seed: int) -> Settings:
     batch_size = min(recipe.batch_size or rows, rows)
-    penalized = int((net.widths[:-1] + recipe.penalize_bias) @ net.widths[1:])
+    penalized = recipe.penalized_values(int(net.widths[0]), objective.outputs)
     many_or_none = SOFTMAX if objective.classes else SQUARED_ERROR
     return Settings(
         seed=int(seed),
