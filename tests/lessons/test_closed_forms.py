@@ -19,7 +19,7 @@ def test_the_curve_is_exact_and_huge_without_a_penalty_and_better_with_one():
     outcome = run_lesson("curve", Request())
     (table,) = outcome.tables
     _, train, validation, largest = table.rows[0]
-    _, penalized_train, penalized_validation, penalized_largest = table.rows[table.marked]
+    _, penalized_train, penalized_validation, penalized_largest = table.rows[table.marked[0]]
     assert train == 0 < penalized_train
     assert largest > 100 * penalized_largest
     assert validation > penalized_validation

@@ -7,8 +7,8 @@ from report import summaries
 from report.summaries import run
 
 from snugfit.records.recipe import Recipe
-from snugfit.records.summary import Curves
-from snugfit.report.html import families
+from snugfit.records.summary import Curves, Member
+from snugfit.report.html import families, run_sections
 from snugfit.report.html.loss_curves import thinned
 from snugfit.report.html.study_page import study_page
 
@@ -23,6 +23,30 @@ def test_a_slider_lines_up_only_runs_that_differ_in_its_setting():
     ]
     (family,) = families.longest_families(summaries.summary([*fair, *others]))
     assert (family.setting, family.values) == ("l2", [0, 1e-3, 1e-2])
+
+
+def test_a_slider_starts_from_the_baseline_though_another_family_is_longer():
+    linear = [run(Recipe(hidden=(), l2=l2)) for l2 in (1e-4, 1e-3, 1e-2)]
+    study = summaries.summary([run(Recipe()), run(Recipe(l2=1e-3)), *linear])
+    (family,) = families.longest_families(study)
+    assert [each.name for each in family.runs] == ["baseline", "l2=0.001"]
+
+
+def test_only_a_run_that_ended_early_is_drawn_as_stopped():
+    early, full = (run(Recipe(epochs=100, patience=patience)) for patience in (5, 100))
+    assert run_sections.curves_of(early).stopped_epoch == early.best_epoch + 5
+    assert run_sections.curves_of(full).stopped_epoch is None
+
+
+def test_a_blend_is_marked_whole_and_its_words_are_explained():
+    runs = [run(Recipe()), run(Recipe(l2=1e-3)), run(Recipe(l2=1e-4), encoding="bins")]
+    study = summaries.summary(runs)
+    members = [Member(runs[2].name, 0.9), Member("constant guess", 0.1)]
+    study = replace(study, chosen=replace(study.chosen, members=members), search=["It searched."])
+    table, _, words = run_sections.runs_section(study).blocks
+    assert [table.rows[at][0] for at in table.marked] == ["constant guess", runs[2].name]
+    assert [word for word, _ in words.rows] == ["l2"]
+    assert "uses the bins encoding" in study_page(study)
 
 
 def test_stopping_and_the_penalty_are_each_shown_alone():

@@ -76,7 +76,7 @@ def teach(plan: Plan) -> Outcome:
     (effect,) = fresh_rows.effects(fresh.losses(plain.coefficients), judged)
     rows = [(fit.name, fit.train_loss, fit.validation_loss, fit.largest) for fit in fits]
     headings = ["fit", "training", "validation", "largest coefficient"]
-    table = Table("Mean squared error of each fit", headings, rows, marked=fits.index(best))
+    table = Table("Mean squared error of each fit", headings, rows, marked=[fits.index(best)])
     page = Page(
         subject="Lesson: a curve through noisy points",
         headline=f"On new points, {fresh_rows.conclusion([effect]).lower()}",

@@ -136,7 +136,10 @@ def _tables(tested: Summary) -> list[Table]:
     effects = [(e.name, e.against, e.finding, *vars(e.change).values()) for e in tested.effects]
     assert tested.test
     constant = tested.test.constant_metrics
-    scores = [(name, value, constant[name]) for name, value in tested.test.metrics.items()]
+    scores = [
+        (wording.METRIC_NAMES.get(name, name), value, constant[name])
+        for name, value in tested.test.metrics.items()
+    ]
     return [
         Table("Runs", ["run", "verdict", "training", "validation", "best epoch", "weights"], runs),
         Table("Effects", ["remedy", "against", "finding", "change", "low", "high"], effects),

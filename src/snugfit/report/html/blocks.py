@@ -48,8 +48,8 @@ class Table:
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
-    marked: int | None = None
-    """The row to stand out."""
+    marked: Sequence[int] = ()
+    """The rows to stand out."""
     digits: int = 4
 
     def text(self, cell: Cell) -> str:

@@ -5,7 +5,8 @@ from snugfit.records.recipe import BUILT_IN_ONLY
 from snugfit.records.settings import spell_all
 from snugfit.records.summary import Summary
 from snugfit.report.html.blocks import Bar, Block, Cell, Code, Numeral, Section, Table
-from snugfit.report.wording import percent
+from snugfit.report.html.glossary import ENCODING_MEANINGS
+from snugfit.report.wording import capitalized, percent
 
 _MOST_COLUMNS = 5_000
 
@@ -21,7 +22,7 @@ def split_section(summary: Summary) -> Section:
     logarithm = " Losses are those of its logarithm." if data.log_target else ""
     source = (
         f"{counted(data.rows, 'row')} came from {data.source}{read}. Predicting {data.target} is "
-        f"a {data.task}: {data.task_reason.rstrip('.')}.{logarithm}"
+        f"a {data.task}. {capitalized(data.task_reason).rstrip('.')}.{logarithm}"
     )
     folds = enumerate(zip(split.train_rows, split.validation_rows, strict=True), start=1)
     rows: list[list[Cell]] = [[f"fold {at}", *counts, split.test_rows] for at, counts in folds]
@@ -41,7 +42,8 @@ def repeat_section(summary: Summary) -> Section:
     if len(chosen.members) > 1:
         shares = [(member.run, Numeral(percent(member.share))) for member in chosen.members]
         blocks.append(Table("The chosen blend", ["run", "share"], shares))
-    recipe = f"The chosen recipe (encoding: {chosen.encoding}; epoch kept: {chosen.epochs:,})"
+    part = "leading" if chosen.members[1:] else "chosen"
+    recipe = f"The {part} recipe (encoding: {chosen.encoding}; epoch kept: {chosen.epochs:,})"
     blocks.append(Code(recipe, spell_all(settings)))
     blocks += [
         Code(f"The same in {name}", code, folded=True) for name, code in summary.snippets.items()
@@ -64,6 +66,13 @@ def _treatments(summary: Summary) -> Table:
     columns = sorted(summary.data.columns, key=lambda column: column.used)
     rows = [[c.name, c.kind, "used" if c.used else "left out", c.treatment] for c in columns]
     unlisted = len(rows) - _MOST_COLUMNS
-    caption = f"The study's summary lists {unlisted:,} more." if unlisted > 0 else ""
+    members = {member.run for member in summary.chosen.members}
+    encodings = {run.encoding for run in summary.runs if run.name in members}
+    notes = [
+        f"The model uses the {name} encoding, which {meaning}."
+        for name, meaning in ENCODING_MEANINGS.items()
+        if name in encodings
+    ]
+    notes += [f"The study's summary lists {unlisted:,} more."] if unlisted > 0 else []
     headings = ["column", "kind", "role", "treatment"]
-    return Table("What was done to each", headings, rows[:_MOST_COLUMNS], caption)
+    return Table("What was done to each", headings, rows[:_MOST_COLUMNS], " ".join(notes))

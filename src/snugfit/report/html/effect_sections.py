@@ -8,6 +8,10 @@ from snugfit.report.html.blocks import Block, Cell, Noted, Numeral, Section, Tab
 from snugfit.report.html.charts import padded
 
 _COLOURS: dict[Finding, str] = {"helped": "blue", "hurt": "red", "no detectable difference": "grey"}
+_STEPS = (
+    "Each step lets more runs compete, and names the best so far. A change of exactly 0 means "
+    "that none of the new runs won."
+)
 
 
 def effects_section(summary: Summary) -> Section:
@@ -16,7 +20,9 @@ def effects_section(summary: Summary) -> Section:
         effects = [effect for effect in summary.effects if effect.against == against]
         blocks.append(effects_table(f"Compared with {against}", effects))
     if summary.gains:
-        blocks.append(effects_table("Step by step, each on top of the one before", summary.gains))
+        blocks.append(
+            effects_table("Step by step, each on top of the one before", summary.gains, _STEPS)
+        )
     introduction = (
         "Each change in validation loss is measured on the same rows with and without the remedy; "
         "left of the line is better. A 95% interval that crosses the line means that the rows "
@@ -25,7 +31,7 @@ def effects_section(summary: Summary) -> Section:
     return Section("What helped", [introduction, *blocks] if blocks else [])
 
 
-def effects_table(title: str, effects: Sequence[Effect]) -> Table:
+def effects_table(title: str, effects: Sequence[Effect], caption: str = "") -> Table:
     ends = [end for effect in effects for end in vars(effect.change).values()]
     span = padded([0, *ends]) or (-1, 1)
     rows: list[list[Cell]] = [
@@ -38,7 +44,7 @@ def effects_table(title: str, effects: Sequence[Effect]) -> Table:
         ]
         for effect in effects
     ]
-    return Table(title, ["remedy", "finding", "", "change", "95% interval"], rows)
+    return Table(title, ["remedy", "finding", "", "change", "95% interval"], rows, caption)
 
 
 def _whisker(effect: Effect, span: tuple[float, float]) -> Whisker:

@@ -87,7 +87,9 @@ def _in_order(runs: list[RunSummary], setting: str) -> list[RunSummary]:
     return runs if None in values else sorted(runs, key=lambda run: getattr(run.recipe, setting))
 
 
-def _preference(family: Family) -> tuple[int, bool, float]:
-    """Longest first; then without early stopping, which hides what a strength does; then best."""
+def _preference(family: Family) -> tuple[bool, int, bool, float]:
+    """The baseline's first; then longest; then without early stopping, which hides what a
+    strength does; then best."""
+    apart = all(run.role != "baseline" for run in family.runs)
     stops = family.runs[0].recipe.patience is not None
-    return -len(family.runs), stops, min(map(loss_of, family.runs))
+    return apart, -len(family.runs), stops, min(map(loss_of, family.runs))

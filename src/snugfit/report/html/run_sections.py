@@ -6,7 +6,7 @@ from snugfit.records.recipe import REGULARIZER_NAMES
 from snugfit.records.settings import spell
 from snugfit.records.summary import RunSummary, Summary
 from snugfit.report import wording
-from snugfit.report.html import families
+from snugfit.report.html import families, glossary
 from snugfit.report.html.blocks import (
     Block,
     Bullets,
@@ -27,7 +27,8 @@ from snugfit.report.wording import number
 
 def curves_of(run: RunSummary) -> LossCurves:
     curves = run.curves
-    stopped = run.stopped_epoch if run.recipe.patience else None
+    early = run.recipe.patience and run.stopped_epoch < run.recipe.epochs
+    stopped = run.stopped_epoch if early else None
     return LossCurves(
         curves.epochs, curves.train_loss, curves.validation_loss, run.best_epoch, stopped
     )
@@ -46,7 +47,15 @@ def curves_section(summary: Summary) -> Section:
         "so their loss shows how the network does on new data. Lower is better, and a widening gap "
         "between the two curves is memorizing."
     )
-    verdict = f"The baseline: {diagnosis.reason} {diagnosis.advice}"
+    if len(summary.split.train_rows) > 1:
+        introduction += (
+            " A run trains a network on each fold, or split, of the rows. Curves are their mean "
+            "and the best epoch is their median, so it can miss the curve's lowest point."
+        )
+    verdict = f"The baseline: {diagnosis.reason}"
+    # Advice on the baseline is out of date once another run has given a sound model.
+    if summary.chosen.name == summary.runs[start].name or not summary.beats_constant:
+        verdict += f" {diagnosis.advice}"
     switcher = Switcher("Run", frames, start, menu=True)
     return Section("Curves", [introduction, switcher, " ".join([verdict, *diagnosis.caveats])])
 
@@ -122,8 +131,12 @@ def stopping_section(summary: Summary) -> Section:
 def runs_section(summary: Summary) -> Section:
     complete = families.complete(summary)
     dropped = [run for run in summary.runs if run.folds < complete[0].folds]
-    # Long tables fold, so the rows that everything is compared with come before the rest.
-    ranked = sorted(complete, key=lambda run: (run.role == "candidate", families.loss_of(run)))
+    members = {member.run for member in summary.chosen.members}
+    # Long tables fold, so the baseline and the model's runs come before the rest.
+    ranked = sorted(
+        complete,
+        key=lambda run: (run.role != "baseline", run.name not in members, families.loss_of(run)),
+    )
     constant = summary.constant
     rows: list[list[Cell]] = [
         [
@@ -144,9 +157,10 @@ def runs_section(summary: Summary) -> Section:
         caption += " A run that stops early is judged on rows that did not pick its epoch."
     if dropped:
         caption += " Runs with fewer folds were cut short; their figures cover other rows."
-    chosen = next((at for at, row in enumerate(rows) if row[0] == summary.chosen.name), None)
-    table = Table("Every run, with the chosen one marked", headings, rows, caption, chosen)
-    return Section("Runs", [table, *([Bullets(summary.search)] if summary.search else [])])
+    chosen = [at for at, row in enumerate(rows) if row[0] in members]
+    table = Table("Every run, with those in the model marked", headings, rows, caption, chosen)
+    search: list[Block] = [Bullets(summary.search), glossary.name_words(summary)]
+    return Section("Runs", [table, *search] if summary.search else [table])
 
 
 def _row(run: RunSummary, summary: Summary) -> list[Cell]:

@@ -88,7 +88,8 @@ def before_and_after(summary: Summary) -> Chart:
     ]
     if chosen is not baseline:
         epochs, validation = thinned(chosen.curves.epochs, chosen.curves.validation_loss)
-        series.append(Line("chosen recipe, on new rows", epochs, validation, "green", "dashdot"))
+        part = "leading" if summary.chosen.members[1:] else "chosen"
+        series.append(Line(f"{part} recipe, on new rows", epochs, validation, "green", "dashdot"))
     if chosen.recipe.patience:
         kept = [summary.chosen.epochs]
         loss = np.interp(kept, epochs, validation)
