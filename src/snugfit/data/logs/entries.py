@@ -24,6 +24,7 @@ _VALIDATION = (
 _EPOCH = ("epoch", "epochs")
 _STEP = ("step", "global_step", "iteration")
 _PANDAS_INDEX = ("column_1", "unnamed_0")
+_SCORE = re.compile(r"(?!.*loss).*(^|_)(acc|accuracy|auc|auroc|f1|r2|precision|recall)(_|$)")
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ def _find(cells: pl.DataFrame, usual: Sequence[str]) -> str | None:
 def _loss_column(
     cells: pl.DataFrame, path: Path, option: str, named: str | None, usual: Sequence[str]
 ) -> str:
+    if named and _SCORE.match(_plain(named)):
+        raise SnugfitError(
+            f"{option} takes a loss, which falls as a network learns; {named!r} is a score, which "
+            "rises. Name the column of the loss or of an error rate."
+        )
     if named in cells.columns:
         return named
     if found := _find(cells, [_plain(named)] if named else usual):

@@ -58,6 +58,11 @@ def read_log(path: Path, train: str | None, validation: str | None, options: Rea
             f"No training loss was logged beside {counted(unlogged, 'validation')}, so the "
             "nearest ones stand in."
         )
+    if _overlaid(rows):
+        notes.append(
+            "Rows of one epoch differ in their validation loss, and the last was used. If they "
+            "belong to several runs or folds, diagnose each from a file of its own."
+        )
     if rows[0].epoch is None:
         notes.append("The log has steps but no epochs, so each validation counts as an epoch.")
     moments, epochs = _moments(rows, checks)
@@ -84,6 +89,12 @@ def _validations(rows: list[Entry]) -> list[Entry]:
     if any(loss is not None and not math.isfinite(loss) for loss in late):
         checks.append(replace(last, validation_loss=math.nan))
     return checks
+
+
+def _overlaid(rows: list[Entry]) -> bool:
+    """Whether some place in the run has two different validation losses."""
+    checks = {(place(row), str(row.validation_loss)) for row in rows if row.validation_loss}
+    return len(checks) > len(dict(checks))
 
 
 def _is_next_step(row: Entry, later: Entry) -> bool:
