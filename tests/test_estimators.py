@@ -54,7 +54,7 @@ def test_weights_and_groups_reach_the_study_which_uses_every_row():
     assert fitted.predict(X).mean() == pytest.approx(9, abs=0.5)
     split = fitted.study_.record.split
     assert (sum(split.validation_rows), split.test_rows) == (200, 0)
-    assert "each group on one side" in split.description
+    assert "related rows on one side" in split.description
 
 
 def test_a_pickle_predicts_alike_and_holds_no_rows():

@@ -104,3 +104,11 @@ def test_a_real_table_beats_its_constant_guess(tmp_path):
     summary = json.loads(command("fit", shared("tables/credit.csv"), *sweep).stdout)
     assert (summary["verdict"], summary["beats_constant"]) == ("overfitting", True)
     assert snugfit.load(tmp_path).test()["loss"] < 0.45
+
+
+def test_the_demo_fits_and_tests(tmp_path):
+    done = command("demo", cwd=tmp_path)
+    record = snugfit.load(tmp_path / "snugfit-demo").record
+    assert done.returncode == 0, done.stderr
+    assert record.test.metrics["accuracy"] > 0.93
+    assert f"{record.test.loss:.4g}" in done.stdout

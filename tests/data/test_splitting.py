@@ -68,5 +68,5 @@ def test_one_fold_is_an_80_20_split_and_seeds_differ():
 
 
 def test_too_few_groups_for_the_folds_is_named():
-    with pytest.raises(SnugfitError, match="5 folds need at least 5 groups.*found 2"):
+    with pytest.raises(SnugfitError, match="--folds 5 there must be 5 groups.*found 2"):
         split(Structure(np.zeros(30, int), groups=np.arange(30) % 3))

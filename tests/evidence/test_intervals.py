@@ -55,5 +55,5 @@ def test_findings_follow_the_interval():
 
 
 def test_a_blend_finds_errors_that_cancel():
-    errors = np.array([VALUES, -4 * VALUES, VALUES + 9])
-    assert greedy_shares("mse", errors, np.ones(40)) == pytest.approx([0.8, 0.2, 0], abs=0.05)
+    errors = np.array([VALUES, -VALUES, VALUES + 9, -9 * VALUES])
+    assert greedy_shares("mse", errors, np.ones(40)) == pytest.approx([0.5, 0.5, 0, 0])

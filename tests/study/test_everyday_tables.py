@@ -206,3 +206,34 @@ def test_splits_that_leave_no_honest_rows_are_refused():
         quick_fit(data, time="day", group="shop")
     with pytest.raises(SnugfitError, match="100 rows of --validation do not"):
         quick_fit(data[:200], time="day", validation=data[200:])
+
+
+def test_in_time_order_the_model_has_learned_from_the_latest_rows():
+    generator, day = np.random.default_rng(0), np.arange(600)
+    x = generator.normal(size=600)
+    y = np.where(day < 380, x, -x) + generator.normal(0, 0.2, 600)
+    data = pl.DataFrame({"day": day, "x": x, "y": y})
+    assert quick_fit(data, "y", time="day", set={"epochs": 80}).test()["metrics"]["r2"] > 0.7
+
+
+def test_a_wild_target_and_too_few_groups_are_named():
+    data = loans().with_columns(site=pl.int_range(300) % 4)
+    data[0, "loss"] = 9999
+    found = notices(quick_fit(data, "loss", group="site", test_fraction=0))
+    assert "in 1 row, reaching 9999" in found["wild-target"]
+    assert "4 groups" in found["few-groups"]
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "message"),
+    [
+        ("loss", {"task": "classification"}, "Classes must repeat"),
+        ("default", {"weight": "is_yes"}, "must vary to be learned"),
+        ("huge", {}, "overflows"),
+    ],
+)
+def test_a_target_that_cannot_be_learned_is_refused(target, options, message):
+    is_yes = (pl.col("default") == "yes").cast(pl.Int64)
+    data = loans().with_columns(is_yes=is_yes, huge=pl.col("loss") * 1e200)
+    with pytest.raises(SnugfitError, match=message):
+        quick_fit(data, target, **options)

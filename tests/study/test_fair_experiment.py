@@ -228,6 +228,7 @@ def test_notices_are_raised_as_warnings():
         ({"vary": {"loss": ["mse"]}}, "loss cannot be varied"),
         ({"set": {"hidden": ()}, "vary": {"dropout": [0.1]}}, "nothing for dropout to act on"),
         ({"set": {"hidden": (10**5, 10**5)}}, "at most 100,000,000 weights"),
+        ({"vary": {"momentum": [0.5]}}, "momentum acts on sgd alone"),
         ({"log_target": True}, "--log-target is for a regression"),
         ({"target": "loss", "balance": True}, "--balance is for classes"),
     ],

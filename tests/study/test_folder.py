@@ -260,3 +260,11 @@ def test_a_study_loaded_earlier_does_not_undo_a_refit(tmp_path):
     result, refitted = other.test(), other.refit(progress=False)
     assert stale.test() == result
     assert same_model(snugfit.load(tmp_path).model, refitted)
+
+
+def test_the_test_rows_stay_sealed_in_a_file_that_is_sorted_and_added_to(tmp_path):
+    quick_fit(loans(), out=tmp_path)
+    before, grown = loans()[sealed(tmp_path)], pl.concat([loans(), loans(20, 1)]).sort("income")
+    assert "test-rows-kept" in notices(quick_fit(grown, out=tmp_path))
+    assert grown[sealed(tmp_path)].equals(before.sort("income"))
+    assert "test-rows-kept" not in notices(quick_fit(loans(seed=2), out=tmp_path))

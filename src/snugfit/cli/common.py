@@ -33,7 +33,7 @@ Loss = Annotated[
 
 
 def show(*parts: "RenderableType") -> None:
-    """Print text and rich tables. Strings are never read as markup, nor wrapped."""
+    """Print text and rich tables. No string is markup, and an indented one never wraps."""
     from rich.console import Console
 
     console = Console(markup=False, highlight=False, emoji=False)
@@ -41,7 +41,9 @@ def show(*parts: "RenderableType") -> None:
         console.width = 200
     for part in parts:
         if isinstance(part, str):
-            console.print(printable(part), soft_wrap=True)
+            console.print(
+                printable(part), soft_wrap=part.startswith("  ") or not console.is_terminal
+            )
         else:
             console.print(part)
 

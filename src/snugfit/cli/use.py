@@ -76,6 +76,8 @@ def predict(
     out = out or Path(f"{data.stem}-scored.csv")
     if out.exists() and data.exists() and out.samefile(data):
         raise SnugfitError(f"--out would overwrite the input, {data}. Choose another file.")
+    if data.is_dir():
+        raise SnugfitError(f"predict takes the study first and then a file; {data} is a folder.")
     check_not_a_study_file(out)
     notices: list[Notice] = []
     predictor = stored_model(study, resolved("model", model))

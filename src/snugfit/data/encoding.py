@@ -113,7 +113,7 @@ def _sample(features: Floats) -> Floats:
         return features
     drawn = np.random.default_rng(0).choice(len(features), _ROWS_TO_LEARN_FROM, replace=False)
     ends = [(features == end.reduce(features)).argmax(axis=0) for end in (np.fmin, np.fmax)]
-    return features[np.unique(np.concatenate([drawn, *ends]))]
+    return features.take(np.unique(np.concatenate([drawn, *ends])), axis=0)
 
 
 def _bins(numbers: int) -> int:

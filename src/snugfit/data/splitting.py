@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from snugfit.records.arrays import Floats, Ints, Mask
-from snugfit.records.errors import SnugfitError, counted
+from snugfit.records.errors import SnugfitError
 
 PANELS = 5
 VALIDATION_FRACTION = 0.2
@@ -63,7 +63,7 @@ def draw_folds(structure: Structure, rows: Ints, count: int, seed: int) -> list[
         if places.max() + 1 < max(count, 2):
             unit = "rows" if structure.groups is None else "groups"
             raise SnugfitError(
-                f"{counted(count, 'fold')} need at least {max(count, 2)} {unit} to validate on, "
+                f"With --folds {count} there must be {max(count, 2)} {unit} to share out, "
                 f"besides the test rows; found {places.max() + 1}. Add {unit}, or lower --folds."
             )
         dealt = [(places >= 0) & (places % count == fold) for fold in range(count)]

@@ -36,9 +36,14 @@ class Sample:
             return Interval(mean, None, None)
         return Interval(mean, mean - reach, mean + reach)
 
-    def loss_interval(self, losses: Floats) -> Interval:
-        """For a mean loss. Losses have a long upper tail, so it is symmetric in the logarithm."""
-        plain = self.interval(losses)
+    def loss_interval(self, losses: Floats, folds: int = 1) -> Interval:
+        """For a mean loss. Losses have a long upper tail, so it is symmetric in the logarithm.
+
+        Across folds, each row also trains the models that score the others, which can double the
+        variance of their mean.
+        """
+        mean = self.mean(losses)
+        plain = self.interval(mean + (losses - mean) * math.sqrt(min(folds, 2)))
         if plain.high is None or losses.min() < 0 or not plain.estimate:
             return plain
         factor = math.exp(min(plain.high / plain.estimate - 1, _WIDEST_LOGARITHM))

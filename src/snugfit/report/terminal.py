@@ -70,7 +70,8 @@ def results(summary: Summary) -> Parts:
             yield _effects(effects, "Regularizer" if effects is summary.effects else "Step")
     if summary.validation.classes:
         yield _recalls("Validation recall", summary.validation.classes)
-    if matter := [one.column for one in summary.importance[:5] if one.loss_increase > 0]:
+    matter = [one.column for one in summary.importance[:5] if one.loss_increase > 0]
+    if matter and summary.beats_constant:
         yield f"Columns that matter most: {', '.join(matter)}."
     yield from (f"Note: {n.message}" for n in summary.notices if n.kind == "time-limit")
     chosen = summary.chosen
@@ -97,7 +98,7 @@ def test_result(summary: Summary) -> Parts:
     )
     rows = (
         (
-            wording.METRIC_NAMES[name],
+            wording.METRIC_NAMES.get(name, name),
             metric(name, value),
             metric(name, test.constant_metrics[name]),
         )
@@ -143,7 +144,9 @@ def _runs(summary: Summary) -> Table:
     )
     figures = ("Training\nloss", "Validation\nloss", "Gap", "Best\nepoch", "Weight\nsize")
     headers = ("Run", *figures, wording.capitalized(summary.metric_name))
-    return table(headers, [*map(row, summary.runs), guess])
+    drawn = table(headers, [*map(row, summary.runs), guess])
+    drawn.row_styles = ["", "dim"]  # Long names wrap, and their rows would run together.
+    return drawn
 
 
 def _effects(effects: Sequence[Effect], title: str) -> Table:

@@ -36,6 +36,11 @@ REGULARIZER_MEANINGS = {
     "dropout": "silences random units during training",
     "patience": "goes back to the best moment of training",
 }
+_GAIN_MEANINGS = {
+    "other recipes": "trying other recipes",
+    "encoding": "encoding the numbers differently",
+    "averaging": "averaging several models",
+}
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -75,13 +80,23 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def shows_skill(summary: Summary) -> bool:
+    """Whether the model beats the constant guess. A test that is clear has the last word."""
+    if summary.test and (high := summary.test.against_constant.high) is not None and high < 0:
+        return True
+    is_refuted = summary.test is not None and (summary.test.against_constant.low or 0) > 0
+    return summary.beats_constant and not is_refuted
+
+
 def headline(summary: Summary) -> str:
-    if not summary.beats_constant:
+    if not shows_skill(summary):
         return "There is no evidence that the model beats a constant guess."
     baseline = f"The baseline network {VERDICT_PHRASES[summary.verdict]}"
     findings = {effect.finding for effect in summary.effects if effect.against == "baseline"}
     if "helped" in findings:
         return f"{baseline}, and regularizing it helped."
+    if _other_gains(summary):
+        return f"{baseline}, and the search found a better model."
     return f"{baseline}. No regularizer clearly helped." if findings else f"{baseline}."
 
 
@@ -98,7 +113,9 @@ def what_happened(summary: Summary) -> str:
     if helped == ["combination"]:
         names = ["only a combination"]
     outcome = f"{joined(names)} helped" if helped else "none made a detectable improvement"
-    return f"{story} Regularizers restrain memorizing; of those tried, {outcome}."
+    story = f"{story} Regularizers restrain memorizing; of those tried, {outcome}."
+    gains = _other_gains(summary)
+    return f"{story} A clear gain came from {joined(gains)}." if gains else story
 
 
 def what_was_chosen(summary: Summary) -> str:
@@ -109,12 +126,12 @@ def what_was_chosen(summary: Summary) -> str:
     restraints = [_regularizer(name, recipe) for name in recipe.regularizers]
     restraints += ["a penalty that turns useless inputs off"] if recipe.input_l1 else []
     uses = joined(restraints) or "no regularizer"
+    kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
     if len(chosen.members) > 1:
         runs = {run.name for run in summary.runs}
         others = [f"the {member.run}" for member in chosen.members if member.run not in runs]
         blend = joined([counted(chosen.networks, "network"), *others])
-        return f"A blend of {blend}. Its leading recipe uses {uses}."
-    kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
+        return f"A blend of {blend}. Its largest share is a {kind} with {uses}."
     if chosen.networks == 1:
         return f"One {kind}, trained with {uses}."
     return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."
@@ -134,15 +151,15 @@ def how_sure(summary: Summary) -> str:
         _strength_of_evidence(change, summary.beats_constant or test is not None),
     ]
     if test and test.opened_before:
-        sentences.append("These test rows were opened before, so the figure may flatter.")
+        sentences.append("Test rows in this folder were opened before, so the figure may flatter.")
     if summary.refit:
         sentences.append("The figure describes the model as it was before the refit.")
     return " ".join(sentences)
 
 
 def what_next(summary: Summary) -> str:
-    sentences = ["Read the notes on the data first."] if summary.notices else []
-    if not summary.beats_constant:
+    sentences = ["Read the notes first."] if summary.notices else []
+    if not shows_skill(summary):
         sentences.append("Do not rely on this model yet: look for more rows or better inputs.")
     elif _can_test(summary):
         sentences.append("When the choice is final, score it once on the sealed test rows.")
@@ -155,7 +172,7 @@ def what_next(summary: Summary) -> str:
 
 def next_command(summary: Summary) -> str:
     """What to type next: a command where one would work, or else Python; or nothing."""
-    if not summary.beats_constant:
+    if not shows_skill(summary):
         return ""
     is_table = bool(summary.data.columns)
     if summary.folder and (summary.command or (is_table and summary.network == "built-in")):
@@ -176,6 +193,11 @@ def _repeated(summary: Summary, *flags: str) -> list[str]:
 def _regularizer(name: str, recipe: Recipe) -> str:
     strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
     return f"{REGULARIZER_NAMES[name]}{strength} ({REGULARIZER_MEANINGS[name]})"
+
+
+def _other_gains(summary: Summary) -> list[str]:
+    helped = [gain.name for gain in summary.gains if gain.finding == "helped"]
+    return [meaning for name, meaning in _GAIN_MEANINGS.items() if name in helped]
 
 
 def _can_test(summary: Summary) -> bool:

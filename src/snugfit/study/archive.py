@@ -5,7 +5,7 @@ import polars as pl
 from snugfit.model.file import save_model
 from snugfit.model.module import save_weights
 from snugfit.model.predictor import Model
-from snugfit.records.storage import replacing, write_whole
+from snugfit.records.storage import write_whole
 from snugfit.records.summary import Summary
 from snugfit.report.html.study_page import study_page
 from snugfit.study import folder as names
@@ -25,7 +25,7 @@ def begin(folder: Folder, plan: Plan, table: pl.DataFrame, split: Split) -> str 
         if change is None:
             return "Resuming the study in this folder."
         news = f"{change}, so the earlier study is set aside in {folder.set_aside()}."
-    _save_frame(folder, names.TABLE, table)
+    folder.write_frame(names.TABLE, table)
     save_split(split, folder.path / names.SPLIT)
     folder.write(names.PLAN, plan)
     return news
@@ -47,7 +47,7 @@ def save_results(
     _save_model(folder, model, names.MODEL, names.WEIGHTS)
     if problem.module:
         seal(folder, problem, model)
-    _save_frame(folder, names.OUT_OF_FOLD, out_of_fold)
+    folder.write_frame(names.OUT_OF_FOLD, out_of_fold)
     save_summary(folder, summary)
 
 
@@ -64,8 +64,3 @@ def _save_model(folder: Folder, model: Model, name: str, weights_name: str) -> N
     if model.form and len(model.ensemble.voters) == 1:
         save_weights(model.module, folder.path / weights_name)
     save_model(model, folder.path / name)
-
-
-def _save_frame(folder: Folder, name: str, frame: pl.DataFrame) -> None:
-    with replacing(folder.path / name) as partial, partial.open("wb") as file:
-        frame.write_parquet(file, compression="lz4")

@@ -16,10 +16,11 @@ from snugfit.study.experiment import Brief, run_experiment
 from snugfit.study.folder import RUNS, Folder
 from snugfit.study.opening import load_study
 from snugfit.study.options import Options, Sources, Work
-from snugfit.study.plan import Plan, sealed_rows
+from snugfit.study.plan import Plan
 from snugfit.study.problem import Problem
 from snugfit.study.progress import Progress
 from snugfit.study.runner import Runner
+from snugfit.study.sealing import sealed_rows
 from snugfit.study.search import search
 from snugfit.study.setup import Setup
 from snugfit.study.store import RunStore
@@ -72,7 +73,7 @@ def _set_up(sources: Sources, options: Options, folder: Folder | None) -> Setup:
         return set_up_module(sources, options, folder)
     gathered = tables.gather(sources, options)
     plan = Plan(options, gathered.rows, gathered.digests)
-    kept_test = sealed_rows(folder, plan) if folder else None
+    kept_test = sealed_rows(folder, plan, gathered.table.frame)
     problem, data, notices = tables.pose(gathered, options, kept_test)
     trainer = equipment.built_in_trainer(options.device)
     return Setup(

@@ -20,8 +20,6 @@ class Design:
     baseline: Candidate
     varied: tuple[str, ...]
     """The regularizers whose effect is measured."""
-    controls: tuple[Candidate, ...]
-    """The baseline, and its like for each value of any other varied setting."""
     conduct: Callable[[Runner, Tell], None]
     """Trains the candidates."""
     blends: bool
@@ -43,8 +41,8 @@ class Design:
         return " ".join([*words, settings.spell_all(changes)]).strip()
 
     def regularizers_of(self, candidate: Candidate) -> tuple[str, ...] | None:
-        """The varied regularizers that set it apart from a control; `None` if more does."""
-        if replace(candidate, recipe=candidate.recipe.without(self.varied)) not in self.controls:
+        """The varied regularizers that set it apart from the baseline; `None` if more does."""
+        if replace(candidate, recipe=candidate.recipe.without(self.varied)) != self.baseline:
             return None
         return tuple(name for name in candidate.recipe.regularizers if name in self.varied)
 
@@ -58,6 +56,13 @@ def sweep(base: Recipe, vary: dict[str, list[Any]], applicable: tuple[str, ...])
             f"This network has nothing for {min(useless)} to act on, so the comparison would be "
             "empty. Give it hidden or dropout layers, or leave the setting out."
         )
+    optimizers = {recipe.optimizer for recipe in recipes}
+    for name, optimizer in (("momentum", "sgd"), ("betas", "adam")):
+        if name in vary and optimizer not in optimizers:
+            raise SnugfitError(
+                f"{name} acts on {optimizer} alone, so the comparison would be empty. "
+                f"Add --set optimizer={optimizer}."
+            )
     controls = list(dict.fromkeys(recipe.without(varied) for recipe in recipes))
     baseline = base.without(varied) if base.without(varied) in controls else controls[0]
     candidates = [Candidate(one) for one in (baseline, baseline.without(), *controls, *recipes)]
@@ -65,7 +70,6 @@ def sweep(base: Recipe, vary: dict[str, list[Any]], applicable: tuple[str, ...])
         base=base,
         baseline=Candidate(baseline),
         varied=varied,
-        controls=tuple(map(Candidate, controls)),
         conduct=lambda runner, _: runner.train(candidates, "Training"),
         blends=False,
     )

@@ -1,5 +1,6 @@
 """One experiment from start to finish: train, choose, build the model and sum it all up."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -58,8 +59,8 @@ def run_experiment(brief: Brief, runner: Runner) -> Outcome:
         design.conduct(runner, steps.append)
     if not (contenders := runner.contenders()):
         raise SnugfitError(
-            "Every run diverged: its loss blew up or became NaN. The learning rate was "
-            f"{design.base.lr:g}; lower it, for example with --set lr={design.base.lr / 100:g}."
+            "Every run diverged: its loss blew up or became NaN. Lower lr, which was "
+            f"{min(trial.candidate.recipe.lr for trial in runner.trials):g} at its lowest."
         )
 
     judge = Judge(runner)
@@ -67,8 +68,12 @@ def run_experiment(brief: Brief, runner: Runner) -> Outcome:
         judge.blend(contenders) if design.blends and not options.single else judge.best(contenders)
     )
     ingredients = [Ingredient(t.candidate, share, t.kept_epoch) for t, share in pick.members]
-    if options.single:
-        ensemble = assembly.retrained(problem, runner.workshop, ingredients, problem.split.pool, 1)
+    if options.single or options.roles.time:
+        # In time order, every fold's networks have missed the latest rows.
+        copies = 1 if options.single else math.ceil(runner.folds / max(len(ingredients), 1))
+        pool = problem.split.pool
+        ensemble = assembly.retrained(problem, runner.workshop, ingredients, pool, copies)
+        steps.append("The choice was then trained afresh on all rows but the test rows.")
     else:
         ensemble = assembly.from_folds(runner, ingredients, range(runner.folds))
     model = Model(problem.reader, ensemble, _answers(brief, judge, pick), problem.form)
@@ -113,7 +118,8 @@ def _summary(
         notices=[*brief.notices, *([_TIME_NOTICE] if runner.cut_short else [])],
         data=brief.data,
         split=problem.split.summary,
-        loss_name=(form and form.loss_name) or _LOSS_NAMES[problem.objective.loss],
+        loss_name=((form and form.loss_name) or _LOSS_NAMES[problem.objective.loss])
+        + (" of the logarithm" if brief.options.log_target else ""),
         metric_name="accuracy" if problem.objective.classes else "RMSE",
         network="module" if form else "built-in",
         base=design.base,
@@ -138,7 +144,7 @@ def _summary(
 _TIME_NOTICE = Notice(
     "time-limit",
     "The time limit ended the work early, so this is the best of the runs that were made. "
-    "With a study folder, the same command carries on from here.",
+    "Until the study in a folder is tested, the same command carries on from here.",
 )
 
 

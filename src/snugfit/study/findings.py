@@ -42,7 +42,7 @@ def gains(judge: Judge, design: Design, trials: Sequence[Trial], chosen: Pick) -
     regularized = [t for t in trials if design.regularizers_of(t.candidate) is not None]
     plain = [trial for trial in trials if trial.candidate.encoding == "plain"]
     steps = [(BASELINE, trials[:1]), ("regularizers", regularized)]
-    steps += [("other networks", plain), ("encoding", trials)]
+    steps += [("other recipes", plain), ("encoding", trials)]
     picks, considered = [], 0
     for name, among in steps:
         if len(among) > considered:

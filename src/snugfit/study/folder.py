@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import polars as pl
 from filelock import FileLock, Timeout
 
 from snugfit.records.errors import SnugfitError, listing
-from snugfit.records.storage import PARTIAL_SUFFIX, write_whole, writing
+from snugfit.records.storage import PARTIAL_SUFFIX, replacing, write_whole, writing
 from snugfit.records.tensor_file import FORMAT, check_format, reading
 
 MARKER, LOCK, EARLIER = "snugfit.json", ".snugfit.lock", "earlier"
@@ -56,6 +57,17 @@ class Folder:
 
     def write(self, name: str, record: object) -> None:
         write_whole(self.path / name, msgspec.json.encode(record))
+
+    def read_frame(self, name: str) -> pl.DataFrame:
+        with reading(self.path / name), (self.path / name).open("rb") as file:
+            try:
+                return pl.read_parquet(file)
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+                raise ValueError(error) from error
+
+    def write_frame(self, name: str, frame: pl.DataFrame) -> None:
+        with replacing(self.path / name) as partial, partial.open("wb") as file:
+            frame.write_parquet(file, compression="lz4")
 
     def check_is_study(self) -> None:
         """An earlier study counts too, under the marker of the folder around it."""

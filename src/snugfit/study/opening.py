@@ -6,15 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from snugfit.model.file import load_model
 from snugfit.model.module import FACTORY_NEEDED
 from snugfit.model.predictor import Model
 from snugfit.model.readers import TableReader
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Summary
-from snugfit.records.tensor_file import reading
 from snugfit.study import folder as names
 from snugfit.study.folder import Folder
 from snugfit.study.modules.kinds import array_problem, positions
@@ -59,11 +56,7 @@ def load_study(
 def _stored_problem(
     folder: Folder, summary: Summary, model: Model, module: OwnModule | None
 ) -> Problem:
-    with reading(path := folder.path / names.TABLE), path.open("rb") as file:
-        try:
-            frame = pl.read_parquet(file)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise ValueError(error) from error
+    frame = folder.read_frame(names.TABLE)
     plan, split = folder.read(names.PLAN, Plan), load_split(folder.path / names.SPLIT)
     if isinstance(model.reader, TableReader):
         problem = table_problem(frame, summary.data, model.reader, split, plan.options)

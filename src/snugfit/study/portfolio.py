@@ -19,10 +19,8 @@ class Variant:
 
 USUAL_STRENGTHS = {"l2": 1e-3, "weight_decay": 0.2, "dropout": 0.2}
 
-LINEAR = (
-    Variant("plain", {"hidden": (), "input_scale": 0, "l2": 3e-3}),
-    Variant("plain", {"hidden": (), "l2": 1e-3, "input_l1": 3e-3}),
-)
+_RIDGE_ROWS = 3.0
+"""The ridge penalty is this over the number of rows: a fixed prior, which more data outweighs."""
 
 _QUICK = (
     # Steps and thresholds, with little noise.
@@ -54,3 +52,11 @@ VARIANTS: dict[Effort, tuple[Variant, ...]] = {
     "thorough": _THOROUGH,
 }
 MOVES: dict[Effort, int] = {"quick": 0, "normal": 2, "thorough": 6}
+
+
+def linear_models(rows: int) -> tuple[dict[str, Any], ...]:
+    """One that shrinks every weight, and one that turns inputs off."""
+    return (
+        {"hidden": (), "input_scale": 0, "l2": float(f"{_RIDGE_ROWS / rows:.2g}")},
+        {"hidden": (), "l2": 1e-3, "input_l1": 3e-3},
+    )

@@ -88,7 +88,14 @@ class Problem:
             return Examples.weighted(inputs, scale.apply(self.targets[rows]), self.weights[rows])
 
         validating = None if validation is None else examples(validation)
-        fold = Fold(self.objective.classes, examples(train), validating, self.seed(number), panels)
+        fold = Fold(
+            classes=self.objective.classes,
+            train=examples(train),
+            validation=validating,
+            seed=self.seed(number),
+            panels=panels,
+            units=(scale.centre, scale.scale),
+        )
         return Prepared(encoder, scale, fold)
 
     def seed(self, number: int) -> int:

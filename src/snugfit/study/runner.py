@@ -127,7 +127,6 @@ class Runner:
         units = self.target_scales[header.fold].scale ** 2
         self._results[header.candidate][header.fold] = FoldResult(
             curves=run.curves * np.array([[units], [units], [1]]),
-            best_epoch=header.best_epoch,
             kept_epoch=header.kept_epoch,
             diverged=header.diverged or not np.isfinite(losses).all(),
             panel_losses=np.bincount(rows.panels, losses, minlength=PANELS).astype(float),

@@ -1,7 +1,7 @@
 """The default experiment: the regularizers one by one, other recipes, then moves from the best."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,20 +29,20 @@ _MOST_CELLS = 100_000_000
 
 def search(base: Recipe, options: Options, applicable: tuple[str, ...]) -> Design:
     free = tuple(name for name in applicable if name not in options.fixed)
-    baseline = Candidate(base)
-    conduct = _Search(base, options, free).conduct
-    return Design(base, baseline, free, (baseline,), conduct, blends=True)
+    return _Search(base, options, free).design
 
 
 class _Search:
     def __init__(self, base: Recipe, options: Options, free: tuple[str, ...]) -> None:
         self._base, self._effort, self._free = base, options.effort, free
         self._fixed = options.fixed | ({"dropout"} - {*free})
+        self.design = Design(base, Candidate(base), free, self.conduct, blends=True)
 
     def conduct(self, runner: Runner, tell: Tell) -> None:
-        linear = () if "hidden" in self._fixed else portfolio.LINEAR
+        rows = max(runner.problem.split.summary.train_rows)
+        linear = () if "hidden" in self._fixed else portfolio.linear_models(rows)
         controls = [*self._twins(Candidate(self._base)), Candidate(self._base.without())]
-        runner.train([*controls, *(self._candidate(one.changes) for one in linear)], "Baseline")
+        runner.train([*controls, *map(self._candidate, linear)], "Baseline")
         self._each_regularizer(runner, tell)
         self._other_recipes(runner, tell)
         if moves := portfolio.MOVES[self._effort]:
@@ -55,7 +55,7 @@ class _Search:
         manner, factor = "mild", 1 / _STEP
         if found.verdict == "overfitting":
             is_early = found.wasted_epochs > _EARLY * found.epochs
-            manner, factor = ("strong", _STEP) if is_early else ("usual", 1)
+            manner, factor = ("strong", _STEP) if is_early else ("at usual strengths", 1)
         strengths = {
             name: scaled(name, usual, factor, self._base.lr)
             for name, usual in portfolio.USUAL_STRENGTHS.items()
@@ -64,29 +64,22 @@ class _Search:
         # L2 and decay do the same job, so the combination takes one of them.
         combined = self._candidate({name: strengths[name] for name in ("weight_decay", "dropout")})
         runner.train([*singles, *self._twins(combined)], "Each regularizer")
-        tell(
-            f"The baseline's verdict was {found.verdict}, and epoch {found.best_epoch} of "
-            f"{found.epochs} its best, so each regularizer started at a {manner} setting."
-        )
+        tell(f"The baseline's verdict was {found.verdict}, so the regularizers started {manner}.")
 
     def _other_recipes(self, runner: Runner, tell: Tell) -> None:
         variants = portfolio.VARIANTS[self._effort]
         encodings = dict.fromkeys(one.encoding for one in variants)
         unsuited = [encoding for encoding in encodings if not _suits(encoding, runner)]
         for encoding in unsuited:
-            tell(
-                f"The {encoding} encoding was skipped: the table has too few numbers, or is too large."
-            )
+            tell(f"The {encoding} encoding was skipped: too few numbers, or too large a table.")
         entrants = dict.fromkeys(
             self._candidate(one.changes, "plain" if one.encoding in unsuited else one.encoding)
             for one in variants
         )
         folds = math.ceil(_FIRST_ROUND * runner.folds)
-        runner.train(
-            (twin for one in entrants for twin in self._twins(one)), "Other recipes", folds
-        )
+        runner.train(self._with_twins(entrants), "Other recipes", folds)
         ahead = [one for one in entrants if not _behind(runner, self._twins(one), folds)]
-        runner.train((twin for one in ahead for twin in self._twins(one)), "The rest of the folds")
+        runner.train(self._with_twins(ahead), "The rest of the folds")
         step = f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
         if folds < runner.folds and (dropped := len(entrants) - len(ahead)):
             step += f"; {dropped} fell clearly behind after {counted(folds, 'fold')} and stopped"
@@ -106,10 +99,9 @@ class _Search:
             moved = replace(whole.candidate, recipe=settings.changed(recipe, changes))
             if not any(_is_like(moved, other.candidate) for other in runner.trials):
                 runner.train(self._twins(moved), "Moving the strengths")
-                before = settings.spell_all({name: getattr(recipe, name) for name in changes})
                 tell(
-                    f"At {before} the verdict was {whole.diagnosis.verdict}, "
-                    f"so {settings.spell_all(changes)} was tried."
+                    f"The verdict on [{self.design.name(whole.candidate)}] was "
+                    f"{whole.diagnosis.verdict}, so it was tried at {settings.spell_all(changes)}."
                 )
                 return
 
@@ -128,6 +120,9 @@ class _Search:
             return [candidate]
         patiences = (None, candidate.recipe.epochs)
         return [replace(candidate, recipe=replace(candidate.recipe, patience=p)) for p in patiences]
+
+    def _with_twins(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        return [twin for candidate in candidates for twin in self._twins(candidate)]
 
     def _is_single(self, trial: Trial) -> bool:
         changes = settings.differences(trial.candidate.recipe, self._base)

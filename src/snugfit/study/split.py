@@ -111,8 +111,8 @@ def _test_rows(
         message = "The earlier study's test rows cut across groups or time, so new ones were drawn."
         return drawn, [Notice("test-rows-redrawn", message)]
     message = (
-        f"This folder's {counted(len(kept), 'test row')} stay the test rows, whatever the seed and "
-        "the test fraction. A new folder draws new ones."
+        f"This folder's {counted(len(kept), 'test row')} stay the test rows, whatever the seed, "
+        "the test fraction and any added rows. A new folder draws new ones."
     )
     return np.intersect1d(kept, supply.main), [Notice("test-rows-kept", message)]
 
@@ -128,7 +128,7 @@ def _describe(structure: Structure, supply: Supply, folds: int, test_rows: int) 
     if structure.times is not None:
         manner = "in time order, the past training for the future"
     if structure.groups is not None:
-        manner += ", with each group on one side"
+        manner += ", with related rows on one side"
     parts = "one split" if folds == 1 else f"{folds} folds"
     validation = f"Rows were dealt into {parts} {manner}"
     if supply.validation is not None:

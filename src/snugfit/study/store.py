@@ -19,7 +19,6 @@ from snugfit.training.protocol import Run
 class RunHeader:
     candidate: Candidate
     fold: int
-    best_epoch: int | None
     kept_epoch: int
     diverged: bool
     cut_short: bool
@@ -39,7 +38,7 @@ class RunStore:
     folder: Path
 
     def save(self, candidate: Candidate, fold: int, run: Run, cut_short: bool) -> StoredRun:
-        header = RunHeader(candidate, fold, run.best_epoch, run.kept_epoch, run.diverged, cut_short)
+        header = RunHeader(candidate, fold, run.kept_epoch, run.diverged, cut_short)
         curves, weights = np.array(list(vars(run.history).values())), dict(run.fitted.tensors())
         tensors = {"curves": curves, "held_out": run.held_out, **nested("weights", weights)}
         write_tensors(self._path(candidate, fold), header, tensors)

@@ -17,10 +17,10 @@ from snugfit.study import archive, assembly, equipment
 from snugfit.study.assembly import Ingredient
 from snugfit.study.folder import SUMMARY, Folder
 from snugfit.study.options import Options, Work
-from snugfit.study.plan import opened_before
 from snugfit.study.problem import Problem
 from snugfit.study.progress import Progress
 from snugfit.study.scoring import score_test_rows
+from snugfit.study.sealing import opened_before
 from snugfit.study.trials import Candidate
 from snugfit.training.protocol import Job, Trainer
 

@@ -55,7 +55,7 @@ def choice_summary(
         epochs=leader.kept_epoch,
         members=members,
         networks=len(ensemble.voters),
-        validation_loss=judge.sample.loss_interval(pick.losses),
+        validation_loss=judge.sample.loss_interval(pick.losses, judge.runner.folds),
         against_constant=judge.sample.interval(pick.losses - judge.constant.losses),
         metric=headline_metric(judge.problem, answers, judge.rows, pick.predictions),
         cutoff=answers.cutoff,

@@ -24,6 +24,8 @@ from snugfit.study.options import Options, Sources
 from snugfit.study.problem import Problem
 from snugfit.study.split import Split, Supply, make_split
 
+_LARGEST_TARGET = 1e70
+
 
 @dataclass(frozen=True, eq=False)
 class Gathered:
@@ -74,7 +76,7 @@ def pose(
     problem = table_problem(table.frame, data, reader, split, options)
     notices = [*table.notices, *copy_notices, *split_notices, *screening.notices]
     notices += cautions.giveaways(problem, screening.features)
-    notices += cautions.shared_rows(problem)
+    notices += cautions.shared_rows(problem) + cautions.wild_targets(problem, data)
     return problem, data, notices + cautions.too_few_rows(problem, data)
 
 
@@ -149,6 +151,22 @@ def copies_kept_together(
 
 def _check_options_suit(table: Table, options: Options) -> None:
     target = table.target
+    values, weights = table.frame[target.name].to_numpy(), _weights(table.frame, options)
+    if len(target.classes) > max(0.9 * len(values), 2):
+        raise SnugfitError(
+            f"Classes must repeat to be learned, and {target.name!r} has {len(target.classes):,} "
+            f"in {len(values):,} rows. Check --target, or pass --task regression for a number."
+        )
+    if np.ptp(values[weights > 0]) == 0:
+        raise SnugfitError(
+            f"{target.name!r} must vary to be learned, and it has one value in the rows that "
+            "have weight. Check --target and --weight."
+        )
+    if (largest := np.abs(values).max()) > _LARGEST_TARGET:
+        raise SnugfitError(
+            f"A target must stay within {_LARGEST_TARGET:g}, or its squared error overflows; "
+            f"{target.name!r} reaches {largest:g}. Correct that value, or change the unit."
+        )
     if options.balance and not target.classes:
         raise SnugfitError(
             f"--balance is for classes, and {target.name!r} is a number to predict. Drop it."
@@ -158,7 +176,7 @@ def _check_options_suit(table: Table, options: Options) -> None:
             f"--log-target is for a regression, and {target.name!r} holds classes. "
             "Drop it, or pass --task regression."
         )
-    if options.log_target and (lowest := table.frame[target.name].to_numpy().min()) <= 0:
+    if options.log_target and (lowest := values.min()) <= 0:
         raise SnugfitError(
             f"--log-target needs every {target.name!r} above 0; found {lowest:g}. "
             "Drop the option or those rows."

@@ -27,7 +27,6 @@ class FoldResult:
 
     curves: Floats
     """`[3, epochs]`: training loss, validation loss and weight norm."""
-    best_epoch: int | None
     kept_epoch: int
     diverged: bool
     panel_losses: Floats
@@ -54,12 +53,13 @@ class Trial:
 
     @property
     def best_epoch(self) -> int | None:
-        epochs = [fold.best_epoch for fold in self.folds if fold.best_epoch]
-        return round(float(np.median(epochs))) if epochs else None
+        """The lowest point of the folds' mean validation curve."""
+        return self.diagnosis.best_epoch
 
     @property
     def stopped_epoch(self) -> int:
-        return round(float(np.median([fold.curves.shape[1] for fold in self.folds])))
+        """Of the fold that trained longest."""
+        return max(len(fold.curves[0]) for fold in self.folds)
 
     @property
     def kept_epoch(self) -> int:
@@ -72,7 +72,7 @@ class Trial:
 
     def curves(self) -> Floats:
         """`[3, epochs]`, averaged over the folds; one that has stopped holds its last values."""
-        epochs = np.arange(max(fold.curves.shape[1] for fold in self.folds))
+        epochs = np.arange(self.stopped_epoch)
         return self._mean([fold.curves.take(epochs, axis=1, mode="clip") for fold in self.folds])
 
     def at_kept_epoch(self) -> Floats:

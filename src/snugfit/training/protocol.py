@@ -54,6 +54,8 @@ class Fold:
     panels: Ints | None = None
     """The panel, from 0 up, of each validation row. See `Run.held_out`."""
     init: list[Layer] | None = None
+    units: tuple[float, float] = (0.0, 1.0)
+    """The centre and scale that the targets were standardized with."""
 
 
 @dataclass(frozen=True, eq=False)

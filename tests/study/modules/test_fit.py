@@ -271,3 +271,12 @@ def test_without_torch_the_message_names_the_extra(monkeypatch, options):
     monkeypatch.setattr("snugfit.training.pytorch.extra.find_spec", lambda _: None)
     with pytest.raises(SnugfitError, match=r"snugfit\[torch\]"):
         fit(pair(), **options)
+
+
+@pytest.mark.parametrize("loss", [nn.MSELoss(), nn.L1Loss()])
+def test_a_users_loss_learns_a_target_in_large_units(loss):
+    inputs = np.random.default_rng(0).normal(size=(400, 3)).astype(np.float32)
+    prices = 2e5 + 5e4 * inputs[:, 0]
+    study = fit((inputs, prices), model=nn.Linear, loss=loss, base=Recipe(lr=0.05, epochs=20))
+    assert study.test()["metrics"]["r2"] > 0.95
+    assert plain_outputs(study.model.module, inputs)[:, 0] == pytest.approx(prices, abs=2e4)

@@ -49,8 +49,7 @@ def curves_section(summary: Summary) -> Section:
     )
     if len(summary.split.train_rows) > 1:
         introduction += (
-            " A run trains a network on each fold, or split, of the rows. Curves are their mean "
-            "and the best epoch is their median, so it can miss the curve's lowest point."
+            " A run trains a network on each fold, or split, of the rows. Curves are their mean."
         )
     verdict = f"The baseline: {diagnosis.reason}"
     # Advice on the baseline is out of date once another run has given a sound model.

@@ -42,11 +42,10 @@ def adopt(problem: Problem, sources: Sources, options: Options) -> tuple[OwnModu
     with forked(fold.seed, device):
         batch = first_rows(fold)
         shape = tuple(raw_outputs(module, [batch]).shape[1:])
-        may_standardize = not fold.classes and loss is None
+        own = loss and OwnObjective(problem.objective, OwnLoss.of(function, CPU), shape)
+        may_standardize = not fold.classes and (not own or own.wants_the_targets(targets))
         final_layer = final_linear_layer(module, batch) if may_standardize else None
-    signature = 0.0
-    if loss:
-        signature = OwnObjective(problem.objective, OwnLoss.of(function, CPU), shape).signature()
+    signature = own.signature() if own else 0.0
     form = ModuleForm(
         output_shape=shape,
         final_layer=final_layer,
@@ -61,14 +60,14 @@ def adopt(problem: Problem, sources: Sources, options: Options) -> tuple[OwnModu
 
 
 def _check_settings(options: Options, function: object) -> None:
-    if idle := BUILT_IN_ONLY & {*options.set, *options.vary}:
+    if idle := {*BUILT_IN_ONLY} & {*options.set, *options.vary}:
         raise SnugfitError(
             f"{listing(sorted(idle))} describes the built-in network, and would change nothing in "
             "your module. Leave it out, and make that change in the module."
         )
-    if function is not None and not callable(function):
+    if function is not None and (isinstance(function, type) or not callable(function)):
         raise SnugfitError(
-            f"loss must be a function of (outputs, targets); got {type(function).__name__}."
+            f"loss must be a function of (outputs, targets), like nn.MSELoss(); got {function!r}."
         )
     if function is not None and options.set.get("loss", options.base and options.base.loss):
         raise SnugfitError("There is a loss in the recipe, and a loss function too. Drop one.")

@@ -56,9 +56,11 @@ class OwnModule:
 
     def target_scale(self, usual: TargetScale) -> TargetScale:
         """Standardize only where the module's last layer can undo it, so that it stays plain."""
+        if self.form.final_layer is not None:
+            return usual
         if self.form.loss_name:  # Its outputs may be logarithms, so the targets do not bound them.
             return TargetScale(low=-sys.float_info.max, high=sys.float_info.max)
-        return replace(usual, centre=0.0, scale=1.0) if self.form.final_layer is None else usual
+        return replace(usual, centre=0.0, scale=1.0)
 
     def trainer(self, device: str, typical: Job, trainings: int) -> Trainer:
         if self.factory is None:

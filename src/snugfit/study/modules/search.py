@@ -34,13 +34,16 @@ def module_design(
         vary = {name: values for name, values in vary.items() if name != "dropout"} or vary
     if vary:
         design = sweep(base, vary, applicable)
-        recipes = [design.baseline.recipe.without(), *(one.recipe for one in design.controls)]
-        recipes += settings.grid(base, vary)
+        recipes = settings.grid(base, vary)
+        recipes += [
+            design.baseline.recipe.without(),
+            *(one.without(design.varied) for one in recipes),
+        ]
         return design, len({recipe.without(["patience"]) for recipe in recipes})
 
     free = tuple(name for name in applicable if name not in options.fixed)
     search = _Search(base, free, rows, _MOVES[options.effort])
-    design = Design(base, Candidate(base), free, (Candidate(base),), search.conduct, blends=False)
+    design = Design(base, Candidate(base), free, search.conduct, blends=False)
     return design, search.trainings
 
 

@@ -12,7 +12,8 @@ from snugfit.study.modules.kinds import is_table
 from snugfit.study.modules.reopening import files_of
 from snugfit.study.modules.search import module_design
 from snugfit.study.options import Options, Sources
-from snugfit.study.plan import Plan, sealed_rows
+from snugfit.study.plan import Plan
+from snugfit.study.sealing import sealed_rows
 from snugfit.study.setup import Setup
 from snugfit.training.protocol import Job
 
@@ -20,7 +21,7 @@ from snugfit.training.protocol import Job
 def set_up_module(sources: Sources, options: Options, folder: Folder | None) -> Setup:
     gathered = (tables.gather if is_table(sources) else arrays.gather)(sources, options)
     plan = Plan(options, gathered.rows, gathered.digests, files=files_of(sources))
-    kept_test = sealed_rows(folder, plan) if folder else None
+    kept_test = sealed_rows(folder, plan, gathered.table.frame)
     folded = replace(options, folds=options.folds or 1)
     if isinstance(gathered, arrays.Gathered):
         problem, data, notices = arrays.pose(gathered, folded, kept_test)
@@ -32,7 +33,7 @@ def set_up_module(sources: Sources, options: Options, folder: Folder | None) -> 
     fold = problem.prepare_fold(0, "plain").fold
     batch_size = sources.data.batch_size if isinstance(sources.data, DataLoader) else None
     design, per_fold = module_design(module.form, options, len(fold.train), batch_size)
-    trainings = per_fold * len(problem.split.folds) + options.single
+    trainings = per_fold * len(problem.split.folds) + bool(options.single or options.roles.time)
     return Setup(
         plan=replace(plan, module=module.form.fingerprint),
         snapshot=gathered.table.frame,

@@ -44,6 +44,14 @@ class OwnObjective:
         found = self.usual.predictions((start + reach * move).numpy(force=True))
         return found if mean_loss() < before else usual
 
+    def wants_the_targets(self, targets: Floats) -> bool:
+        """Whether a perfect output is the target itself, and not, say, its logarithm."""
+        below, exact, above = (
+            self.row_losses(targets[:, None] + step * np.std(targets), targets)
+            for step in (-0.1, 0, 0.1)
+        )
+        return bool(np.all((exact < below) & (exact < above)))
+
     def signature(self) -> float:
         """The loss of some made-up rows. It tells functions apart, and a closure's settings too."""
         classes, generator = self.usual.classes, np.random.default_rng(0)

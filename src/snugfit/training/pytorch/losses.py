@@ -74,6 +74,17 @@ class OwnLoss:
         name = getattr(self.function, "__name__", type(self.function).__name__)
         return name if name.isidentifier() else "your loss"
 
+    def standardized(self, centre: float, scale: float) -> "OwnLoss":
+        """For standardized outputs and targets. The function still sees the user's units."""
+        if (centre, scale) == (0, 1):
+            return self
+
+        def in_units(raw: Tensor, targets: Tensor) -> Tensor:
+            # A study multiplies the losses of a standardized target by `scale**2` again.
+            return self.function(raw * scale + centre, targets * scale + centre) / scale**2
+
+        return OwnLoss(in_units)
+
     def as_given(self, raw: Tensor, targets: Tensor) -> Tensor:
         return self.function(raw, _expected(targets, raw))
 

@@ -57,10 +57,10 @@ class ModuleTrainer:
         module, sizes = self.architecture.start(job.fold, device)
         set_dropout(module, recipe.dropout)
         weights = weights_of(module)
-        usual = UsualLoss(Objective.of(job.fold.classes, recipe.loss))
+        own = self.loss and OwnLoss.of(self.loss, device).standardized(*job.fold.units)
         return Learner(
             module=module,
-            loss=usual if self.loss is None else OwnLoss.of(self.loss, device),
+            loss=own or UsualLoss(Objective.of(job.fold.classes, recipe.loss)),
             weights=weights,
             measured=lambda: weights,
             snapshot=lambda: FittedModule(
