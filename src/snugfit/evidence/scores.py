@@ -1,12 +1,15 @@
-"""The usual metrics of predictions, beside the constant guess's."""
+"""The usual metrics of predictions, beside the constant guess's.
 
+scikit-learn has them all, but importing it would add a second to every command.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn import metrics
 
-from snugfit.records.arrays import Floats, Ints
+from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.objective import Objective
 from snugfit.records.summary import ClassScore, Confusion, Label, Point, Scores
 
@@ -85,7 +88,7 @@ def _class_metrics(
     losses = Objective.of(probabilities.shape[1]).row_losses(probabilities, targets)
     present = np.unique(targets[weights > 0]).astype(int)
     areas = [
-        metrics.roc_auc_score(targets == label, probabilities[:, label], sample_weight=weights)
+        _area_under_curve(targets == label, probabilities[:, label], weights)
         for label in (present[1:] if probabilities.shape[1] == 2 else present)
         if len(present) > 1
     ]
@@ -96,13 +99,26 @@ def _class_metrics(
     }
 
 
+def _area_under_curve(is_positive: Mask, scores: Floats, weights: Floats) -> float:
+    """The chance that a positive row outscores a negative one; a tie counts half."""
+    _, ranks = np.unique(scores, return_inverse=True)
+    positive, negative = (
+        np.bincount(ranks, weights * side) for side in (is_positive, ~is_positive)
+    )
+    return float(positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum()))
+
+
 def _number_metrics(outcome: Outcome, predicted: Floats) -> dict[str, float | None]:
-    actual, weights = outcome.targets, outcome.weights
-    varies = np.ptp(actual[weights > 0]) > 0
+    actual = outcome.targets
+
+    def mean(values: Floats) -> float:
+        return float(np.average(values, weights=outcome.weights))
+
+    squared_error, varies = mean((actual - predicted) ** 2), np.ptp(actual[outcome.weights > 0]) > 0
     return {
-        "rmse": float(metrics.root_mean_squared_error(actual, predicted, sample_weight=weights)),
-        "mae": float(metrics.mean_absolute_error(actual, predicted, sample_weight=weights)),
-        "r2": float(metrics.r2_score(actual, predicted, sample_weight=weights)) if varies else None,
+        "rmse": math.sqrt(squared_error),
+        "mae": mean(np.abs(actual - predicted)),
+        "r2": 1 - squared_error / mean((actual - mean(actual)) ** 2) if varies else None,
     }
 
 

@@ -8,7 +8,7 @@ from snugfit.data.tables.schema import ReadOptions, Roles
 from snugfit.records import rules, settings
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.objective import Task
-from snugfit.records.recipe import RECIPE, REGULARIZERS_OFF, Recipe
+from snugfit.records.recipe import RECIPE, REGULARIZERS_OFF, Loss, Recipe
 
 Effort = Literal["quick", "normal", "thorough"]
 
@@ -74,6 +74,12 @@ class Options:
             raise SnugfitError(
                 "Runs are compared by their loss, so loss cannot be varied. Fix it with --set."
             )
+
+    @property
+    def recipe_loss(self) -> Loss | None:
+        """The `loss` that all of the study's recipes share."""
+        loss: Loss | None = self.set.get("loss", self.base and self.base.loss)
+        return loss
 
     @property
     def fixed(self) -> frozenset[str]:

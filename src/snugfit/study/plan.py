@@ -1,9 +1,11 @@
 """A study's plan: all that decides its result."""
 
+import hashlib
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
 import msgspec
+import polars as pl
 
 from snugfit.study.options import Options
 
@@ -37,3 +39,14 @@ class Plan:
         same = self.digests.items() & other.digests.items()
         fewest = min(len(self.digests), len(other.digests))
         return self.rows == other.rows and 2 * len(same) > fewest
+
+
+def digest_of(*columns: pl.Series) -> str:
+    """Of the values themselves, since polars' own hashes change with its version."""
+    digest = hashlib.sha256()
+    for column in columns:
+        if column.dtype == pl.String:
+            digest.update(column.fill_null("\x01").str.join("\x00").item().encode())
+        else:
+            digest.update(column.to_physical().cast(pl.Float64).to_numpy().tobytes())
+    return digest.hexdigest()[:16]

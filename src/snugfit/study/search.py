@@ -12,14 +12,11 @@ from snugfit.records.recipe import Recipe
 from snugfit.study import portfolio
 from snugfit.study.design import Design, Tell
 from snugfit.study.options import Options
+from snugfit.study.racing import FIRST_ROUND, is_behind
 from snugfit.study.runner import Runner
 from snugfit.study.strengths import overfits, scaled
 from snugfit.study.trials import Candidate, Trial
 
-_FIRST_ROUND = 0.4
-"""The share of the folds after which recipes that are clearly behind are dropped."""
-_CLEARLY_BEHIND = 0.02
-"""By this share of the leader's loss, at the near end of the interval."""
 _STEP = 3.0
 _EARLY = 0.7
 """A baseline that spends more than this share of its epochs past its best overfits badly."""
@@ -76,9 +73,9 @@ class _Search:
             self._candidate(one.changes, "plain" if one.encoding in unsuited else one.encoding)
             for one in variants
         )
-        folds = math.ceil(_FIRST_ROUND * runner.folds)
+        folds = math.ceil(FIRST_ROUND * runner.folds)
         runner.train(self._with_twins(entrants), "Other recipes", folds)
-        ahead = [one for one in entrants if not _behind(runner, self._twins(one), folds)]
+        ahead = [one for one in entrants if not is_behind(runner, self._twins(one), folds)]
         runner.train(self._with_twins(ahead), "The rest of the folds")
         step = f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
         if folds < runner.folds and (dropped := len(entrants) - len(ahead)):
@@ -146,17 +143,3 @@ def _suits(encoding: Encoding, runner: Runner) -> bool:
     extra = extra_inputs(encoding, len(plain.encoder.numbers))
     rows, inputs = sum(runner.problem.split.summary.train_rows), plain.fold.train.inputs.shape[1]
     return extra is not None and rows * (inputs + extra) <= _MOST_CELLS
-
-
-def _behind(runner: Runner, twins: Sequence[Candidate], folds: int) -> bool:
-    """Judged after whole folds: in mid-schedule, the runs without regularizers look best."""
-    so_far = [runner.trial(t.candidate, folds) for t in runner.trials if len(t.folds) >= folds]
-    sound = sorted((t for t in so_far if not t.diverged), key=lambda t: t.validation_loss)
-    own = next((trial for trial in sound if trial.candidate in twins), None)
-    if own is None:
-        return True
-    problem = runner.problem
-    rows = problem.split.validation[: sum(problem.split.summary.validation_rows[:folds])]
-    losses, leaders = (problem.row_losses(runner.predictions(t), rows) for t in (own, sound[0]))
-    near_end = problem.sample(rows).interval(losses - leaders).low
-    return near_end is not None and near_end > _CLEARLY_BEHIND * sound[0].validation_loss

@@ -1,6 +1,5 @@
 """From a user's table to a `Problem`."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,15 +15,15 @@ from snugfit.data.tables.reading import Table, read_like, read_table
 from snugfit.model.readers import TableReader
 from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.errors import SnugfitError, counted
+from snugfit.records.errors import counted
 from snugfit.records.objective import Objective
 from snugfit.records.summary import ColumnNote, DataSummary, Notice
 from snugfit.study import cautions, defaults
 from snugfit.study.options import Options, Sources
+from snugfit.study.plan import digest_of
 from snugfit.study.problem import Problem
 from snugfit.study.split import Split, Supply, make_split
-
-_LARGEST_TARGET = 1e70
+from snugfit.study.target_checks import check_target
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +40,18 @@ class Gathered:
 
 def gather(sources: Sources, options: Options) -> Gathered:
     table = read_table(sources.data, options.roles, options.reading)
-    digests = {f"column {column.name}": _digest(column) for column in table.frame}
+    digests = {f"column {column.name}": digest_of(column) for column in table.frame}
     parts = {"main": np.arange(table.frame.height)}
     for name, source in (("validation", sources.validation), ("test", sources.test)):
         if source is not None:
             more = read_like(source, table, options.roles, options.reading)
             parts[name] = table.frame.height + np.arange(more.frame.height)
-            digests[name] = _digest(*more.frame)
+            digests[name] = digest_of(*more.frame)
             frame, notices = pl.concat([table.frame, more.frame]), table.notices + more.notices
             table = replace(table, frame=frame, target=more.target, notices=notices)
-    digests["classes"] = _digest(pl.Series([repr(table.target.classes)]))
-    _check_options_suit(table, options)
+    digests["classes"] = digest_of(pl.Series([repr(table.target.classes)]))
     weighs = _weights(table.frame, options) > 0
+    check_target(table, weighs, options)
     supply = Supply(**{name: rows[weighs[rows]] for name, rows in parts.items()})
     return Gathered(table, supply, len(parts["main"]), digests)
 
@@ -98,12 +97,11 @@ def table_problem(
     frame: pl.DataFrame, data: DataSummary, reader: TableReader, split: Split, options: Options
 ) -> Problem:
     features, targets = reader.features.matrix(frame), frame[data.target].to_numpy()
-    loss = options.set.get("loss", options.base and options.base.loss)
     return Problem(
         inputs=features,
         targets=np.log(targets) if options.log_target else targets,
         weights=_weights(frame, options),
-        objective=Objective.of(len(data.classes), loss),
+        objective=Objective.of(len(data.classes), options.recipe_loss),
         split=split,
         reader=reader,
         learn_encoder=partial(learn_encoder, features, reader.features.is_category),
@@ -147,48 +145,3 @@ def copies_kept_together(
     )
     groups = np.concatenate([copies, np.arange(len(copies), len(structure.strata))])
     return replace(structure, groups=groups), [Notice("duplicate-rows", message)]
-
-
-def _check_options_suit(table: Table, options: Options) -> None:
-    target = table.target
-    values, weights = table.frame[target.name].to_numpy(), _weights(table.frame, options)
-    if len(target.classes) > max(0.9 * len(values), 2):
-        raise SnugfitError(
-            f"Classes must repeat to be learned, and {target.name!r} has {len(target.classes):,} "
-            f"in {len(values):,} rows. Check --target, or pass --task regression for a number."
-        )
-    if np.ptp(values[weights > 0]) == 0:
-        raise SnugfitError(
-            f"{target.name!r} must vary to be learned, and it has one value in the rows that "
-            "have weight. Check --target and --weight."
-        )
-    if (largest := np.abs(values).max()) > _LARGEST_TARGET:
-        raise SnugfitError(
-            f"A target must stay within {_LARGEST_TARGET:g}, or its squared error overflows; "
-            f"{target.name!r} reaches {largest:g}. Correct that value, or change the unit."
-        )
-    if options.balance and not target.classes:
-        raise SnugfitError(
-            f"--balance is for classes, and {target.name!r} is a number to predict. Drop it."
-        )
-    if options.log_target and target.classes:
-        raise SnugfitError(
-            f"--log-target is for a regression, and {target.name!r} holds classes. "
-            "Drop it, or pass --task regression."
-        )
-    if options.log_target and (lowest := values.min()) <= 0:
-        raise SnugfitError(
-            f"--log-target needs every {target.name!r} above 0; found {lowest:g}. "
-            "Drop the option or those rows."
-        )
-
-
-def _digest(*columns: pl.Series) -> str:
-    """Of the values themselves, since polars' own hashes change with its version."""
-    digest = hashlib.sha256()
-    for column in columns:
-        if column.dtype == pl.String:
-            digest.update(column.fill_null("\x01").str.join("\x00").item().encode())
-        else:
-            digest.update(column.to_physical().cast(pl.Float64).to_numpy().tobytes())
-    return digest.hexdigest()[:16]

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import Recipe
 from snugfit.training.protocol import Fold, Job, Run, Trainer
-from snugfit.training.workers import Report
+from snugfit.training.workers import Report, abandonable
 
 _SECONDS_FOR_SCHEDULER = 4
 _SECONDS_FOR_A_WORKER = 30
@@ -52,7 +52,7 @@ class Cluster:
         ]
         backend = _Backend(client=self._client)
         parallel = joblib.Parallel(-1, backend, return_as="generator_unordered", batch_size=1)
-        for position, runs in parallel(calls):
+        for position, runs in abandonable(parallel(calls)):
             yield position, runs
             report(position, 1)
 

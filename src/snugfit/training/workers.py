@@ -1,7 +1,8 @@
 """Runs jobs side by side: a thread each on this machine."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import joblib
@@ -10,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 from snugfit.records.recipe import Recipe
 from snugfit.training.protocol import Job, Run, Trainer
 
+_Result = tuple[int, list[Run]]
 Report = Callable[[int, float], bool]
 """A `Pulse` that is also told the job's position in the list."""
 
@@ -20,9 +22,7 @@ class Workers(Protocol):
         """How many jobs can run at once."""
         ...
 
-    def run(
-        self, trainer: Trainer, jobs: Sequence[Job], report: Report
-    ) -> Iterator[tuple[int, list[Run]]]:
+    def run(self, trainer: Trainer, jobs: Sequence[Job], report: Report) -> Iterator[_Result]:
         """Each job's position and runs, as it finishes. Closing the iterator ends the rest."""
         ...
 
@@ -36,12 +36,10 @@ class Threads:
         """`None` is a thread per core; a negative count is as in joblib, where -1 is all."""
         self.count = joblib.effective_n_jobs(count or -1)
 
-    def run(
-        self, trainer: Trainer, jobs: Sequence[Job], report: Report
-    ) -> Iterator[tuple[int, list[Run]]]:
+    def run(self, trainer: Trainer, jobs: Sequence[Job], report: Report) -> Iterator[_Result]:
         cancelled = threading.Event()
 
-        def work(position: int) -> tuple[int, list[Run]]:
+        def work(position: int) -> _Result:
             def pulse(share: float) -> bool:
                 if cancelled.is_set():
                     raise _Cancelled
@@ -58,9 +56,21 @@ class Threads:
         )
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             try:
-                yield from parallel(joblib.delayed(work)(at) for at in range(len(jobs)))
+                yield from abandonable(
+                    parallel(joblib.delayed(work)(at) for at in range(len(jobs)))
+                )
             finally:
                 cancelled.set()
+
+
+def abandonable(results: Generator[_Result, None, None]) -> Iterator[_Result]:
+    """joblib's results, without its warning when the caller stops early: here that is meant."""
+    try:
+        while result := next(results, None):
+            yield result
+    finally:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            results.close()
 
 
 def twins(recipes: Iterable[Recipe]) -> list[tuple[Recipe, ...]]:

@@ -69,5 +69,5 @@ def _check_settings(options: Options, function: object) -> None:
         raise SnugfitError(
             f"loss must be a function of (outputs, targets), like nn.MSELoss(); got {function!r}."
         )
-    if function is not None and options.set.get("loss", options.base and options.base.loss):
+    if function is not None and options.recipe_loss:
         raise SnugfitError("There is a loss in the recipe, and a loss function too. Drop one.")

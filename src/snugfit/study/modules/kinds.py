@@ -37,12 +37,11 @@ def array_problem(
     labels: pl.DataFrame, data: DataSummary, inputs: Any, split: Split, options: Options
 ) -> Problem:
     targets = labels[data.target].to_numpy()
-    loss = options.set.get("loss", options.base and options.base.loss)
     return Problem(
         inputs=inputs,
         targets=np.log(targets) if options.log_target else targets,
         weights=np.ones(len(targets)),
-        objective=Objective.of(len(data.classes), loss),
+        objective=Objective.of(len(data.classes), options.recipe_loss),
         split=split,
         reader=ArrayReader(),
         learn_encoder=_no_encoder,
