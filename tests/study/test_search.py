@@ -46,8 +46,8 @@ def test_the_diagnosis_sets_the_strengths(noisy):
     assert strong > 3 * mild
 
 
-def test_a_step_is_found_by_the_bins_and_recipes_far_behind_are_dropped():
-    study = quick_fit(table(lambda X: 1.0 * (X[:, 0] > 0) + X[:, 1] / 50, 1500), None, **SHORT)
+def test_a_wave_is_found_by_the_bins_and_recipes_far_behind_are_dropped():
+    study = quick_fit(table(lambda X: np.sin(5 * X).sum(axis=1), 600), None, **SHORT)
     assert (study.record.chosen.encoding, gains(study)["encoding"]) == ("bins", "helped")
     dropped = {run.name for run in study.record.runs if run.folds == 2}
     assert dropped
