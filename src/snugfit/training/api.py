@@ -1,5 +1,6 @@
 """`snugfit.train`: the engine's own door. Numeric arrays go in as they are."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
@@ -51,7 +52,7 @@ def train(
     fold = Fold(classes, training, validating, rules.SEED.check("seed", seed), init=init)
 
     trainer = CompiledTrainer()
-    trainer.prepare(lambda _: None)
+    trainer.prepare(lambda message: print(message, file=sys.stderr))
     work = [Job(group, fold) for group in twins(wanted)]
     finished = Threads(rules.JOBS.check("jobs", jobs)).run(trainer, work, lambda *_: False)
     by_recipe = {run.recipe: run for _, runs in finished for run in runs}

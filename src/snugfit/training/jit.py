@@ -1,6 +1,7 @@
 """How snugfit's kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
@@ -27,7 +28,10 @@ def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
 
 def entry(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compile, at first use, a function that Python calls too, and keep it on disk."""
-    return cast(Callable[_Arguments, _Result], numba.njit(cache=True, **_SHARED)(function))
+    compiled = numba.njit(**_SHARED)(function)
+    with suppress(RuntimeError):  # With no folder that it may write to, numba has no cache.
+        compiled.enable_caching()
+    return cast(Callable[_Arguments, _Result], compiled)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
