@@ -8,8 +8,7 @@ import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.history import History
-from snugfit.records.network import Fitted as Fitted
-from snugfit.records.network import Layer, Network
+from snugfit.records.network import Fitted, Layer, Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from snugfit.records.network import Fitted
 from snugfit.records.recipe import ADAM_EPSILON, Recipe
-from snugfit.training.protocol import Fitted
 from snugfit.training.pytorch.losses import Loss
 from snugfit.training.schedule import rate_factor
 

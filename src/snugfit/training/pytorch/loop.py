@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from snugfit.records.arrays import Floats, Ints
+from snugfit.records.network import Fitted
 from snugfit.records.objective import Objective
-from snugfit.training.protocol import Examples, Fitted, Job, Pulse, Run
+from snugfit.training.protocol import Examples, Job, Pulse, Run
 from snugfit.training.pytorch.devices import Placement
 from snugfit.training.pytorch.evaluation import evaluation_batch_size, forward, raw_outputs
 from snugfit.training.pytorch.layers import has_batch_norm
