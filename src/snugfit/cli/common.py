@@ -52,9 +52,9 @@ def show_json(record: object) -> None:
     """Plain data or records, as one line of ASCII that any console can carry."""
     import json
 
-    import msgspec
+    from snugfit.records.plain import plain_data
 
-    print(json.dumps(msgspec.json.decode(msgspec.json.encode(record))))
+    print(json.dumps(plain_data(record)))
 
 
 def say(message: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from snugfit.model.predictor import Model
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
+from snugfit.records.plain import plain_data
 from snugfit.records.summary import Summary
 from snugfit.report.html.study_page import notebook_view
 from snugfit.study import archive, assembly, equipment
@@ -45,7 +46,7 @@ class Study:
 
     def summary(self) -> dict[str, Any]:
         """Plain data, the same as `--json` prints."""
-        return _plain(self.record)
+        return plain_data(self.record)
 
     def test(self) -> dict[str, Any]:
         """Score the sealed test rows. Later calls give the stored result."""
@@ -60,7 +61,7 @@ class Study:
                     self._rows(), self.tested_model, before
                 )
                 self.record = replace(self.record, test=result)
-        return _plain(self.record.test)
+        return plain_data(self.record.test)
 
     def refit(self, *, jobs: int | None = None, device: Any = None, progress: bool = True) -> Model:
         """Train the same choice on all rows, the test rows too. The tested model is kept."""
@@ -139,7 +140,3 @@ class Study:
 def _choosing(summary: Summary) -> bytes:
     """All that a study had found before its test."""
     return msgspec.json.encode(replace(summary, test=None, refit=False, folder=None))
-
-
-def _plain(record: object) -> dict[str, Any]:
-    return msgspec.json.decode(msgspec.json.encode(record), type=dict[str, Any])
