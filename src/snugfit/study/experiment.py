@@ -14,7 +14,7 @@ from snugfit.model.answers import Answers
 from snugfit.model.predictor import Model
 from snugfit.model.readers import TableReader
 from snugfit.records.errors import SnugfitError
-from snugfit.records.summary import DataSummary, Notice, Summary
+from snugfit.records.summary import DataSummary, Importance, Notice, Summary, Surface
 from snugfit.report.snippets import snippets
 from snugfit.study import assembly, findings, insight, repeat, summarize
 from snugfit.study.assembly import Ingredient
@@ -103,13 +103,7 @@ def _summary(
     chosen = summarize.choice_summary(judge, design, model.answers, pick, leader, model.ensemble)
     likeliest = replace(model.answers, factors=None)
     diagnosis, form = baseline.diagnosis, problem.form
-    features = problem.reader.features if isinstance(problem.reader, TableReader) else None
-    by_fold = [assembly.from_folds(runner, ingredients, [fold]) for fold in range(runner.folds)]
-    surface = None
-    if features and not baseline.diverged:
-        alone = [Ingredient(baseline.candidate, 1, baseline.kept_epoch)]
-        plain = assembly.from_folds(runner, alone, range(runner.folds))
-        surface = insight.surface(problem, features, model.answers, plain, model.ensemble)
+    importance, surface = _look_inside(runner, model, ingredients, baseline)
     return Summary(
         verdict=diagnosis.verdict,
         beats_constant=bool(pick.members) and finding(chosen.against_constant) == "helped",
@@ -132,13 +126,29 @@ def _summary(
         validation=scores(
             problem, model.answers, judge.rows, pick.predictions, judge.constant.predictions
         ),
-        importance=insight.importance(problem, features, by_fold) if features else [],
+        importance=importance,
         surface=surface,
         folder=None if brief.out is None else str(brief.out),
         command=repeat.command(brief.sources, brief.options, brief.out),
         python=repeat.python(brief.sources, brief.options, brief.out),
         snippets=_snippets(runner, leader),
     )
+
+
+def _look_inside(
+    runner: Runner, model: Model, ingredients: list[Ingredient], baseline: Trial
+) -> tuple[list[Importance], Surface | None]:
+    problem, folds = runner.problem, range(runner.folds)
+    if not isinstance(problem.reader, TableReader):
+        return [], None
+    features = problem.reader.features
+    by_fold = [assembly.from_folds(runner, ingredients, [fold]) for fold in folds]
+    importance = insight.importance(problem, features, by_fold)
+    if baseline.diverged or not insight.has_surface(features):
+        return importance, None
+    alone = [Ingredient(baseline.candidate, 1, baseline.kept_epoch)]
+    plain = assembly.from_folds(runner, alone, folds)
+    return importance, insight.surface(problem, features, model.answers, plain, model.ensemble)
 
 
 _TIME_NOTICE = Notice(

@@ -56,12 +56,15 @@ def _rises(
     return np.asarray((totals[1:] - totals[0]) / weight)
 
 
+def has_surface(features: Features) -> bool:
+    inputs = features.inputs
+    return len(inputs) in _GRID_STEPS and all(one.column.kind == "number" for one in inputs)
+
+
 def surface(
     problem: Problem, features: Features, answers: Answers, baseline: Ensemble, chosen: Ensemble
-) -> Surface | None:
+) -> Surface:
     inputs = features.inputs
-    if len(inputs) not in _GRID_STEPS or any(one.column.kind != "number" for one in inputs):
-        return None
     axes = [np.linspace(one.low, one.high, _GRID_STEPS[len(inputs)]) for one in inputs]
     grid = np.column_stack([along.ravel() for along in np.meshgrid(*axes)])
 

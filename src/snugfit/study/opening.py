@@ -21,7 +21,7 @@ from snugfit.study.modules.reopening import InputsElsewhere, unseal
 from snugfit.study.plan import Plan
 from snugfit.study.problem import Problem
 from snugfit.study.split import load_split
-from snugfit.study.stored import finished_folder, stored_model
+from snugfit.study.stored import finished_folder
 from snugfit.study.study import Study
 from snugfit.study.tables import table_problem
 
@@ -49,7 +49,7 @@ def load_study(
     rows = problem or partial(_stored_problem, folder, summary, model, module)
     study = Study(summary, model, options, rows, folder)
     if summary.refit:
-        study.model = stored_model(path, factory)
+        study.model = load_model(path / names.REFIT_MODEL, factory)
     return study
 
 
