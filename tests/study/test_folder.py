@@ -1,13 +1,10 @@
 import errno
-import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -218,25 +215,6 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     ):
         with pytest.raises(SnugfitError, match="format 9.*Upgrade"):
             attempt()
-
-
-@pytest.mark.parametrize(
-    "stored", sorted(Path(__file__).parent.glob("released/format-*")), ids=lambda path: path.name
-)
-def test_a_study_written_by_an_earlier_release_opens_whole(stored, tmp_path):
-    """These folders are never regenerated: a format that changes gets another beside them."""
-    folder = shutil.copytree(stored / "study", tmp_path / "study")
-    study, rows = snugfit.load(folder), pl.read_csv(stored / "scored.csv")
-    assert study.summary() | {"folder": None} == json.loads(
-        (folder / "summary.json").read_text()
-    ) | {"folder": None}
-    assert study.model.predict_proba(rows)[:, 1] == pytest.approx(
-        rows["probability_yes"].to_numpy(), abs=1e-5
-    )
-    assert study.test()["loss"] == pytest.approx(
-        json.loads((stored / "test.json").read_text())["loss"], abs=1e-5
-    )
-    assert study.refit(progress=False).predict(rows).shape == (rows.height,)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,80 @@
+"""Folders that earlier releases wrote. They are never made again: a new format gets its own.
+
+Their reports, and the runs of finished studies, were removed to keep them small.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from support import quick_fit
+
+import snugfit
+
+FORMAT_1 = Path(__file__).parent / "released" / "format-1"
+EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
+NET = "nets.py:make_net"
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "copy"))
+    monkeypatch.syspath_prepend(tmp_path / "copy")
+
+
+def check(study, name, rows="loans.csv"):
+    expected = EXPECTED[name]
+    found = study.model.predict_proba(rows)[:5, 1]
+    assert found == pytest.approx(expected["probabilities"], abs=1e-5)
+    assert study.test()["loss"] == pytest.approx(expected["test_loss"], abs=1e-5)
+
+
+def test_a_search_opens_whole():
+    study, rows = snugfit.load("study"), pl.read_csv("scored.csv")
+    stored = json.loads(Path("study/summary.json").read_text())
+    assert study.summary() | {"folder": None} == stored | {"folder": None}
+    found = study.model.predict_proba(rows)[:, 1]
+    assert found == pytest.approx(rows["probability_yes"].to_numpy(), abs=1e-5)
+    expected = json.loads(Path("test.json").read_text())["loss"]
+    assert study.test()["loss"] == pytest.approx(expected, abs=1e-5)
+    assert study.refit(progress=False).predict(rows).shape == (rows.height,)
+
+
+def test_a_module_on_a_table_opens_whole():
+    study = snugfit.load("module-table", model=NET)
+    check(study, "module-table")
+    assert study.refit(progress=False).predict("loans.csv").shape == (100,)
+
+
+def test_a_module_on_arrays_opens_whole_and_is_refitted_through_the_same_call():
+    X, y = (np.load("arrays.npz")[name] for name in "Xy")
+    check(snugfit.load("module-arrays", model=NET), "module-arrays", X)
+    options = {"set": {"epochs": 6, "lr": 0.05}, "vary": {"dropout": [0.2]}}
+    again = quick_fit((X, y), None, model=NET, out="module-arrays", **options)
+    check(again, "module-arrays", X)
+    assert again.refit(progress=False).predict(X).shape == (80,)
+    assert not Path("module-arrays/earlier").exists()
+
+
+def test_a_study_that_was_set_aside_opens_whole_and_still_counts_as_tested():
+    for name in ("set-aside/earlier/1", "set-aside"):
+        check(study := snugfit.load(name), name)
+    assert study.test()["opened_before"]
+
+
+def test_an_unfinished_study_resumes_from_its_runs():
+    finished = {file: file.stat().st_ino for file in Path("unfinished/runs").iterdir()}
+    study = quick_fit(
+        "loans.csv",
+        out="unfinished",
+        set={"epochs": 6, "hidden": (3,)},
+        vary={"l2": [0.01, 0.1], "patience": [None, 2]},
+        folds=2,
+    )
+    check(study, "unfinished")
+    now = {file: file.stat().st_ino for file in Path("unfinished/runs").iterdir()}
+    assert finished.items() < now.items()
+    assert len(now) == 2 * len(study.record.runs)
