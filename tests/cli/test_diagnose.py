@@ -5,7 +5,7 @@ import typer
 from typer.testing import CliRunner
 
 from snugfit import SnugfitError
-from snugfit.cli.diagnose import diagnose
+from snugfit.cli.tools import diagnose
 
 TRAIN = [0.65, 0.5, 0.4, 0.32, 0.25, 0.2, 0.15, 0.11, 0.08, 0.06]
 VALIDATION = [0.6, 0.5, 0.45, 0.43, 0.45, 0.48, 0.52, 0.57, 0.62, 0.68]

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snugfit import Recipe, SnugfitError, diagnose, train
-from snugfit.lessons.circle_data import CLASSIC_SEED, Draws, points, starting_weights
+from snugfit.lessons.circle_runs import Draws, points, starting_weights
+from snugfit.lessons.common import CLASSIC_SEED
 
 CLASSIC = Recipe(hidden=(20,), activation="sigmoid", loss="mse", batch_size=None, epochs=500)
 LONG = replace(CLASSIC, lr=0.05, epochs=5000, penalize_bias=True)

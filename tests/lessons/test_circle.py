@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from support import shared
 
-from snugfit.lessons import circle_data
+from snugfit.lessons import circle_runs
 from snugfit.lessons.catalog import run_lesson
-from snugfit.lessons.request import Request
+from snugfit.lessons.common import CLASSIC_SEED, Request
 
 
 @pytest.fixture(scope="module")
@@ -25,11 +25,11 @@ def table_of(outcome, title):
 
 
 def test_points_and_starting_weights_are_the_references(reference):
-    draws = circle_data.Draws(circle_data.CLASSIC_SEED)
+    draws = circle_runs.Draws(CLASSIC_SEED)
     expected = np.loadtxt(shared("circle/points.csv"), delimiter=",", skiprows=1)
-    points = np.column_stack(circle_data.points(draws, 200, 0.2))
+    points = np.column_stack(circle_runs.points(draws, 200, 0.2))
     np.testing.assert_allclose(points, expected, atol=1e-6)
-    layers = circle_data.starting_weights(draws, [20])
+    layers = circle_runs.starting_weights(draws, [20])
     for (weight, bias), layer in zip(layers, reference["init"], strict=True):
         np.testing.assert_allclose(weight, layer["weight"], atol=1e-7)
         np.testing.assert_allclose(bias, layer["bias"], atol=1e-7)

@@ -4,14 +4,14 @@ from scipy.optimize import minimize_scalar
 from sklearn.linear_model import Ridge
 
 from snugfit.lessons.catalog import run_lesson
-from snugfit.lessons.curve import Sample, penalized_polynomial
-from snugfit.lessons.request import Request
+from snugfit.lessons.common import Request
+from snugfit.lessons.curve import Points, penalized_polynomial
 
 
 def test_the_penalized_polynomial_is_ridge_regression():
     x, y = np.linspace(0, 1, 9), np.random.default_rng(1).normal(size=9)
     ridge = Ridge(alpha=1e-3 * len(x)).fit(x[:, None] ** np.arange(1, 9), y)
-    found = penalized_polynomial(Sample(x, y), degree=8, l2=1e-3)
+    found = penalized_polynomial(Points(x, y), degree=8, l2=1e-3)
     np.testing.assert_allclose(found, [ridge.intercept_, *ridge.coef_], rtol=1e-6)
 
 

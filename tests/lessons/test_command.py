@@ -3,7 +3,7 @@ import json
 import typer
 from typer.testing import CliRunner
 
-from snugfit.cli.lesson import lesson
+from snugfit.cli.tools import lesson
 
 NAMES = ["curve", "one-weight", "dropout", "circle", "digits"]
 

@@ -2,7 +2,7 @@ import pytest
 from support import shared
 
 from snugfit.lessons.catalog import run_lesson
-from snugfit.lessons.request import Request
+from snugfit.lessons.common import Request
 from snugfit.records.errors import SnugfitError
 
 

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from snugfit.lessons.catalog import run_lesson
-from snugfit.lessons.outcome import save
-from snugfit.lessons.request import Request
+from snugfit.lessons.common import Request, save
 from snugfit.records.errors import SnugfitError
 
 

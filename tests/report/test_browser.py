@@ -8,11 +8,10 @@ from report.summaries import HOSTILE
 
 from snugfit.evidence.diagnosis import diagnose
 from snugfit.lessons.catalog import LESSONS, run_lesson
-from snugfit.lessons.request import Request
+from snugfit.lessons.common import Request
 from snugfit.records.summary import Notice
-from snugfit.report.html.curves_page import curves_page
-from snugfit.report.html.render import render
-from snugfit.report.html.study_page import notebook_view, study_page
+from snugfit.report.html import render
+from snugfit.report.pages import curves_page, notebook_view, study_page
 
 
 def draw_all(tab):

@@ -6,10 +6,8 @@ import sys
 import typer
 
 from snugfit.cli.common import say
-from snugfit.cli.diagnose import diagnose
-from snugfit.cli.fit import demo, fit
-from snugfit.cli.lesson import lesson
-from snugfit.cli.use import predict, refit, test
+from snugfit.cli.study import demo, fit, predict, refit, test
+from snugfit.cli.tools import diagnose, lesson
 from snugfit.records.errors import SnugfitError
 
 app = typer.Typer(

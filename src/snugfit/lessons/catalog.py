@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 
-from snugfit.lessons.circle_data import CLASSIC_SEED
-from snugfit.lessons.outcome import Outcome
-from snugfit.lessons.request import Plan, Request, Setting
+from snugfit.lessons.common import CLASSIC_SEED, LessonOptions, LessonResult, Request, Setting
 from snugfit.records import rules
 from snugfit.records.errors import SnugfitError, suggestion
 from snugfit.records.settings import spell
-from snugfit.report.html.blocks import Code, Section, Table
+from snugfit.report.blocks import Code, Section, TableBlock
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ LESSONS = {
 }
 
 
-def run_lesson(name: str, request: Request) -> Outcome:
+def run_lesson(name: str, request: Request) -> LessonResult:
     if name not in LESSONS:
         raise SnugfitError(f"There is no lesson {name!r}. {suggestion(name, LESSONS)}")
     lesson = LESSONS[name]
@@ -40,8 +38,8 @@ def run_lesson(name: str, request: Request) -> Outcome:
         raise SnugfitError(f"The {name} lesson makes its own data. Leave out --data.")
     module = import_module(f"snugfit.lessons.{name.replace('-', '_')}")
     seed = rules.SEED.check("seed", lesson.seed if request.seed is None else request.seed)
-    plan = Plan(request.values(module.SETTINGS), seed, request.data)
-    outcome: Outcome = module.teach(plan)
+    plan = LessonOptions(request.values(module.SETTINGS), seed, request.data)
+    outcome: LessonResult = module.teach(plan)
     command, settings = Code("This page", _command(name, request)), _settings(plan, module.SETTINGS)
     sections = [*outcome.page.sections, Section("Try it yourself", [command, settings])]
     return replace(outcome, page=replace(outcome.page, sections=sections))
@@ -58,9 +56,9 @@ def _command(name: str, request: Request) -> str:
     return shlex.join(words)
 
 
-def _settings(plan: Plan, settings: Mapping[str, Setting]) -> Table:
+def _settings(plan: LessonOptions, settings: Mapping[str, Setting]) -> TableBlock:
     rows = [
         [name, ", ".join(map(spell, plan.values[name])), "--set" + " or --vary" * setting.varies]
         for name, setting in settings.items()
     ]
-    return Table("Settings", ["name", "here", "change it with"], rows, f"Seed: {plan.seed}.")
+    return TableBlock("Settings", ["name", "here", "change it with"], rows, f"Seed: {plan.seed}.")

@@ -1,22 +1,88 @@
-"""The noisy circle: the classic setting, which does not learn, then one that does overfit."""
+"""The setting that is taught as an example of overfitting, run as it is taught."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
-from snugfit.lessons import circle_classic, fresh_rows
-from snugfit.lessons.circle_runs import PLAIN, Experiment
-from snugfit.lessons.outcome import Outcome
-from snugfit.lessons.request import NOISE, Plan, Setting, recipe_settings
+from snugfit.lessons.circle_runs import PLAIN, CircleRuns
+from snugfit.lessons.common import (
+    CLASSIC_SEED,
+    FRESH_ROWS,
+    NOISE,
+    LessonOptions,
+    LessonResult,
+    Setting,
+    conclusion,
+    fresh_effects,
+    recipe_settings,
+)
 from snugfit.records import rules
 from snugfit.records.limits import Limit
 from snugfit.records.recipe import REGULARIZER_NAMES, REGULARIZERS_OFF, RULES, Recipe
 from snugfit.records.settings import changed, spell, spell_all
 from snugfit.records.summary import Effect
-from snugfit.report.html.blocks import Answer, Block, Frame, Page, Row, Section, Switcher
-from snugfit.report.html.effect_sections import effects_table
-from snugfit.report.wording import VERDICT_PHRASES
+from snugfit.report.blocks import Answer, Block, Frame, Page, Row, Section, Switcher, TableBlock
+from snugfit.report.run_sections import effects_table
+from snugfit.report.wording import VERDICT_PHRASES, number
 
-_BASE = replace(circle_classic.RECIPE, lr=0.05, epochs=5000, l2=1e-4, dropout=0.3, patience=200)
+_CLASSIC = Recipe(
+    hidden=(20,), activation="sigmoid", loss="mse", batch_size=None, epochs=500, penalize_bias=True
+)
+_EPOCHS_BETWEEN_ROWS = 50
+
+
+def _classic_run() -> CircleRuns:
+    recipes = {
+        PLAIN: _CLASSIC,
+        "L2": replace(_CLASSIC, l2=0.01),
+        "dropout": replace(_CLASSIC, dropout=0.3),
+        "early stopping": replace(_CLASSIC, patience=50, epochs=1000),
+    }
+    return CircleRuns.run(recipes, rows=200, noise=0.2, seed=CLASSIC_SEED)
+
+
+def _classic_finding(classic: CircleRuns) -> str:
+    diagnosis = classic.diagnosis(PLAIN)
+    on_train, on_validation = map(classic.constant_loss, (classic.training, classic.validation))
+    return (
+        f"The network {VERDICT_PHRASES[diagnosis.verdict]}. It ends at a training loss of "
+        f"{number(diagnosis.train_loss)}, where a constant guess scores {number(on_train)}. Its "
+        f"gap of {number(diagnosis.gap, 2)} is often taught as overfitting; the constant guess's "
+        f"own gap is {number(on_validation - on_train, 2)}."
+    )
+
+
+def _classic_tables(classic: CircleRuns) -> list[TableBlock]:
+    """A table of losses by epoch for each run, then the runs side by side."""
+    by_epoch = []
+    for name, each in classic.runs.items():
+        history = each.history
+        steps = range(_EPOCHS_BETWEEN_ROWS, history.epochs, _EPOCHS_BETWEEN_ROWS)
+        rows = [
+            (epoch, float(history.train_loss[epoch - 1]), float(history.validation_loss[epoch - 1]))
+            for epoch in sorted({*steps, each.kept_epoch, history.epochs})
+        ]
+        caption = f"Stopped at epoch {history.epochs}; restored epoch {each.kept_epoch}."
+        headings = ["epoch", "training", "validation"]
+        caption = caption if each.recipe.patience else ""
+        by_epoch.append(TableBlock(f"Classic: {name}", headings, rows, caption, digits=6))
+    return [*by_epoch, classic.table("The classic setting")]
+
+
+def _classic_section(classic: CircleRuns) -> Section:
+    *by_epoch, overview = _classic_tables(classic)
+    diagnosis = classic.diagnosis(PLAIN)
+    setting = (
+        f"{len(classic.training[1])} points train and {len(classic.validation[1])} validate a "
+        f"network of {_CLASSIC.hidden[0]} sigmoid units, with full-batch Adam at a learning "
+        f"rate of {_CLASSIC.lr:g}. {diagnosis.reason} {diagnosis.advice}"
+    )
+    frames = [Frame(name, classic.loss_chart(name)) for name in classic.runs]
+    pictures = Row([Switcher("Run", frames, menu=True), classic.boundary_chart(PLAIN)])
+    pairs = (Row(by_epoch[:2]), Row(by_epoch[2:]))
+    return Section("The classic setting", [setting, pictures, overview, *pairs])
+
+
+_BASE = replace(_CLASSIC, lr=0.05, epochs=5000, l2=1e-4, dropout=0.3, patience=200)
 _RECORDED = Limit("epochs in a lesson, over all runs", 1_000_000, "Use fewer epochs or runs.")
 
 SETTINGS = {
@@ -31,13 +97,13 @@ class Scene:
     """The regularizers compared at one combination of the other settings."""
 
     title: str
-    experiment: Experiment
+    experiment: CircleRuns
 
     @property
     def effects(self) -> list[Effect]:
         losses = {name: self.experiment.fresh_losses(name) for name in self.experiment.runs}
         plain = losses.pop(PLAIN)
-        return fresh_rows.effects(plain, losses)
+        return fresh_effects(plain, losses)
 
     @property
     def verdict(self) -> str:
@@ -47,13 +113,13 @@ class Scene:
     def finding(self) -> str:
         return (
             f"Without a regularizer the network {self.verdict}. "
-            f"{self.experiment.diagnosis(PLAIN).reason} Judged on {fresh_rows.FRESH_ROWS:,} fresh "
-            f"points: {fresh_rows.conclusion(self.effects)}"
+            f"{self.experiment.diagnosis(PLAIN).reason} Judged on {FRESH_ROWS:,} fresh "
+            f"points: {conclusion(self.effects)}"
         )
 
 
-def teach(plan: Plan) -> Outcome:
-    scenes, classic = _scenes(plan), circle_classic.run()
+def teach(plan: LessonOptions) -> LessonResult:
+    scenes, classic = _scenes(plan), _classic_run()
     first = scenes[0]
     classic_verdict = VERDICT_PHRASES[classic.diagnosis(PLAIN).verdict]
     boundaries = [Frame(n, first.experiment.boundary_chart(n)) for n in first.experiment.runs]
@@ -62,18 +128,18 @@ def teach(plan: Plan) -> Outcome:
         headline=f"The classic network {classic_verdict}. The second one {first.verdict}.",
         answers=[
             Answer("The task", "Tell the points inside a circle from the rest. Its edge is noisy."),
-            Answer("The classic setting", circle_classic.finding(classic)),
+            Answer("The classic setting", _classic_finding(classic)),
             *(Answer(scene.title, scene.finding) for scene in scenes),
         ],
         exhibits=[Switcher("Second setting", boundaries, menu=True)],
-        sections=[circle_classic.section(classic), *map(_section, scenes)],
+        sections=[_classic_section(classic), *map(_section, scenes)],
     )
-    tables = [*circle_classic.tables(classic), *(s.experiment.table(s.title) for s in scenes)]
+    tables = [*_classic_tables(classic), *(s.experiment.table(s.title) for s in scenes)]
     curves = [row for scene in scenes for row in scene.experiment.curve_rows(scene.title)]
-    return Outcome(page, tables, [*classic.curve_rows("The classic setting"), *curves])
+    return LessonResult(page, tables, [*classic.curve_rows("The classic setting"), *curves])
 
 
-def _scenes(plan: Plan) -> list[Scene]:
+def _scenes(plan: LessonOptions) -> list[Scene]:
     shared = list(plan.combinations([name for name in SETTINGS if name not in REGULARIZERS_OFF]))
     recipes = [_recipes(plan, settings) for settings in shared]
     _RECORDED.check(sum(recipe.epochs for named in recipes for recipe in named.values()))
@@ -81,12 +147,12 @@ def _scenes(plan: Plan) -> list[Scene]:
     for settings, named in zip(shared, recipes, strict=True):
         varied = {name: value for name, value in settings.items() if plan.values[name][1:]}
         title = "The second setting" + (f", {spell_all(varied)}" if varied else "")
-        experiment = Experiment.run(named, settings["rows"], settings["noise"], plan.seed)
+        experiment = CircleRuns.run(named, settings["rows"], settings["noise"], plan.seed)
         scenes.append(Scene(title, experiment))
     return scenes
 
 
-def _recipes(plan: Plan, settings: dict[str, Any]) -> dict[str, Recipe]:
+def _recipes(plan: LessonOptions, settings: dict[str, Any]) -> dict[str, Recipe]:
     """No regularizer, each one alone at each of its values, then all of them together."""
     own = {name: value for name, value in settings.items() if name in RULES}
     plain = changed(_BASE.without(), own | {"hidden": (settings["width"],)})
@@ -96,7 +162,7 @@ def _recipes(plan: Plan, settings: dict[str, Any]) -> dict[str, Recipe]:
     return {_name(recipe, plan): recipe for recipe in recipes}
 
 
-def _name(recipe: Recipe, plan: Plan) -> str:
+def _name(recipe: Recipe, plan: LessonOptions) -> str:
     on = recipe.regularizers
     name = "all three" if len(on) == 3 else " + ".join(REGULARIZER_NAMES[each] for each in on)
     varied = [spell(getattr(recipe, each)) for each in on if plan.values[each][1:]]

@@ -1,22 +1,62 @@
-"""Training networks on the noisy circle, and drawing what they did."""
+"""The noisy circle's points and starting weights, drawn as the classic C program draws them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from snugfit.evidence.diagnosis import diagnose
-from snugfit.lessons import circle_data
-from snugfit.lessons.fresh_rows import FRESH_ROWS
+from snugfit.lessons.common import FRESH_ROWS
 from snugfit.records.arrays import Floats
 from snugfit.records.diagnosis import Diagnosis
+from snugfit.records.network import Layer
 from snugfit.records.recipe import Recipe
-from snugfit.report.html.blocks import Cell, Table
-from snugfit.report.html.charts import COLOURS, DASHES, Axis, Chart, Line
-from snugfit.report.html.loss_curves import LossCurves, LossScale, thinned
-from snugfit.report.html.surfaces import Canvas
+from snugfit.report.blocks import Cell, TableBlock
+from snugfit.report.charts import COLOURS, DASHES, Axis, Canvas, Chart, Line
+from snugfit.report.curves import LossCurves, LossScale, thinned
 from snugfit.training.api import train
 from snugfit.training.protocol import Run
+
+HALF_SIDE = 2.0
+RADIUS_SQUARED = 1.44
+_LARGEST_START = 0.2
+
+
+class Draws:
+    """The stream of Microsoft C's `rand()`, as float32 values from 0 to 1."""
+
+    def __init__(self, seed: int) -> None:
+        self._state = seed
+
+    def take(self, count: int) -> Floats:
+        drawn = np.empty(count, np.float32)
+        for at in range(count):
+            self._state = (214013 * self._state + 2531011) % 2**32
+            drawn[at] = (self._state >> 16) & 32767
+        return drawn / np.float32(32767)
+
+
+def points(draws: Draws, rows: int, noise: float) -> tuple[Floats, Floats]:
+    """`[rows, 2]` inputs, and `[rows]` labels that are 1 inside the blurred circle."""
+    drawn = draws.take(3 * rows).reshape(rows, 3)
+    inputs = _spread(drawn[:, :2], HALF_SIDE)
+    inside = (inputs**2).sum(axis=1) + _spread(drawn[:, 2], noise) < RADIUS_SQUARED
+    return inputs, inside.astype(np.float32)
+
+
+def starting_weights(draws: Draws, hidden: Sequence[int]) -> list[Layer]:
+    """Layer by layer: each unit's weights in turn, then the biases."""
+    layers: list[Layer] = []
+    for inputs, units in pairwise((2, *hidden, 1)):
+        weight = _spread(draws.take(units * inputs), _LARGEST_START).reshape(units, inputs)
+        layers.append((weight.T.copy(), _spread(draws.take(units), _LARGEST_START)))
+    return layers
+
+
+def _spread(drawn: Floats, reach: float) -> Floats:
+    return (drawn * 2 - 1) * np.float32(reach)
+
 
 PLAIN = "no regularizer"
 Rows = tuple[Floats, Floats]
@@ -26,7 +66,7 @@ _LONG_RUN = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Experiment:
+class CircleRuns:
     """Runs that share their points and starting weights, by name. The first is `PLAIN`."""
 
     noise: float
@@ -36,15 +76,15 @@ class Experiment:
     runs: dict[str, Run]
 
     @staticmethod
-    def run(recipes: Mapping[str, Recipe], rows: int, noise: float, seed: int) -> "Experiment":
-        draws = circle_data.Draws(seed)
-        inputs, labels = circle_data.points(draws, rows, noise)
-        init = circle_data.starting_weights(draws, recipes[PLAIN].hidden)
-        fresh = circle_data.points(draws, FRESH_ROWS, noise)
+    def run(recipes: Mapping[str, Recipe], rows: int, noise: float, seed: int) -> "CircleRuns":
+        draws = Draws(seed)
+        inputs, labels = points(draws, rows, noise)
+        init = starting_weights(draws, recipes[PLAIN].hidden)
+        fresh = points(draws, FRESH_ROWS, noise)
         cut = rows * 4 // 5
         training, validation = (inputs[:cut], labels[:cut]), (inputs[cut:], labels[cut:])
         runs = train(recipes.values(), training, validation, seed=seed, init=init)
-        return Experiment(noise, training, validation, fresh, dict(zip(recipes, runs, strict=True)))
+        return CircleRuns(noise, training, validation, fresh, dict(zip(recipes, runs, strict=True)))
 
     def constant_loss(self, rows: Rows) -> float:
         objective, labels = self.runs[PLAIN].objective, self.training[1]
@@ -65,13 +105,13 @@ class Experiment:
             constant_validation_loss=self.constant_loss(self.validation),
         )
 
-    def table(self, title: str) -> Table:
+    def table(self, title: str) -> TableBlock:
         losses = map(self.constant_loss, (self.training, self.validation, self.fresh))
         constant: list[Cell] = ["constant guess", "", *losses, None, None, None]
         headings = ["run", "curves", "training", "validation", "fresh"]
         headings += ["weight size", "epoch kept", "last epoch"]
         caption = f"Losses of the weights that each run kept. Fresh is {FRESH_ROWS:,} new points."
-        return Table(title, headings, [constant, *map(self._row, self.runs)], caption)
+        return TableBlock(title, headings, [constant, *map(self._row, self.runs)], caption)
 
     def loss_chart(self, name: str) -> Chart:
         curves = map(_curves, self.runs.values())
@@ -81,10 +121,10 @@ class Experiment:
         return scale.chart(name, _curves(self.runs[name]))
 
     def boundary_chart(self, name: str) -> Chart:
-        axis = np.linspace(-circle_data.HALF_SIDE, circle_data.HALF_SIDE, 65)
+        axis = np.linspace(-HALF_SIDE, HALF_SIDE, 65)
         grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
-        points = np.column_stack(self.training)
-        canvas = Canvas(["x1", "x2"], [axis, axis], points, "inside", ["outside", "inside"])
+        rows = np.column_stack(self.training)
+        canvas = Canvas(["x1", "x2"], [axis, axis], rows, "inside", ["outside", "inside"])
         return canvas.chart(name, self.runs[name].predict(grid).round(3))
 
     def weights_chart(self) -> Chart:

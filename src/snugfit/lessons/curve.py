@@ -5,15 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import polynomial
 
-from snugfit.lessons import fresh_rows
-from snugfit.lessons.outcome import Outcome
-from snugfit.lessons.request import NOISE, STRENGTH, Plan, Setting
+from snugfit.lessons.common import (
+    FRESH_ROWS,
+    NOISE,
+    STRENGTH,
+    LessonOptions,
+    LessonResult,
+    Setting,
+    conclusion,
+    fresh_effects,
+)
 from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.settings import spell
 from snugfit.records.summary import Effect
-from snugfit.report.html.blocks import Answer, Fact, Frame, Page, Row, Section, Switcher, Table
-from snugfit.report.html.charts import Axis, Chart, Dots, Line, Series, padded
+from snugfit.report.blocks import Answer, Fact, Frame, Page, Row, Section, Switcher, TableBlock
+from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
 from snugfit.report.wording import ends, number
 
 SETTINGS = {
@@ -27,7 +34,7 @@ _GRID = np.linspace(0, 1, 201)
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Points:
     x: Floats
     y: Floats
 
@@ -41,7 +48,7 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Polynomial:
     name: str
     l2: float
     coefficients: Floats
@@ -57,7 +64,7 @@ class Fit:
         return np.asarray(polynomial.polyval(_GRID, self.coefficients))
 
 
-def penalized_polynomial(sample: Sample, degree: int, l2: float) -> Floats:
+def penalized_polynomial(sample: Points, degree: int, l2: float) -> Floats:
     """Coefficients that minimize `mean(error**2) + l2 * sum(w**2)`, the intercept left alone."""
     # The penalty is the error on extra rows that ask each weight to be zero. Solving it that way
     # avoids the normal equations, which would square an already huge condition number.
@@ -66,20 +73,20 @@ def penalized_polynomial(sample: Sample, degree: int, l2: float) -> Floats:
     return np.asarray(np.linalg.lstsq(powers, np.append(sample.y, np.zeros(degree)))[0])
 
 
-def teach(plan: Plan) -> Outcome:
+def teach(plan: LessonOptions) -> LessonResult:
     train, validation, fresh = _samples(plan)
     fits = _fits(plan, train, validation)
     plain = fits[0]
     penalized = [fit for fit in fits if fit.l2 and len(fit.coefficients) == len(plain.coefficients)]
     best = min(penalized, key=lambda fit: fit.validation_loss, default=plain)
     judged = {"the penalty": fresh.losses(best.coefficients)}
-    (effect,) = fresh_rows.effects(fresh.losses(plain.coefficients), judged)
+    (effect,) = fresh_effects(fresh.losses(plain.coefficients), judged)
     rows = [(fit.name, fit.train_loss, fit.validation_loss, fit.largest) for fit in fits]
     headings = ["fit", "training", "validation", "largest coefficient"]
-    table = Table("Mean squared error of each fit", headings, rows, marked=[fits.index(best)])
+    table = TableBlock("Mean squared error of each fit", headings, rows, marked=[fits.index(best)])
     page = Page(
         subject="Lesson: a curve through noisy points",
-        headline=f"On new points, {fresh_rows.conclusion([effect]).lower()}",
+        headline=f"On new points, {conclusion([effect]).lower()}",
         answers=_answers(plan, plain, best, effect),
         exhibits=[Switcher("penalty", [_frame(fit, train) for fit in fits])],
         sections=[
@@ -92,33 +99,35 @@ def teach(plan: Plan) -> Outcome:
         for fit in fits
         for x, truth, y in zip(_GRID, _truth(_GRID), fit.curve, strict=True)
     ]
-    return Outcome(page, [table], curves)
+    return LessonResult(page, [table], curves)
 
 
 def _truth(x: Floats) -> Floats:
     return np.asarray(np.sin(2 * np.pi * x))
 
 
-def _samples(plan: Plan) -> list[Sample]:
+def _samples(plan: LessonOptions) -> list[Points]:
     """Evenly spaced training points, then validation points and fresh ones at random."""
     random = np.random.default_rng(plan.seed)
-    held_out = (random.random(rows) for rows in (_VALIDATION_ROWS, fresh_rows.FRESH_ROWS))
+    held_out = (random.random(rows) for rows in (_VALIDATION_ROWS, FRESH_ROWS))
     places = [np.linspace(0, 1, plan.one("rows")), *held_out]
-    return [Sample(x, _truth(x) + random.normal(0, plan.one("noise"), len(x))) for x in places]
+    return [Points(x, _truth(x) + random.normal(0, plan.one("noise"), len(x))) for x in places]
 
 
-def _fits(plan: Plan, train: Sample, validation: Sample) -> list[Fit]:
+def _fits(plan: LessonOptions, train: Points, validation: Points) -> list[Polynomial]:
     fits = []
     for degree in sorted(plan.values["degree"], reverse=True):
         for l2 in plan.with_zero("l2"):
             coefficients = penalized_polynomial(train, degree, l2)
             losses = (sample.mean_loss(coefficients) for sample in (train, validation))
-            fits.append(Fit(f"degree={degree} l2={spell(l2)}", l2, coefficients, *losses))
+            fits.append(Polynomial(f"degree={degree} l2={spell(l2)}", l2, coefficients, *losses))
     return fits
 
 
-def _answers(plan: Plan, plain: Fit, best: Fit, effect: Effect) -> list[Answer]:
-    def figures(fit: Fit) -> str:
+def _answers(
+    plan: LessonOptions, plain: Polynomial, best: Polynomial, effect: Effect
+) -> list[Answer]:
+    def figures(fit: Polynomial) -> str:
         return (
             f"The training loss is {number(fit.train_loss)}, the validation loss is "
             f"{number(fit.validation_loss)}, and the largest coefficient is {number(fit.largest)}."
@@ -130,7 +139,7 @@ def _answers(plan: Plan, plain: Fit, best: Fit, effect: Effect) -> list[Answer]:
         "l2 times the sum of its squared coefficients to the loss."
     )
     judgement = (
-        f"On {fresh_rows.FRESH_ROWS:,} fresh points, which picked nothing, the loss changes by "
+        f"On {FRESH_ROWS:,} fresh points, which picked nothing, the loss changes by "
         f"{number(effect.change.estimate)} (95% interval {ends(effect.change)})."
     )
     return [
@@ -141,7 +150,7 @@ def _answers(plan: Plan, plain: Fit, best: Fit, effect: Effect) -> list[Answer]:
     ]
 
 
-def _chart(fit: Fit, train: Sample) -> Chart:
+def _chart(fit: Polynomial, train: Points) -> Chart:
     series: list[Series] = [
         Line("truth", _GRID, _truth(_GRID), "grey", "dot"),
         Line("fit", _GRID, fit.curve, "orange"),
@@ -150,7 +159,7 @@ def _chart(fit: Fit, train: Sample) -> Chart:
     return Chart(fit.name, series, Axis("x"), Axis("y", padded([-1, 1, *train.y], 0.3)))
 
 
-def _frame(fit: Fit, train: Sample) -> Frame:
+def _frame(fit: Polynomial, train: Points) -> Frame:
     facts = [
         Fact("training", number(fit.train_loss)),
         Fact("validation", number(fit.validation_loss)),
@@ -159,7 +168,7 @@ def _frame(fit: Fit, train: Sample) -> Frame:
     return Frame(spell(fit.l2), _chart(fit, train), facts)
 
 
-def _coefficients(plain: Fit, best: Fit) -> Table:
+def _coefficients(plain: Polynomial, best: Polynomial) -> TableBlock:
     pairs = zip(plain.coefficients, best.coefficients, strict=True)
     rows = [(power, *pair) for power, pair in enumerate(pairs)]
-    return Table("Coefficients", ["power of x", plain.name, best.name], rows)
+    return TableBlock("Coefficients", ["power of x", plain.name, best.name], rows)

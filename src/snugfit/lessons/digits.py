@@ -8,19 +8,17 @@ from sklearn.datasets import load_digits
 
 from snugfit.data.tables.reading import read_table
 from snugfit.data.tables.schema import ReadOptions, Roles
-from snugfit.lessons.outcome import Outcome
-from snugfit.lessons.request import Plan, Setting, recipe_settings
+from snugfit.lessons.common import LessonOptions, LessonResult, Setting, recipe_settings
 from snugfit.records import rules
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import RULES, Recipe
 from snugfit.records.settings import changed, spell
 from snugfit.records.summary import Summary
-from snugfit.report import wording
-from snugfit.report.html import families, run_sections
-from snugfit.report.html.blocks import Answer, Page, Section, Table
-from snugfit.report.html.effect_sections import effects_section
-from snugfit.report.html.score_sections import sealed_rows_section
-from snugfit.report.html.study_page import before_and_after, key_facts
+from snugfit.report import run_sections, wording
+from snugfit.report.blocks import Answer, Page, Section, TableBlock
+from snugfit.report.model_sections import sealed_rows_section
+from snugfit.report.pages import before_and_after, key_facts
+from snugfit.report.run_sections import effects_section
 from snugfit.report.wording import number
 from snugfit.study.api import fit
 from snugfit.study.progress import Progress
@@ -41,7 +39,7 @@ SETTINGS = (
 )
 
 
-def teach(plan: Plan) -> Outcome:
+def teach(plan: LessonOptions) -> LessonResult:
     data = plan.data or _bundled_digits()
     values = {name: list(plan.values[name]) for name in RULES}
     values |= {"l2": plan.with_zero("l2"), "patience": [None, *plan.values["patience"]]}
@@ -63,7 +61,7 @@ def teach(plan: Plan) -> Outcome:
         for run in sealed.runs
         for epoch, t, v, w in zip(*vars(run.curves).values(), strict=True)
     ]
-    return Outcome(_page(sealed, study.record), _tables(study.record), curves)
+    return LessonResult(_page(sealed, study.record), _tables(study.record), curves)
 
 
 def _bundled_digits() -> pl.DataFrame:
@@ -74,7 +72,7 @@ def _bundled_digits() -> pl.DataFrame:
     return table.with_columns(pl.Series(_TARGET, digits[kept]))
 
 
-def _test_fraction(data: Path | pl.DataFrame, plan: Plan) -> float:
+def _test_fraction(data: Path | pl.DataFrame, plan: LessonOptions) -> float:
     """The share of images to seal so that `rows` are left to train and choose on."""
     rows: int = plan.one("rows") or (_FILE_ROWS if plan.data else _BUNDLED_ROWS)
     images = read_table(data, Roles(target=_TARGET), ReadOptions()).frame.height
@@ -89,7 +87,7 @@ def _test_fraction(data: Path | pl.DataFrame, plan: Plan) -> float:
 def _page(sealed: Summary, tested: Summary) -> Page:
     sections = [
         Section(_model(family.runs[0].recipe), run_sections.family_blocks(tested, family))
-        for family in families.lined_up(tested.runs, "l2")
+        for family in run_sections.lined_up(tested.runs, "l2")
         if not family.runs[0].recipe.patience
     ]
     return Page(
@@ -128,7 +126,7 @@ def _answers(sealed: Summary, tested: Summary) -> list[Answer]:
     ]
 
 
-def _tables(tested: Summary) -> list[Table]:
+def _tables(tested: Summary) -> list[TableBlock]:
     runs = [
         (r.name, r.verdict, r.train_loss, r.validation_loss, r.best_epoch, r.weight_norm)
         for r in tested.runs
@@ -141,9 +139,11 @@ def _tables(tested: Summary) -> list[Table]:
         for name, value in tested.test.metrics.items()
     ]
     return [
-        Table("Runs", ["run", "verdict", "training", "validation", "best epoch", "weights"], runs),
-        Table("Effects", ["remedy", "against", "finding", "change", "low", "high"], effects),
-        Table("Test", ["metric", "model", "constant guess"], scores),
+        TableBlock(
+            "Runs", ["run", "verdict", "training", "validation", "best epoch", "weights"], runs
+        ),
+        TableBlock("Effects", ["remedy", "against", "finding", "change", "low", "high"], effects),
+        TableBlock("Test", ["metric", "model", "constant guess"], scores),
     ]
 
 

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from snugfit.lessons.outcome import Outcome
-from snugfit.lessons.request import Plan, Setting
+from snugfit.lessons.common import LessonOptions, LessonResult, Setting
 from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import counted
 from snugfit.records.settings import spell
-from snugfit.report.html.blocks import Answer, Block, Cell, Frame, Page, Section, Switcher, Table
-from snugfit.report.html.charts import Axis, Chart, Line, Series, padded
-from snugfit.report.html.loss_curves import thinned
+from snugfit.report.blocks import Answer, Block, Cell, Frame, Page, Section, Switcher, TableBlock
+from snugfit.report.charts import Axis, Chart, Line, Series, padded
+from snugfit.report.curves import thinned
 from snugfit.report.wording import number
 from snugfit.training.compiled.dropout import drop_out
 
@@ -24,7 +23,7 @@ SETTINGS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class DropoutDraws:
     rate: float
     activations: Floats
     survivors: Floats
@@ -34,9 +33,11 @@ class Trial:
     """Of the survivors, in each draw."""
 
     @staticmethod
-    def run(activations: Floats, rate: float, draws: int, seed: int) -> "Trial":
+    def run(activations: Floats, rate: float, draws: int, seed: int) -> "DropoutDraws":
         sums = [drop_out(activations, rate, seed, draw)[0].sum() for draw in range(draws)]
-        return Trial(rate, activations, *drop_out(activations, rate, seed), np.array(sums, float))
+        return DropoutDraws(
+            rate, activations, *drop_out(activations, rate, seed), np.array(sums, float)
+        )
 
     @property
     def expected(self) -> float:
@@ -47,10 +48,10 @@ class Trial:
         return np.cumsum(self.sums) / np.arange(1, len(self.sums) + 1)
 
 
-def teach(plan: Plan) -> Outcome:
+def teach(plan: LessonOptions) -> LessonResult:
     activations = np.arange(1.0, plan.one("units") + 1)
     draws, rates = plan.one("draws"), plan.values["dropout"]
-    trials = [Trial.run(activations, rate, draws, plan.seed) for rate in rates]
+    trials = [DropoutDraws.run(activations, rate, draws, plan.seed) for rate in rates]
     first = trials[0]
     masks, means = [_one_draw(trial) for trial in trials], _means(trials)
     frames = [Frame(spell(trial.rate), _chart(trial)) for trial in trials]
@@ -68,10 +69,10 @@ def teach(plan: Plan) -> Outcome:
         for trial in trials
         for draw, (total, mean) in enumerate(zip(trial.sums, trial.running_mean, strict=True), 1)
     ]
-    return Outcome(page, [*masks, means], curves)
+    return LessonResult(page, [*masks, means], curves)
 
 
-def _answers(trial: Trial) -> list[Answer]:
+def _answers(trial: DropoutDraws) -> list[Answer]:
     silenced, scale = int((trial.slopes == 0).sum()), 1 / (1 - trial.rate)
     return [
         Answer(
@@ -97,24 +98,24 @@ def _answers(trial: Trial) -> list[Answer]:
     ]
 
 
-def _one_draw(trial: Trial) -> Table:
+def _one_draw(trial: DropoutDraws) -> TableBlock:
     units = zip(trial.activations, trial.survivors.tolist(), trial.slopes.tolist(), strict=True)
     rows = [(int(value), int(slope > 0), survivor, slope) for value, survivor, slope in units]
     headings = ["activation", "mask", "output", "gradient"]
     caption = "The gradient is that of the outputs' sum."
-    return Table(f"The first draw at rate {trial.rate:g}", headings, rows, caption)
+    return TableBlock(f"The first draw at rate {trial.rate:g}", headings, rows, caption)
 
 
-def _means(trials: list[Trial]) -> Table:
+def _means(trials: list[DropoutDraws]) -> TableBlock:
     draws = len(trials[0].sums)
     counts = [*(10**power for power in range(len(str(draws - 1)))), draws]
     means = [trial.running_mean.tolist() for trial in trials]
     rows: list[list[Cell]] = [[count, *(mean[count - 1] for mean in means)] for count in counts]
     headings = ["draws", *(f"rate {spell(trial.rate)}" for trial in trials)]
-    return Table(f"The mean sum, which approaches {trials[0].expected:,g}", headings, rows)
+    return TableBlock(f"The mean sum, which approaches {trials[0].expected:,g}", headings, rows)
 
 
-def _chart(trial: Trial) -> Chart:
+def _chart(trial: DropoutDraws) -> Chart:
     draws, mean = thinned(range(1, len(trial.sums) + 1), trial.running_mean)
     series: list[Series] = [
         Line("with scaling", draws, mean, "blue"),

@@ -4,13 +4,12 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from snugfit.lessons.outcome import Outcome
-from snugfit.lessons.request import STRENGTH, Plan, Setting
+from snugfit.lessons.common import STRENGTH, LessonOptions, LessonResult, Setting
 from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.settings import spell
-from snugfit.report.html.blocks import Answer, Fact, Frame, Page, Section, Switcher, Table
-from snugfit.report.html.charts import Axis, Chart, Dots, Line, Series, padded
+from snugfit.report.blocks import Answer, Fact, Frame, Page, Section, Switcher, TableBlock
+from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
 
 _TARGET = rules.number("a number from -1e9 to 1e9, other than 0", lambda v: 0 < abs(v) <= 1e9)
 SETTINGS = {
@@ -35,11 +34,11 @@ class Optimum:
         return Optimum(l2, weight, data_loss, penalty, data_loss + penalty)
 
 
-def teach(plan: Plan) -> Outcome:
+def teach(plan: LessonOptions) -> LessonResult:
     target = plan.one("target")
     optima = [Optimum.of(target, l2) for l2 in plan.with_zero("l2")]
     weights = np.linspace(-0.25 * target, 1.5 * target, 141)
-    table = Table("The best weight at each strength", _HEADINGS, [astuple(o) for o in optima])
+    table = TableBlock("The best weight at each strength", _HEADINGS, [astuple(o) for o in optima])
     start = len(optima) // 2
     shown = optima[start]
     page = Page(
@@ -55,7 +54,7 @@ def teach(plan: Plan) -> Outcome:
         for o in optima
         for w in weights.tolist()
     ]
-    return Outcome(page, [table], curves)
+    return LessonResult(page, [table], curves)
 
 
 def _answers(target: float, strongest: Optimum) -> list[Answer]:

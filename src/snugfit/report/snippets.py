@@ -1,4 +1,4 @@
-"""A recipe as PyTorch, Keras and scikit-learn code. The code itself is in `snippet_templates/`."""
+"""A recipe as PyTorch, Keras and scikit-learn code. The code itself is in `templates/snippets/`."""
 
 import math
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ def snippets(
 @cache
 def _environment() -> Environment:
     return Environment(
-        loader=PackageLoader("snugfit.report", "snippet_templates"),
+        loader=PackageLoader("snugfit.report", "templates/snippets"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -7,7 +7,7 @@ from snugfit.model.module import save_weights
 from snugfit.model.predictor import Model
 from snugfit.records.storage import write_whole
 from snugfit.records.summary import Summary
-from snugfit.report.html.study_page import study_page
+from snugfit.report.pages import study_page
 from snugfit.study import folder as names
 from snugfit.study.folder import Folder
 from snugfit.study.modules.reopening import seal

@@ -13,7 +13,7 @@ from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
 from snugfit.records.plain import plain_data
 from snugfit.records.summary import Summary
-from snugfit.report.html.study_page import notebook_view
+from snugfit.report.pages import notebook_view
 from snugfit.study import archive, assembly, equipment
 from snugfit.study.assembly import Ingredient
 from snugfit.study.folder import SUMMARY, Folder

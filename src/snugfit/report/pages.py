@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.errors import counted
 from snugfit.records.summary import Summary
-from snugfit.report import wording
-from snugfit.report.html import data_sections, run_sections, score_sections
-from snugfit.report.html.blocks import Answer, Fact, Facts, Page
-from snugfit.report.html.charts import Chart, Dots, Line, Series
-from snugfit.report.html.effect_sections import effects_section
-from snugfit.report.html.loss_curves import thinned
-from snugfit.report.html.render import render, render_framed
+from snugfit.report import model_sections, run_sections, wording
+from snugfit.report.blocks import Answer, Fact, Facts, Page
+from snugfit.report.charts import Chart, Dots, Line, Series, Values
+from snugfit.report.curves import LossCurves, LossScale, thinned
+from snugfit.report.html import render, render_framed
+from snugfit.report.run_sections import effects_section
+from snugfit.report.wording import number
 
 
 def study_page(summary: Summary) -> str:
@@ -65,13 +66,13 @@ def _page(summary: Summary) -> Page:
             run_sections.curves_section(summary),
             run_sections.strengths_section(summary),
             run_sections.stopping_section(summary),
-            score_sections.surface_section(summary),
+            model_sections.surface_section(summary),
             run_sections.runs_section(summary),
-            score_sections.validation_section(summary),
-            score_sections.sealed_rows_section(summary),
-            data_sections.columns_section(summary),
-            data_sections.split_section(summary),
-            data_sections.repeat_section(summary),
+            model_sections.validation_section(summary),
+            model_sections.sealed_rows_section(summary),
+            model_sections.columns_section(summary),
+            model_sections.split_section(summary),
+            model_sections.repeat_section(summary),
         ],
     )
 
@@ -97,3 +98,36 @@ def before_and_after(summary: Summary) -> Chart:
     scale = run_sections.scale_of(summary, [baseline, chosen])
     title = "Loss as training goes on: lower is better"
     return Chart(title, [*series, *scale.constant_line()], scale.x, scale.y)
+
+
+def curves_page(
+    title: str,
+    train_loss: Values,
+    validation_loss: Values,
+    diagnosis: Diagnosis,
+    epochs: Values | None = None,
+) -> str:
+    """`epochs` places each pair of losses on the axis; without it they count from 1."""
+    epochs = range(1, len(validation_loss) + 1) if epochs is None else epochs
+    best = epochs[diagnosis.best_epoch - 1] if diagnosis.best_epoch else None
+    curves = LossCurves(epochs, train_loss, validation_loss, best)
+    chart = LossScale.of([curves], "loss", diagnosis.constant_loss).chart("Loss by epoch", curves)
+    facts = [
+        Fact("best validation loss", number(diagnosis.best_validation_loss)),
+        Fact("last validation loss", number(diagnosis.validation_loss)),
+        Fact("last gap", number(diagnosis.gap)),
+    ]
+    answers = [
+        Answer("What the curves show", diagnosis.reason),
+        Answer("What to do next", diagnosis.advice),
+        Answer("What they cannot tell", " ".join(diagnosis.caveats)),
+    ]
+    verdict = diagnosis.verdict
+    headline = f"This run {wording.VERDICT_PHRASES[verdict]}: {wording.VERDICT_MEANINGS[verdict]}."
+    page = Page(
+        subject=title,
+        headline=headline,
+        answers=[answer for answer in answers if answer.text],
+        exhibits=[Facts(facts), chart],
+    )
+    return render(page)

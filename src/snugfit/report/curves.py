@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from snugfit.records.arrays import Floats
-from snugfit.report.html.charts import Axis, Chart, Dots, Line, Series, Values, padded
+from snugfit.report.charts import Axis, Chart, Dots, Line, Series, Values, padded
 
 _MOST_POINTS = 200
 _HEADROOM = 4

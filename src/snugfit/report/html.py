@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from snugfit.report.html.blocks import Frame, Page
+from snugfit.report.blocks import Frame, Page
 
 
 def render(page: Page) -> str:
@@ -21,7 +21,7 @@ def render_framed(page: Page) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("snugfit.report.html"),
+        loader=PackageLoader("snugfit.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from snugfit.report.html.charts import Chart
+from snugfit.report.charts import Chart
 from snugfit.report.wording import number
 
 
@@ -43,7 +43,7 @@ Cell = str | float | None | Noted | Numeral | Bar | Whisker
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -115,7 +115,7 @@ class Row:
     blocks: Sequence["Block"]
 
 
-Block = str | Chart | Table | Facts | Switcher | Code | Bullets | Row
+Block = str | Chart | TableBlock | Facts | Switcher | Code | Bullets | Row
 """A string is a paragraph."""
 
 

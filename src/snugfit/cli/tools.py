@@ -1,12 +1,14 @@
 """`snugfit diagnose`: a verdict on another trainer's log."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
-from snugfit.cli.common import Encoding, Json, Sheet, show, show_json
+from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, show, show_json
 from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.errors import SnugfitError
 
@@ -86,7 +88,7 @@ def _tidy(count: float) -> float:
 
 def _draw(out: Path, title: str, log: "Log", found: Diagnosis) -> None:
     from snugfit.records.storage import write_whole
-    from snugfit.report.html.curves_page import curves_page
+    from snugfit.report.pages import curves_page
 
     epochs = [_tidy(moment.epoch) for moment in log.moments]
     page = curves_page(title, log.train_loss, log.validation_loss, found, epochs)
@@ -117,3 +119,65 @@ def _in_the_log(timing: _Timing) -> str:
     if timing.best_step is not None:
         names.append(f"step {timing.best_step}")
     return f" ({', '.join(names)} in the log)" if names else ""
+
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from snugfit.lessons.common import LessonResult
+
+
+def lesson(
+    name: Annotated[str | None, Argument(help="Leave it out to list the lessons.")] = None,
+    out: Annotated[Path, Option(help="The folder for its files.")] = Path("snugfit-lessons"),
+    fixed: Set = None,
+    vary: Vary = None,
+    seed: Annotated[int | None, Option(help="Draws other points, weights and masks.")] = None,
+    data: Annotated[
+        Path | None, Option(help="For digits: a table of pixels with a column named digit.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a short experiment that makes overfitting visible."""
+    from snugfit.lessons.catalog import run_lesson
+    from snugfit.lessons.common import Request, save
+    from snugfit.records.settings import parse_set, parse_vary
+
+    if name is None:
+        _list_lessons(as_json)
+        return
+    request = Request(set=parse_set(fixed or ()), vary=parse_vary(vary or ()), seed=seed, data=data)
+    outcome = run_lesson(name, request)
+    page, curves = save(name, outcome, out)
+    if as_json:
+        show_json({"lesson": name, **outcome.findings(), "page": str(page), "curves": str(curves)})
+    else:
+        show(*_parts(outcome), f"\nPage: {page}", f"Curves: {curves}")
+
+
+def _list_lessons(as_json: bool) -> None:
+    from snugfit.lessons.catalog import LESSONS
+    from snugfit.report.terminal import table
+
+    shows = {name: each.shows for name, each in LESSONS.items()}
+    if as_json:
+        show_json({"lessons": shows})
+    else:
+        show(table(("Lesson", "Shows"), shows.items(), left=2), "Run one: snugfit lesson curve")
+
+
+def _parts(outcome: "LessonResult") -> Iterator["RenderableType"]:
+    from rich.text import Text
+
+    from snugfit.records.errors import printable
+    from snugfit.report.terminal import table
+
+    for each in outcome.tables:
+        yield Text(each.title, "bold")
+        rows = ([each.text(cell) for cell in row] for row in each.rows)
+        yield table(each.headings, rows, left=each.numeric_columns.count(False))
+        yield from [f"{each.caption}\n"] if each.caption else []
+    yield Text(outcome.page.headline, "bold")
+    for answer in outcome.page.answers:
+        yield Text(f"{answer.question}: {printable(answer.text)}")
+    yield from (Text(f"Note: {printable(note)}") for note in outcome.page.warnings)

@@ -1,0 +1,192 @@
+"""What a student asks of a lesson, checked against the settings that the lesson has."""
+
+import csv
+import io
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snugfit.evidence.intervals import Sample, finding
+from snugfit.records import rules
+from snugfit.records.arrays import Floats
+from snugfit.records.errors import SnugfitError, listing, suggestion
+from snugfit.records.limits import Limit
+from snugfit.records.recipe import RULES, Recipe
+from snugfit.records.storage import write_whole
+from snugfit.records.summary import Effect, Finding
+from snugfit.report.blocks import Page, TableBlock
+from snugfit.report.html import render
+from snugfit.report.wording import capitalized, joined
+
+_COMBINATIONS = Limit("combinations of settings in a lesson", 100, "Vary fewer values at once.")
+
+CLASSIC_SEED = 42
+"""The seed of the C program that the circle lesson reproduces."""
+
+STRENGTH = rules.number("a number from 0 to 1e9", lambda value: 0 <= value <= 1e9)
+NOISE = rules.number("a number from 0 to 100", lambda value: 0 <= value <= 100)
+
+
+@dataclass(frozen=True)
+class Setting:
+    rule: rules.Rule
+    defaults: Sequence[Any]
+    varies: bool = True
+
+
+def recipe_settings(base: Recipe) -> dict[str, Setting]:
+    return {name: Setting(RULES[name], [value]) for name, value in vars(base).items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The command's options, parsed."""
+
+    set: Mapping[str, Any] = field(default_factory=dict)
+    vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    seed: int | None = None
+    data: Path | None = None
+
+    def values(self, settings: Mapping[str, Setting]) -> dict[str, list[Any]]:
+        """The checked values of every setting: those asked for, or else its defaults."""
+        for name in (*self.set, *self.vary):
+            self._check_name(name, settings)
+        asked = {name: [value] for name, value in self.set.items()} | dict(self.vary)
+        values = {
+            name: list(
+                dict.fromkeys(each.rule.check(name, v) for v in asked.get(name, each.defaults))
+            )
+            for name, each in settings.items()
+        }
+        _COMBINATIONS.check(math.prod(map(len, values.values())))
+        return values
+
+    def _check_name(self, name: str, settings: Mapping[str, Setting]) -> None:
+        if name not in settings:
+            raise SnugfitError(f"This lesson has no setting {name!r}. {suggestion(name, settings)}")
+        if name in self.set and name in self.vary:
+            raise SnugfitError(f"{name} is in both --set and --vary. Give it in one of them.")
+        if name in self.vary and not settings[name].varies:
+            varying = listing(name for name, each in settings.items() if each.varies)
+            raise SnugfitError(
+                f"This lesson takes one value of {name}; use --set. It can vary {varying}."
+            )
+
+
+@dataclass(frozen=True)
+class LessonOptions:
+    """A request with the lesson's defaults filled in."""
+
+    values: Mapping[str, Sequence[Any]]
+    seed: int
+    data: Path | None
+
+    def one(self, name: str) -> Any:
+        """The value of a setting that does not vary."""
+        (value,) = self.values[name]
+        return value
+
+    def with_zero(self, name: str) -> list[float]:
+        """A strength's values in order, with 0 among them to compare with."""
+        return sorted({0.0, *self.values[name]})
+
+    def combinations(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        for values in product(*(self.values[name] for name in names)):
+            yield dict(zip(names, values, strict=True))
+
+
+# Both files hold this word, which is how a later run knows that it may replace them.
+_SIGNATURE = "snugfit_lesson"
+
+
+@dataclass(frozen=True)
+class LessonResult:
+    page: Page
+    tables: Sequence[TableBlock]
+    """For the terminal: their cells are text and numbers only."""
+    curves: Sequence[Mapping[str, str | float | None]]
+    """The rows of the CSV file."""
+
+    def findings(self) -> dict[str, object]:
+        """The conclusions and the tables as plain data."""
+        return {
+            "headline": self.page.headline,
+            "answers": {answer.question: answer.text for answer in self.page.answers},
+            "tables": {
+                table.title: [dict(zip(table.headings, row, strict=True)) for row in table.rows]
+                for table in self.tables
+            },
+        }
+
+
+def save(name: str, outcome: LessonResult, folder: Path) -> tuple[Path, Path]:
+    """Write the page and the curves, and return their paths."""
+    page, curves = folder / f"{name}.html", folder / f"{name}.csv"
+    for path in (page, curves):
+        _refuse_if_foreign(path)
+    write_whole(page, f"<!-- {_SIGNATURE} -->\n{render(outcome.page)}".encode())
+    write_whole(curves, _csv(name, outcome).encode())
+    return page, curves
+
+
+def _csv(name: str, outcome: LessonResult) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [_SIGNATURE, *outcome.curves[0]])
+    writer.writeheader()
+    writer.writerows({_SIGNATURE: name, **row} for row in outcome.curves)
+    return text.getvalue()
+
+
+def _refuse_if_foreign(path: Path) -> None:
+    try:
+        is_free = not path.exists() or _SIGNATURE.encode() in _opening(path)
+    except OSError:
+        is_free = False
+    if not is_free:
+        raise SnugfitError(
+            f"A lesson replaces only its own files, and {path} is not one. "
+            "Choose another folder with --out."
+        )
+
+
+def _opening(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(2 * len(_SIGNATURE))
+
+
+FRESH_ROWS = 5000
+
+_FINDINGS: dict[Finding, str] = {
+    "helped": "helped",
+    "hurt": "hurt",
+    "no detectable difference": "made no detectable difference",
+}
+
+
+def fresh_effects(plain: Floats, remedies: Mapping[str, Floats]) -> list[Effect]:
+    """Each remedy's paired change in row losses, with intervals widened for their number."""
+    rows = Sample(np.ones(len(plain)), [np.arange(len(plain))])
+    changes = {
+        name: rows.interval(losses - plain, comparisons=len(remedies))
+        for name, losses in remedies.items()
+        if np.isfinite(losses - plain).all()  # Otherwise a run diverged, as its verdict says.
+    }
+    return [
+        Effect(name=name, against="baseline", run=None, change=change, finding=finding(change))
+        for name, change in changes.items()
+    ]
+
+
+def conclusion(found: Sequence[Effect]) -> str:
+    """`L2 and dropout helped; early stopping made no detectable difference.`"""
+    clauses = [
+        f"{joined(names)} {words}"
+        for kind, words in _FINDINGS.items()
+        if (names := [effect.name for effect in found if effect.finding == kind])
+    ]
+    return capitalized("; ".join(clauses) or "no regularizer was compared") + "."

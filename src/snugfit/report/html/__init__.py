@@ -1,1 +1,0 @@
-"""Pages that open offline: the study report, and the parts that lessons share with it."""
