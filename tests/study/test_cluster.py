@@ -1,7 +1,9 @@
 import os
 import socket
+import sys
 import threading
 import time
+from subprocess import PIPE, Popen
 
 import psutil
 import pytest
@@ -38,6 +40,33 @@ def test_a_cluster_gives_the_result_of_one_machine_though_a_worker_is_killed(cli
     assert same_model(remote.model, local.model)
     left = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
     assert not [name for name in left if name.startswith("snugfit")]
+
+
+def test_a_client_that_is_killed_leaves_nothing_on_the_workers(client):
+    def folds():
+        names = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+        return [name for own in names for name in own if name.startswith("snugfit")]
+
+    script = f"""
+import numpy as np
+from snugfit import Recipe
+from snugfit.training.cluster import connected
+from snugfit.training.compiled.trainer import CompiledTrainer
+from snugfit.training.protocol import Examples, Fold, Job
+
+job = Job((Recipe(epochs=1),), Fold(0, Examples(np.ones((1, 1)), np.ones(1), np.ones(1)), None, 0))
+with connected({client.scheduler.address!r}) as cluster:
+    print(len(list(cluster.run(CompiledTrainer(), [job, job], lambda *_: False))), flush=True)
+    input()
+"""
+    with Popen([sys.executable, "-c", script], stdin=PIPE, stdout=PIPE) as process:
+        assert int(process.stdout.readline()) == 2
+        assert len(set(folds())) == 1
+        process.kill()
+    deadline = time.monotonic() + 20
+    while folds() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not folds()
 
 
 def test_an_unreachable_scheduler_gets_a_message(tmp_path):

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import log_loss
 
 from snugfit import Recipe, SnugfitError, train
-from snugfit.training.compiled.dropout import drop_out
+from snugfit.training.compiled.layers import drop_out
 from snugfit.training.compiled.loop import advance
 from snugfit.training.compiled.trainer import CompiledTrainer, _start
 from snugfit.training.protocol import TRAIN_CURVE_ROWS, Examples, Fold, Job

@@ -13,7 +13,7 @@ from snugfit.report.blocks import Answer, Block, Cell, Frame, Page, Section, Swi
 from snugfit.report.charts import Axis, Chart, Line, Series, padded
 from snugfit.report.curves import thinned
 from snugfit.report.wording import number
-from snugfit.training.compiled.dropout import drop_out
+from snugfit.training.compiled.layers import drop_out
 
 SETTINGS = {
     "dropout": Setting(rules.FRACTION, [0.3]),

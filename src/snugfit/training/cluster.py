@@ -1,42 +1,54 @@
-"""Runs jobs on a Dask cluster, through joblib."""
+"""Runs jobs on a Dask cluster, a future each."""
 
-import secrets
+import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import joblib
-from distributed import Client, WorkerPlugin, get_worker
-from joblib._dask import DaskDistributedBackend
+from distributed import Client, SchedulerPlugin, WorkerPlugin, as_completed, get_worker
 from threadpoolctl import threadpool_limits
 
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import Recipe
 from snugfit.training.protocol import Fold, Job, Run, Trainer
-from snugfit.training.workers import Report, abandonable
+from snugfit.training.workers import Report
 
 _SECONDS_FOR_SCHEDULER = 4
 _SECONDS_FOR_A_WORKER = 30
 
 
 @dataclass
-class _Supplies(WorkerPlugin):
-    """A fold, as a plugin: Dask hands that to each worker once, and again to one that restarts."""
+class _FoldPlugin(WorkerPlugin):
+    """A fold, as a plugin: Dask hands that to each worker once, and again to one that restarts.
+
+    Scattered data would be lost with a worker, and Dask drops its spare copies between jobs.
+    """
 
     fold: Fold
 
 
-class _Backend(DaskDistributedBackend):  # type: ignore[misc]
-    def effective_n_jobs(self, n_jobs: int) -> int:
-        # Told that there is one worker, joblib would run the jobs on this machine instead.
-        return max(2, int(super().effective_n_jobs(n_jobs)))
+class _CleanupPlugin(SchedulerPlugin):
+    """On the scheduler: takes a client's folds off the workers, if it dies before it can."""
+
+    def __init__(self, client: str) -> None:
+        self.client, self.name = client, f"snugfit-{client}"
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if client == self.client:
+            left = [name for name in scheduler.worker_plugins if name.startswith(self.name)]
+            removals = (scheduler.unregister_worker_plugin(None, name) for name in left)
+            self._removing = asyncio.gather(*removals, return_exceptions=True)
+            scheduler.remove_plugin(self.name)
 
 
 class Cluster:
+    """The `Workers` of a Dask cluster. Get one from `connected`."""
+
     def __init__(self, client: Any, cleanup: ExitStack) -> None:
         self._client, self._cleanup = client, cleanup
         self._names: dict[Fold, str] = {}
+        self._cleaner = _CleanupPlugin(client.id)
 
     @property
     def count(self) -> int:
@@ -46,31 +58,38 @@ class Cluster:
         self, trainer: Trainer, jobs: Sequence[Job], report: Report
     ) -> Iterator[tuple[int, list[Run]]]:
         """A job that is far away has no pulse, so `report` hears of it only when it is done."""
-        calls = [
-            joblib.delayed(_work)(at, trainer, job.recipes, self._send(job.fold), job.last_epoch)
-            for at, job in enumerate(jobs)
-        ]
-        backend = _Backend(client=self._client)
-        parallel = joblib.Parallel(-1, backend, return_as="generator_unordered", batch_size=1)
-        for position, runs in abandonable(parallel(calls)):
-            yield position, runs
-            report(position, 1)
+        positions = {}
+        try:
+            for at, job in enumerate(jobs):
+                work = (trainer, job.recipes, self._send(job.fold), job.last_epoch)
+                positions[self._client.submit(_work, *work, pure=False)] = at
+            for future in as_completed(positions, loop=self._client.loop):
+                yield positions[future], future.result()
+                report(positions.pop(future), 1)
+        finally:
+            self._client.cancel(list(positions))
 
     def _send(self, fold: Fold) -> str:
+        """Put the fold on every worker, unless it is there, and return its name there."""
         if fold not in self._names:
-            name = self._names[fold] = f"snugfit-{secrets.token_hex(8)}"
+            name = f"{self._cleaner.name}-{len(self._names)}"
             try:
-                self._client.register_plugin(_Supplies(fold), name)
+                if not self._names:
+                    self._client.register_plugin(self._cleaner)
+                self._client.register_plugin(_FoldPlugin(fold), name)
             except ImportError as error:
                 raise SnugfitError(
-                    f"Every worker needs this version of snugfit; one said: {error}. Install it."
+                    "Every worker needs this version of snugfit, as does the scheduler; "
+                    f"one said: {error}. Install it."
                 ) from error
+            self._names[fold] = name
             self._cleanup.callback(self._client.unregister_worker_plugin, name)
         return self._names[fold]
 
 
 @contextmanager
 def connected(address: str) -> Iterator[Cluster]:
+    """The cluster whose scheduler is at `address`. Leaving takes the folds off its workers."""
     with ExitStack() as cleanup:
         try:
             client = Client(address, timeout=_SECONDS_FOR_SCHEDULER, set_as_default=False)
@@ -85,9 +104,9 @@ def connected(address: str) -> Iterator[Cluster]:
 
 
 def _work(
-    position: int, trainer: Trainer, recipes: tuple[Recipe, ...], fold: str, last_epoch: int | None
-) -> tuple[int, list[Run]]:
-    supplies = get_worker().plugins[fold]
-    assert isinstance(supplies, _Supplies)
+    trainer: Trainer, recipes: tuple[Recipe, ...], fold: str, last_epoch: int | None
+) -> list[Run]:
+    plugin = get_worker().plugins[fold]
+    assert isinstance(plugin, _FoldPlugin)
     with threadpool_limits(1, "blas"):
-        return position, trainer.train(Job(recipes, supplies.fold, last_epoch), lambda _: False)
+        return trainer.train(Job(recipes, plugin.fold, last_epoch), lambda _: False)

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.history import History
 from snugfit.records.network import Fitted, Layer, Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
@@ -24,6 +23,8 @@ It returns true to make the current epoch the last, and raises to abandon the jo
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """Rows to train or validate on."""
+
     inputs: Any
     """A float32 `[rows, inputs]` array, or whatever else the trainer reads rows from."""
     targets: Floats
@@ -68,7 +69,27 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
+class History:
+    """A value per epoch, measured after that epoch's last update. Epoch 1 is at index 0.
+
+    Both losses are the data loss alone: no penalty and no dropout.
+    """
+
+    train_loss: Floats
+    validation_loss: Floats
+    """NaN throughout for a run without validation rows."""
+    weight_norm: Floats
+    """`sum(w**2)` over the weights, without the biases."""
+
+    @property
+    def epochs(self) -> int:
+        return len(self.train_loss)
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
+    """One recipe, trained on one fold."""
+
     recipe: Recipe
     objective: Objective
     history: History
@@ -102,6 +123,8 @@ class Run:
 
 
 class Trainer(Protocol):
+    """Turns jobs into runs: the compiled engine, or PyTorch."""
+
     @property
     def regularizers(self) -> tuple[str, ...]:
         """The recipe's regularizer fields that this trainer can apply."""

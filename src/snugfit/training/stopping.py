@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.history import History
 from snugfit.records.network import Fitted
 from snugfit.records.objective import Objective
 from snugfit.training.jit import entry
-from snugfit.training.protocol import Job, Run
+from snugfit.training.protocol import History, Job, Run
 
 
 class Watch(NamedTuple):

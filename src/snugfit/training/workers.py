@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import joblib
@@ -55,22 +55,16 @@ class Threads:
             batch_size=1,
         )
         with ThreadpoolController().limit(limits=1, user_api="blas"):
+            results = parallel(joblib.delayed(work)(at) for at in range(len(jobs)))
             try:
-                yield from abandonable(
-                    parallel(joblib.delayed(work)(at) for at in range(len(jobs)))
-                )
+                # `yield from` would close the results itself, outside the filter below.
+                while result := next(results, None):
+                    yield result
             finally:
                 cancelled.set()
-
-
-def abandonable(results: Generator[_Result, None, None]) -> Iterator[_Result]:
-    """joblib's results, without its warning when the caller stops early: here that is meant."""
-    try:
-        while result := next(results, None):
-            yield result
-    finally:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            results.close()
+                # joblib warns when its caller stops early, and here that is meant.
+                with warnings.catch_warnings(action="ignore", category=UserWarning):
+                    results.close()
 
 
 def twins(recipes: Iterable[Recipe]) -> list[tuple[Recipe, ...]]:

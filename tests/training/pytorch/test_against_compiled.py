@@ -14,7 +14,7 @@ from snugfit.training.compiled.trainer import CompiledTrainer
 from snugfit.training.protocol import Job
 from snugfit.training.pytorch.builtin import NetworkTrainer
 from snugfit.training.pytorch.devices import CPU
-from snugfit.training.starting import starting_layers
+from snugfit.training.schedule import starting_layers
 
 BASE = Recipe(hidden=(8, 6), activation="silu", lr=0.02, batch_size=16, epochs=6)
 SETTINGS = [

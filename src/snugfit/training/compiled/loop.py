@@ -13,19 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
-from snugfit.training.compiled import losses, passes
+from snugfit.training.compiled import layers, losses
 from snugfit.training.compiled.floats import FLUSH_DENORMALS, swap_float_mode
-from snugfit.training.compiled.optimizers import update
-from snugfit.training.compiled.products import COLUMN_MULTIPLE
-from snugfit.training.compiled.state import (
+from snugfit.training.compiled.layout import (
     CHUNK_ROWS,
     SOFTMAX,
-    Chunk,
     Net,
     Optimizer,
-    Rows,
+    RowArrays,
+    RowBuffers,
     Settings,
 )
+from snugfit.training.compiled.matmul import COLUMN_MULTIPLE
+from snugfit.training.compiled.optimizer import update
 from snugfit.training.jit import entry, kernel
 from snugfit.training.schedule import shuffle
 from snugfit.training.stopping import Watch, watch_epoch
@@ -48,13 +48,13 @@ class Record(NamedTuple):
 
 class State(NamedTuple):
     settings: Settings
-    train: Rows
-    validation: Rows
+    train: RowArrays
+    validation: RowArrays
     walk: Ints
     counters: Ints
     """Epochs finished, the last to train, position in the walk, steps taken and masks drawn."""
     net: Net
-    chunk: Chunk
+    chunk: RowBuffers
     optimizer: Optimizer
     record: Record
     watch: Watch
@@ -137,9 +137,9 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
             columns = -(-len(rows) // COLUMN_MULTIPLE) * COLUMN_MULTIPLE
             counters[POSITION] += len(rows)
 
-            passes.gather(validation if validating else train, rows, columns, net, chunk)
+            layers.inputs_forward(validation if validating else train, rows, columns, net, chunk)
             dropout = settings.dropout if learning else 0.0
-            passes.forward(
+            layers.forward(
                 net, columns, settings.activation, dropout, settings.seed, counters[DRAW]
             )
             share = np.float32(1 / (end - start))
@@ -150,12 +150,12 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
 
             if learning:
                 counters[DRAW] += len(net.widths) - 2
-                passes.backward(net, columns)
+                layers.backward(net, columns)
                 if end - start > CHUNK_ROWS:
                     _add_up_batch(net.gradient, optimizer.earlier, counters[POSITION] == end)
                 if counters[POSITION] == end:
-                    if settings.input_scale:
-                        passes.scale_gradient(net, settings.input_l1)
+                    if settings.learns_scales:
+                        layers.inputs_backward(net)
                     update(settings, net, optimizer, counters[STEP])
                     counters[STEP] += 1
                 continue

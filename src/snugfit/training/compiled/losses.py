@@ -8,13 +8,13 @@ import numpy as np
 
 from snugfit.records.arrays import Floats
 from snugfit.training.compiled.floats import ONE, ZERO, exp, log
-from snugfit.training.compiled.state import LOGISTIC, SIGMOID_SQUARED, SQUARED_ERROR, Chunk
+from snugfit.training.compiled.layout import LOGISTIC, SIGMOID_SQUARED, SQUARED_ERROR, RowBuffers
 from snugfit.training.jit import kernel
 
 
 @kernel
 def one_output_loss(
-    kind: int, outputs: Floats, deltas: Floats, chunk: Chunk, columns: int, share: np.float32
+    kind: int, outputs: Floats, deltas: Floats, chunk: RowBuffers, columns: int, share: np.float32
 ) -> None:
     targets, weights, losses = chunk.targets, chunk.weights, chunk.losses
     for at in range(columns):
@@ -38,7 +38,12 @@ def one_output_loss(
 
 @kernel
 def softmax_loss(
-    classes: int, outputs: Floats, deltas: Floats, chunk: Chunk, columns: int, share: np.float32
+    classes: int,
+    outputs: Floats,
+    deltas: Floats,
+    chunk: RowBuffers,
+    columns: int,
+    share: np.float32,
 ) -> None:
     highest, totals = chunk.losses, chunk.scratch
     for at in range(columns):

@@ -9,11 +9,10 @@ from numba.core import event
 from snugfit.records.network import Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import REGULARIZERS_OFF, Recipe
-from snugfit.training.compiled import state as buffers
+from snugfit.training.compiled import layout
 from snugfit.training.compiled.loop import EPOCH, LAST_EPOCH, POSITION, Record, State, advance
 from snugfit.training.protocol import Examples, Fold, Job, Pulse, Run
-from snugfit.training.schedule import curve_rows
-from snugfit.training.starting import starting_layers
+from snugfit.training.schedule import curve_rows, starting_layers
 from snugfit.training.stopping import finished_runs, start_watch
 
 _WEIGHT_USES_PER_PULSE = 500_000_000
@@ -35,7 +34,7 @@ class CompiledTrainer:
     def train(self, job: Job, pulse: Pulse) -> list[Run]:
         state = _start(job)
         net, record = state.net, state.record
-        rows_at_once = min(state.settings.batch_size, buffers.CHUNK_ROWS)
+        rows_at_once = min(state.settings.batch_size, layout.CHUNK_ROWS)
         chunk_cost = max(rows_at_once, 64) * max(len(net.parameters), _LEAST_WEIGHTS)
         while advance(state, max(1, _WEIGHT_USES_PER_PULSE // chunk_cost)):
             epochs = state.counters[EPOCH] + state.counters[POSITION] / len(state.walk)
@@ -43,7 +42,7 @@ class CompiledTrainer:
                 state.counters[LAST_EPOCH] = state.counters[EPOCH] + 1
 
         last, *best = (
-            Network(buffers.layers_of(net, parameters), job.recipes[0].activation)
+            Network(layout.layers_of(net, parameters), job.recipes[0].activation)
             for parameters in (net.parameters, *record.best)
         )
         curves = record.curves[:, : state.counters[EPOCH]]
@@ -56,25 +55,25 @@ class CompiledTrainer:
 def _start(job: Job) -> State:
     recipe, fold = job.recipes[0], job.fold
     objective = Objective.of(fold.classes, recipe.loss)
-    net = buffers.net_for(starting_layers(recipe, fold))
-    train = buffers.rows_for(fold.train)
-    validation = buffers.rows_for(fold.validation or Examples(*(part[:0] for part in train)))
+    net = layout.net_for(starting_layers(recipe, fold))
+    train = layout.rows_for(fold.train)
+    validation = layout.rows_for(fold.validation or Examples(*(part[:0] for part in train)))
     rows, validation_rows = len(train.targets), len(validation.targets)
     sample = curve_rows(rows, fold.seed)
     watch = start_watch(job, objective.outputs)
     epochs = job.last_epoch or recipe.epochs
     return State(
-        settings=buffers.settings_for(recipe, objective, net, rows, fold.seed),
+        settings=layout.settings_for(recipe, objective, rows, fold.seed),
         train=train,
         validation=validation,
         walk=np.concatenate([np.arange(rows), sample, np.arange(validation_rows)]),
         counters=np.array([0, epochs, 0, 0, 0], np.int64),
         net=net,
-        chunk=buffers.new_chunk(),
-        optimizer=buffers.Optimizer(*(buffers.zeros(len(net.parameters)) for _ in range(3))),
+        chunk=layout.new_chunk(),
+        optimizer=layout.optimizer_for(recipe, net),
         record=Record(
             curves=np.zeros((3, epochs)),
-            row_losses=buffers.zeros(len(sample) + validation_rows),
+            row_losses=layout.zeros(len(sample) + validation_rows),
             outputs=np.zeros((validation_rows, objective.outputs), np.float32),
             best=np.zeros((len(watch.patience), len(net.parameters)), np.float32),
             curve_weight=float(train.weights[sample].sum(dtype=np.float64)),

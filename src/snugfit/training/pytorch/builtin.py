@@ -15,7 +15,7 @@ from snugfit.training.protocol import Job, Pulse, Run
 from snugfit.training.pytorch import loop
 from snugfit.training.pytorch.learner import Learner
 from snugfit.training.pytorch.losses import UsualLoss
-from snugfit.training.starting import starting_layers
+from snugfit.training.schedule import starting_layers
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from snugfit.records.recipe import ADAM_EPSILON
-from snugfit.training.compiled.floats import ONE, F
-from snugfit.training.compiled.state import Net, Optimizer, Settings
+from snugfit.training.compiled.floats import F
+from snugfit.training.compiled.layout import Net, Optimizer, Settings
 from snugfit.training.jit import kernel
 from snugfit.training.schedule import rate_factor
 
@@ -18,21 +18,13 @@ def update(settings: Settings, net: Net, optimizer: Optimizer, step: int) -> Non
     unbias_mean = 1 / (1 - settings.beta1 ** (step + 1.0))
     unbias_square = F(1 / (1 - settings.beta2 ** (step + 1.0)))
 
-    # Parts alternate between a layer's weights and its biases; the input scales come last.
-    layers = len(net.widths) - 1
-    for part in range(2 * layers + (settings.input_scale > 0)):
-        layer, is_bias = part // 2, part % 2 == 1
-        if layer == layers:
-            start, stop, lr = net.starts[layer], len(net.parameters), rate * settings.input_scale
-        else:
-            biases = net.starts[layer + 1] - net.widths[layer + 1]
-            start = biases if is_bias else net.starts[layer]
-            stop, lr = net.starts[layer + 1] if is_bias else biases, rate
-        penalized = settings.penalize_bias or not is_bias
-        pull = F(2 * settings.l2 if penalized and layer < layers else 0)
-        shrink = F(1 - rate * settings.weight_decay) if penalized else ONE
-
-        values, gradient = net.parameters[start:stop], net.gradient[start:]
+    for part in range(len(optimizer.segments)):
+        segment = optimizer.segments[part]
+        start, lr = segment["start"], rate * segment["pace"]
+        pull, shrink = F(2 * segment["l2"]), F(1 - rate * segment["decay"])
+        values, gradient = net.parameters[start : segment["stop"]], net.gradient[start:]
+        for at in range(len(values) if segment["l1"] else 0):
+            gradient[at] += segment["l1"] * np.sign(values[at])
         mean, square = optimizer.mean[start:], optimizer.square[start:]
         if settings.adam:
             size = F(lr * unbias_mean)

@@ -1,8 +1,10 @@
 """The flat buffers of one training, allocated once. Kernels take these and nothing else."""
 
+from itertools import pairwise
 from typing import NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Layer
@@ -21,6 +23,11 @@ SQUARED_ERROR, SOFTMAX, LOGISTIC, SIGMOID_SQUARED, SIGMOID_ABSOLUTE = range(5)
 _TWO_CLASS_LOSSES = {"cross-entropy": LOGISTIC, "mse": SIGMOID_SQUARED, "mae": SIGMOID_ABSOLUTE}
 _CACHE_LINE = 64
 
+SEGMENT = np.dtype(
+    [("start", "i8"), ("stop", "i8"), ("pace", "f8"), ("l2", "f8"), ("decay", "f8"), ("l1", "f8")]
+)
+"""How `parameters[start:stop]` learn: at `pace` times the rate, and with these regularizers."""
+
 
 class Settings(NamedTuple):
     """A recipe as plain numbers of fixed types, so that one compilation serves every recipe."""
@@ -37,15 +44,11 @@ class Settings(NamedTuple):
     lr: float
     warmup: float
     cosine: bool
-    l2: float
-    weight_decay: float
-    penalize_bias: bool
     dropout: float
-    input_scale: float
-    input_l1: float
+    learns_scales: bool
 
 
-class Rows(NamedTuple):
+class RowArrays(NamedTuple):
     inputs: Floats
     targets: Floats
     weights: Floats
@@ -68,7 +71,7 @@ class Net(NamedTuple):
     """Of the current chunk, laid out like `parameters`."""
 
 
-class Chunk(NamedTuple):
+class RowBuffers(NamedTuple):
     """A value per row in flight."""
 
     rows: Ints
@@ -79,6 +82,8 @@ class Chunk(NamedTuple):
 
 
 class Optimizer(NamedTuple):
+    segments: NDArray[np.void]
+    """A `SEGMENT` for each stretch of the parameters that is trained."""
     earlier: Floats
     """The summed gradient of the batch's earlier chunks."""
     mean: Floats
@@ -86,9 +91,8 @@ class Optimizer(NamedTuple):
     square: Floats
 
 
-def settings_for(recipe: Recipe, objective: Objective, net: Net, rows: int, seed: int) -> Settings:
+def settings_for(recipe: Recipe, objective: Objective, rows: int, seed: int) -> Settings:
     batch_size = min(recipe.batch_size or rows, rows)
-    penalized = recipe.penalized_values(int(net.widths[0]), objective.outputs)
     many_or_none = SOFTMAX if objective.classes else SQUARED_ERROR
     return Settings(
         seed=int(seed),
@@ -102,22 +106,18 @@ def settings_for(recipe: Recipe, objective: Objective, net: Net, rows: int, seed
         lr=recipe.lr,
         warmup=recipe.warmup,
         cosine=recipe.schedule == "cosine",
-        l2=recipe.l2 / penalized if recipe.l2_reduction == "mean" else recipe.l2,
-        weight_decay=recipe.weight_decay,
-        penalize_bias=recipe.penalize_bias,
         dropout=recipe.dropout,
-        input_scale=recipe.input_scale,
-        input_l1=recipe.input_l1,
+        learns_scales=recipe.input_scale > 0,
     )
 
 
-def rows_for(examples: Examples) -> Rows:
+def rows_for(examples: Examples) -> RowArrays:
     """Read-only views, because numba would compile again for arrays that differ in that."""
     parts = (examples.inputs, examples.targets, examples.weights)
     views = [np.require(part, np.float32, ["C", "A"]).view() for part in parts]
     for view in views:
         view.flags.writeable = False
-    return Rows(*views)
+    return RowArrays(*views)
 
 
 def net_for(layers: list[Layer]) -> Net:
@@ -133,8 +133,23 @@ def net_for(layers: list[Layer]) -> Net:
     return Net(widths, starts, parameters, offsets, values, slopes, deltas, zeros(len(parameters)))
 
 
-def new_chunk() -> Chunk:
-    return Chunk(np.zeros(CHUNK_ROWS, np.int64), *(zeros(CHUNK_ROWS) for _ in range(4)))
+def optimizer_for(recipe: Recipe, net: Net) -> Optimizer:
+    """Zeroed moments, and segments for each layer's weights and biases and for the input scales."""
+    penalized = recipe.penalized_values(int(net.widths[0]), int(net.widths[-1]))
+    l2 = recipe.l2 / penalized if recipe.l2_reduction == "mean" else recipe.l2
+    as_weights = (1.0, l2, recipe.weight_decay, 0.0)
+    as_biases = as_weights if recipe.penalize_bias else (1.0, 0.0, 0.0, 0.0)
+    as_scales = (recipe.input_scale, 0.0, recipe.weight_decay, recipe.input_l1)
+    segments = []
+    for (start, stop), width in zip(pairwise(net.starts), net.widths[1:], strict=True):
+        segments += [(start, stop - width, *as_weights), (stop - width, stop, *as_biases)]
+    if recipe.input_scale:
+        segments.append((net.starts[-1], len(net.parameters), *as_scales))
+    return Optimizer(np.array(segments, SEGMENT), *(zeros(len(net.parameters)) for _ in range(3)))
+
+
+def new_chunk() -> RowBuffers:
+    return RowBuffers(np.zeros(CHUNK_ROWS, np.int64), *(zeros(CHUNK_ROWS) for _ in range(4)))
 
 
 def layers_of(net: Net, parameters: Floats) -> list[Layer]:

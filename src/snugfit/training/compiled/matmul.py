@@ -1,22 +1,37 @@
-"""Small matrix products, a tile at a time, with the whole tile held in vector registers.
+"""The two matrix products of training, on flat row-major buffers: BLAS if large, tiles if small.
+
+The dimension that runs along the batch is always a multiple of `COLUMN_MULTIPLE`.
 
 BLAS copies both matrices before it multiplies, which costs as much as the product itself when a
-layer is small or thin. numba cannot ask for vector registers, so the tiles are written as LLVM
-instructions. A tile that hangs over the edge of its matrix repeats the last row.
+layer is small or thin. A tile is a block of the result that stays in vector registers. numba cannot
+ask for those, so the tiles are written as LLVM instructions. A tile that hangs over the edge of its
+matrix repeats the last row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import llvmlite.binding
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import get_cython_function_address
 
-from snugfit.training.jit import intrinsic
+from snugfit.records.arrays import Floats
+from snugfit.training.jit import intrinsic, kernel
 
 LANES = 8
 SUM_ROWS, SUM_COLUMNS = 5, 2 * LANES
 DOT_ROWS, DOT_COLUMNS = 3, 4
+COLUMN_MULTIPLE = SUM_COLUMNS
+BLAS_FROM = 128
+"""BLAS takes over when both sides of a layer have at least this many units."""
+
+# Cached code finds SciPy's sgemm by this name, since its address differs in each process.
+_SGEMM = "snugfit_sgemm"
+llvmlite.binding.add_symbol(
+    _SGEMM, get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
+)
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = cgutils.intp_t
@@ -87,7 +102,7 @@ class _Tile:
         return add(halves, halves, range(4), range(4, 8))
 
 
-def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+def _addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     """An intrinsic's arguments, with each array as the address of its data."""
     return [
         context.make_array(kind)(context, builder, value).data
@@ -98,11 +113,11 @@ def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> lis
 
 
 @intrinsic
-def sum_tile(_: Any, a: Any, b: Any, out: Any, strides: Any, shape: Any, corner: Any) -> Any:
+def _sum_tile(_: Any, a: Any, b: Any, out: Any, strides: Any, shape: Any, corner: Any) -> Any:
     """One tile of `out[m, n] = a[m, k] @ b[k, n]`, with `shape = (m, n, k)` and `a`'s strides."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        a, b, out, *tuples = addresses(context, builder, signature, arguments)
+        a, b, out, *tuples = _addresses(context, builder, signature, arguments)
         (down, across), (m, n, k), (top, left) = (cgutils.unpack_tuple(builder, t) for t in tuples)
         tile = _Tile(builder)
         rows = tile.indices(top, SUM_ROWS, m)
@@ -120,11 +135,11 @@ def sum_tile(_: Any, a: Any, b: Any, out: Any, strides: Any, shape: Any, corner:
 
 
 @intrinsic
-def dot_tile(_: Any, a: Any, b: Any, out: Any, shape: Any, corner: Any) -> Any:
+def _dot_tile(_: Any, a: Any, b: Any, out: Any, shape: Any, corner: Any) -> Any:
     """One tile of `out[m, n] = a[m, k] @ b[n, k].T`, with `shape = (m, n, k)`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        a, b, out, *tuples = addresses(context, builder, signature, arguments)
+        a, b, out, *tuples = _addresses(context, builder, signature, arguments)
         (m, n, k), (top, left) = (cgutils.unpack_tuple(builder, t) for t in tuples)
         tile = _Tile(builder)
         rows, columns = tile.indices(top, DOT_ROWS, m), tile.indices(left, DOT_COLUMNS, n)
@@ -150,3 +165,46 @@ def dot_tile(_: Any, a: Any, b: Any, out: Any, shape: Any, corner: Any) -> Any:
                         builder.store(total, tile.at(start, column))
 
     return types.void(a, b, out, shape, corner), emit
+
+
+@intrinsic
+def _sgemm(_: Any, a: Any, b: Any, out: Any, transposed: Any, shape: Any, strides: Any) -> Any:
+    """Row-major `out[m, n] = a @ b`, which to column-major BLAS is `out.T = b.T @ a.T`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        a, b, out, *tuples = _addresses(context, builder, signature, arguments)
+        flips, sizes, steps = (cgutils.unpack_tuple(builder, values) for values in tuples)
+        letter, number = cgutils.int8_t, ir.FloatType()
+        flip_a, flip_b = (builder.select(f, letter(ord("T")), letter(ord("N"))) for f in flips)
+        m, n, k, lda, ldb = (builder.trunc(size, cgutils.int32_t) for size in (*sizes, *steps))
+        by_reference = [
+            value if value.type.is_pointer else cgutils.alloca_once_value(builder, value)
+            for value in (flip_b, flip_a, n, m, k, number(1), b, ldb, a, lda, number(0), out, n)
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in by_reference])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, _SGEMM), by_reference)
+
+    return types.void(a, b, out, transposed, shape, strides), emit
+
+
+@kernel
+def multiply(a: Floats, b: Floats, out: Floats, m: int, n: int, k: int, flip: bool) -> None:
+    """`out[m, n] = a[m, k] @ b[k, n]`; with `flip`, `a` is stored as `[k, m]`."""
+    if m >= BLAS_FROM and k >= BLAS_FROM:
+        _sgemm(a, b, out, (flip, False), (m, n, k), (m if flip else k, n))
+        return
+    strides = (1, m) if flip else (k, 1)
+    for left in range(0, n, SUM_COLUMNS):
+        for top in range(0, m, SUM_ROWS):
+            _sum_tile(a, b, out, strides, (m, n, k), (top, left))
+
+
+@kernel
+def multiply_rows(a: Floats, b: Floats, out: Floats, m: int, n: int, k: int) -> None:
+    """`out[m, n] = a[m, k] @ b[n, k].T`"""
+    if m >= BLAS_FROM and n >= BLAS_FROM:
+        _sgemm(a, b, out, (False, True), (m, n, k), (k, k))
+        return
+    for top in range(0, m, DOT_ROWS):
+        for left in range(0, n, DOT_COLUMNS):
+            _dot_tile(a, b, out, (m, n, k), (top, left))
