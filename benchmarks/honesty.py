@@ -35,11 +35,9 @@ def fold_models(study):
     """The chosen blend as each fold trained it, which is what validation rows can judge."""
     ensemble, folds = study.model.ensemble, len(study.record.split.train_rows)
     for fold in range(folds):
-        committees = [
-            replace(one, voters=[replace(voter, share=voter.share * folds) for voter in one.voters])
-            for one in ensemble.committees[fold::folds]
-        ]
-        yield replace(study.model, ensemble=replace(ensemble, committees=committees))
+        own = np.array_split(ensemble.members, folds)[fold]
+        members = [replace(member, share=member.share * folds) for member in own]
+        yield replace(study.model, ensemble=replace(ensemble, members=members))
 
 
 def trial(seed, signal, effort):

@@ -20,11 +20,11 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from snugfit import Recipe
+from snugfit.torch.data import rows_of
+from snugfit.torch.devices import CPU
+from snugfit.torch.module import Architecture
+from snugfit.torch.trainer import ModuleTrainer
 from snugfit.training.protocol import Examples, Fold, Job
-from snugfit.training.pytorch.architecture import Architecture
-from snugfit.training.pytorch.devices import CPU
-from snugfit.training.pytorch.intake import rows_of
-from snugfit.training.pytorch.trainer import ModuleTrainer
 
 CLASSES, BATCH_SIZE, DROPOUT, DECAY = 10, 64, 0.2, 0.1
 TRAIN_ROWS, VALIDATION_ROWS = 1600, 400

@@ -60,7 +60,7 @@ def notices(study):
 
 def same_model(one, other):
     weights = (
-        [array for voter in model.ensemble.voters for array in voter.fitted.tensors().values()]
+        [array for member in model.ensemble.members for array in member.fitted.tensors().values()]
         for model in (one, other)
     )
     return all(np.array_equal(*pair) for pair in zip(*weights, strict=True))

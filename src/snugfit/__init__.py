@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from snugfit.evidence.diagnosis import diagnose
     from snugfit.records.errors import SnugfitError, SnugfitWarning
     from snugfit.records.recipe import Recipe
-    from snugfit.study.api import fit
-    from snugfit.study.opening import load
+    from snugfit.study.fit import fit
+    from snugfit.study.study import load
     from snugfit.training.api import train
 
 __all__ = [
@@ -32,8 +32,8 @@ _HOMES = {
     "SnugfitError": "records.errors",
     "SnugfitWarning": "records.errors",
     "diagnose": "evidence.diagnosis",
-    "fit": "study.api",
-    "load": "study.opening",
+    "fit": "study.fit",
+    "load": "study.study",
     "train": "training.api",
 }
 

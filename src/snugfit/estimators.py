@@ -16,9 +16,9 @@ from snugfit.data.tables.frames import open_memory
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.objective import Task
-from snugfit.study.api import fit
+from snugfit.report.progress import Progress
+from snugfit.study.fit import fit
 from snugfit.study.options import Effort
-from snugfit.study.progress import Progress
 
 
 class _SnugEstimator(BaseEstimator):  # type: ignore[misc]

@@ -145,7 +145,7 @@ def test_dropout_follows_each_hidden_layer_and_the_output_starts_at_zero(torch):
 
 
 def test_a_users_module_is_regularized_where_the_study_regularized_it(torch):
-    from snugfit.training.pytorch.layers import dropout_rates, weights_of
+    from snugfit.torch.module import dropout_rates, weights_of
 
     nn = torch.nn
     attention = nn.MultiheadAttention(4, 2, add_bias_kv=True)

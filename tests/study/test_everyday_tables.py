@@ -6,7 +6,7 @@ import pytest
 from support import loans, notices, quick_fit, same_model
 
 from snugfit import SnugfitError, SnugfitWarning
-from snugfit.study.split import load_split
+from snugfit.data.split import load_split
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from support import SMALL, command, loans, notices, quick_fit, same_model
 
 import snugfit
 from snugfit import Recipe, SnugfitError
+from snugfit.records.recipe import REGULARIZERS
 
 
 def runs(study):
@@ -222,6 +223,7 @@ def test_notices_are_raised_as_warnings():
         ({"test_fraction": 1}, "test_fraction must be at least 0 and below 1; got 1"),
         ({"folds": 0}, "folds must be a whole number from 1"),
         ({"effort": "hard"}, "one of 'quick', 'normal', 'thorough'"),
+        ({"base": {"l2": 1}}, "base must be a snugfit.Recipe, or none"),
         ({"jobs": 0}, "jobs must be a number of threads"),
         ({"vary": {"l2": 0.1}}, "a list of values for l2"),
         ({"vary": {"lr": [0.1]}}, "both --set and --vary"),
@@ -258,3 +260,12 @@ def test_early_stopping_is_judged_alike_when_a_fold_validates_on_one_moment():
 def test_the_penalty_on_input_scales_can_be_varied():
     found = runs(quick_fit(loans(), vary={"input_l1": [0, 0.1]}))
     assert found["input_l1=0.1"].weight_norm < found["baseline"].weight_norm / 2
+
+
+@pytest.mark.parametrize("name", REGULARIZERS)
+def test_every_varied_regularizer_gets_a_control_and_an_effect(name):
+    values = [2, 4] if name == "patience" else [0.01, 0.1]
+    record = quick_fit(loans(), vary={name: values}, folds=2).record
+    assert [run.name for run in record.runs] == ["baseline", *(f"{name}={v}" for v in values)]
+    assert record.runs[0].recipe.regularizers == ()
+    assert record.effects[0].name == REGULARIZERS[name].title

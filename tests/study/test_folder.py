@@ -15,8 +15,8 @@ from support import command, loans, notices, quick_fit, same_model
 
 import snugfit
 from snugfit import SnugfitError
+from snugfit.data.split import load_split
 from snugfit.study.folder import Folder
-from snugfit.study.split import load_split
 
 
 def sealed(folder):

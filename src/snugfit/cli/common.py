@@ -52,7 +52,7 @@ def show_json(record: object) -> None:
     """Plain data or records, as one line of ASCII that any console can carry."""
     import json
 
-    from snugfit.records.plain import plain_data
+    from snugfit.records.storage import plain_data
 
     print(json.dumps(plain_data(record)))
 

@@ -25,7 +25,7 @@ from snugfit.records.errors import SnugfitError, counted
 if TYPE_CHECKING:
     from snugfit.records.recipe import Recipe
     from snugfit.records.summary import DataSummary, Notice
-    from snugfit.study.progress import Progress
+    from snugfit.report.progress import Progress
 
 
 def _column(text: str) -> object:
@@ -83,11 +83,11 @@ def fit(
     """Run a fair experiment, and choose a model on validation rows."""
     from snugfit.records import settings
     from snugfit.report import terminal
-    from snugfit.study import api
+    from snugfit.study.fit import fit as run_study
 
     folder = out or Path(f"{data.stem}-study")
     try:
-        study = api.fit(
+        study = run_study(
             data,
             target,
             out=folder,
@@ -137,14 +137,14 @@ def demo(
     from sklearn.datasets import load_breast_cancer
 
     from snugfit.report import terminal
-    from snugfit.study import api
+    from snugfit.study.fit import fit as run_study
 
     bundled = load_breast_cancer()
     table = pl.DataFrame(bundled.data, schema=bundled.feature_names.tolist(), orient="row")
     table = table.with_columns(diagnosis=pl.Series(bundled.target_names[bundled.target]))
     if not as_json:
         show("Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn.\n")
-    study = api.fit(table, "diagnosis", out=out, progress=_progress(as_json, built_in=True))
+    study = run_study(table, "diagnosis", out=out, progress=_progress(as_json, built_in=True))
     study.test()
     if as_json:
         show_json(study.record)
@@ -156,7 +156,7 @@ def demo(
 
 def _progress(as_json: bool, built_in: bool) -> "Progress":
     from snugfit.report import terminal
-    from snugfit.study.progress import Progress
+    from snugfit.report.progress import Progress
 
     def introduce(data: "DataSummary", notices: Sequence["Notice"], base: "Recipe") -> None:
         if as_json:
@@ -176,10 +176,9 @@ def test(
 ) -> None:
     """Score the sealed test rows, once. Later calls print the stored result."""
     from snugfit.report import terminal
-    from snugfit.study.modules.naming import resolved
-    from snugfit.study.opening import load_study
+    from snugfit.study.study import load_study
 
-    study = load_study(folder, resolved("model", model), resolved("loss", loss))
+    study = load_study(folder, model, loss)
     if study.record.test is not None:
         say("The test rows were scored before; this is the stored result.")
     result = study.test()
@@ -200,10 +199,9 @@ def refit(
     """After the test, train the same choice on all rows."""
     from snugfit.report import terminal
     from snugfit.study.folder import MODEL, REFIT_MODEL
-    from snugfit.study.modules.naming import resolved
-    from snugfit.study.opening import load_study
+    from snugfit.study.study import load_study
 
-    study = load_study(folder, resolved("model", model), resolved("loss", loss))
+    study = load_study(folder, model, loss)
     study.refit(jobs=jobs, device=device)
     if as_json:
         show_json(study.record)
@@ -230,8 +228,8 @@ def predict(
     from snugfit.data.tables.schema import ReadOptions
     from snugfit.data.tables.writing import write_table
     from snugfit.records.summary import Notice
-    from snugfit.study.modules.naming import resolved
-    from snugfit.study.stored import check_not_a_study_file, stored_model
+    from snugfit.study.folder import check_not_a_study_file, latest_model
+    from snugfit.torch.optional import import_named
 
     out = out or Path(f"{data.stem}-scored.csv")
     if out.exists() and data.exists() and out.samefile(data):
@@ -240,7 +238,7 @@ def predict(
         raise SnugfitError(f"predict takes the study first and then a file; {data} is a folder.")
     check_not_a_study_file(out)
     notices: list[Notice] = []
-    predictor = stored_model(study, resolved("model", model))
+    predictor = latest_model(study, import_named("model", model))
     scored = predictor.scored(data, ReadOptions(sheet, encoding), notices.append)
     rows = write_table(scored, out)
     for notice in notices:

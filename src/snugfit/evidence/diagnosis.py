@@ -11,7 +11,6 @@ from snugfit.records.arrays import Floats
 from snugfit.records.diagnosis import Diagnosis, Verdict
 from snugfit.records.errors import SnugfitError, counted
 
-_CONSTANT_LOSS = rules.number("a finite number", lambda _: True).or_none()
 _FEW_EPOCHS = 8
 
 # No sentence names an epoch: the caller may number them otherwise, as another trainer's log does.
@@ -123,7 +122,7 @@ def diagnose(
             f"validation_loss has {len(validation):,}. Keep the epochs that have both."
         )
     constant = _constant(constant_loss, constant_validation_loss)
-    regularized = rules.FLAG.check("regularized_train_loss", regularized_train_loss)
+    regularized = rules.check("regularized_train_loss", regularized_train_loss, bool)
     verdict, reason, advice = _WORDING[symptom(train, validation, constant, regularized)]
     finite = np.isfinite(validation)
     best = int(np.argmin(np.where(finite, validation, np.inf)))
@@ -159,8 +158,8 @@ def _curve(name: str, losses: ArrayLike) -> Floats:
 
 def _constant(on_train: float | None, on_validation: float | None) -> Constant | None:
     checked = (
-        _CONSTANT_LOSS.check("constant_loss", on_train),
-        _CONSTANT_LOSS.check("constant_validation_loss", on_validation),
+        rules.check("constant_loss", on_train, rules.Finite | None),
+        rules.check("constant_validation_loss", on_validation, rules.Finite | None),
     )
     given = [loss for loss in checked if loss is not None]
     return Constant(given[0], given[-1], both_known=len(given) == 2) if given else None

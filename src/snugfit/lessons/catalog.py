@@ -37,7 +37,7 @@ def run_lesson(name: str, request: Request) -> LessonResult:
     if request.data and not lesson.reads_data:
         raise SnugfitError(f"The {name} lesson makes its own data. Leave out --data.")
     module = import_module(f"snugfit.lessons.{name.replace('-', '_')}")
-    seed = rules.SEED.check("seed", lesson.seed if request.seed is None else request.seed)
+    seed = rules.check("seed", lesson.seed if request.seed is None else request.seed, rules.Seed)
     plan = LessonOptions(request.values(module.SETTINGS), seed, request.data)
     outcome: LessonResult = module.teach(plan)
     command, settings = Code("This page", _command(name, request)), _settings(plan, module.SETTINGS)

@@ -17,7 +17,7 @@ from snugfit.lessons.common import (
 )
 from snugfit.records import rules
 from snugfit.records.limits import Limit
-from snugfit.records.recipe import REGULARIZER_NAMES, REGULARIZERS_OFF, RULES, Recipe
+from snugfit.records.recipe import REGULARIZERS, SETTING_TYPES, Recipe
 from snugfit.records.settings import changed, spell, spell_all
 from snugfit.records.summary import Effect
 from snugfit.report.blocks import Answer, Block, Frame, Page, Row, Section, Switcher, TableBlock
@@ -140,7 +140,7 @@ def teach(plan: LessonOptions) -> LessonResult:
 
 
 def _scenes(plan: LessonOptions) -> list[Scene]:
-    shared = list(plan.combinations([name for name in SETTINGS if name not in REGULARIZERS_OFF]))
+    shared = list(plan.combinations([name for name in SETTINGS if name not in REGULARIZERS]))
     recipes = [_recipes(plan, settings) for settings in shared]
     _RECORDED.check(sum(recipe.epochs for named in recipes for recipe in named.values()))
     scenes = []
@@ -154,17 +154,17 @@ def _scenes(plan: LessonOptions) -> list[Scene]:
 
 def _recipes(plan: LessonOptions, settings: dict[str, Any]) -> dict[str, Recipe]:
     """No regularizer, each one alone at each of its values, then all of them together."""
-    own = {name: value for name, value in settings.items() if name in RULES}
+    own = {name: value for name, value in settings.items() if name in SETTING_TYPES}
     plain = changed(_BASE.without(), own | {"hidden": (settings["width"],)})
-    alone = [{name: value} for name in REGULARIZERS_OFF for value in plan.values[name]]
-    remedies = [*alone, *plan.combinations(list(REGULARIZERS_OFF))]
+    alone = [{name: value} for name in REGULARIZERS for value in plan.values[name]]
+    remedies = [*alone, *plan.combinations(list(REGULARIZERS))]
     recipes = [plain, *(changed(plain, remedy) for remedy in remedies)]
     return {_name(recipe, plan): recipe for recipe in recipes}
 
 
 def _name(recipe: Recipe, plan: LessonOptions) -> str:
     on = recipe.regularizers
-    name = "all three" if len(on) == 3 else " + ".join(REGULARIZER_NAMES[each] for each in on)
+    name = "all three" if len(on) == 3 else " + ".join(REGULARIZERS[each].title for each in on)
     varied = [spell(getattr(recipe, each)) for each in on if plan.values[each][1:]]
     return f"{name} ({', '.join(varied)})" if varied else name or PLAIN
 

@@ -7,16 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from snugfit.evidence.intervals import Sample, finding
 from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError, listing, suggestion
 from snugfit.records.limits import Limit
-from snugfit.records.recipe import RULES, Recipe
+from snugfit.records.recipe import SETTING_TYPES, Recipe
 from snugfit.records.storage import write_whole
 from snugfit.records.summary import Effect, Finding
 from snugfit.report.blocks import Page, TableBlock
@@ -28,19 +29,19 @@ _COMBINATIONS = Limit("combinations of settings in a lesson", 100, "Vary fewer v
 CLASSIC_SEED = 42
 """The seed of the C program that the circle lesson reproduces."""
 
-STRENGTH = rules.number("a number from 0 to 1e9", lambda value: 0 <= value <= 1e9)
-NOISE = rules.number("a number from 0 to 100", lambda value: 0 <= value <= 100)
+STRENGTH = Annotated[float, Meta(ge=0, le=1e9, description="a number from 0 to 1e9")]
+NOISE = Annotated[float, Meta(ge=0, le=100, description="a number from 0 to 100")]
 
 
 @dataclass(frozen=True)
 class Setting:
-    rule: rules.Rule
+    kind: Any
     defaults: Sequence[Any]
     varies: bool = True
 
 
 def recipe_settings(base: Recipe) -> dict[str, Setting]:
-    return {name: Setting(RULES[name], [value]) for name, value in vars(base).items()}
+    return {name: Setting(SETTING_TYPES[name], [value]) for name, value in vars(base).items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,9 @@ class Request:
         asked = {name: [value] for name, value in self.set.items()} | dict(self.vary)
         values = {
             name: list(
-                dict.fromkeys(each.rule.check(name, v) for v in asked.get(name, each.defaults))
+                dict.fromkeys(
+                    rules.check(name, v, each.kind) for v in asked.get(name, each.defaults)
+                )
             )
             for name, each in settings.items()
         }

@@ -11,17 +11,17 @@ from snugfit.data.tables.schema import ReadOptions, Roles
 from snugfit.lessons.common import LessonOptions, LessonResult, Setting, recipe_settings
 from snugfit.records import rules
 from snugfit.records.errors import SnugfitError
-from snugfit.records.recipe import RULES, Recipe
+from snugfit.records.recipe import SETTING_TYPES, Recipe
 from snugfit.records.settings import changed, spell
 from snugfit.records.summary import Summary
 from snugfit.report import run_sections, wording
 from snugfit.report.blocks import Answer, Page, Section, TableBlock
 from snugfit.report.model_sections import sealed_rows_section
 from snugfit.report.pages import before_and_after, key_facts
+from snugfit.report.progress import Progress
 from snugfit.report.run_sections import effects_section
 from snugfit.report.wording import number
-from snugfit.study.api import fit
-from snugfit.study.progress import Progress
+from snugfit.study.fit import fit
 
 _TARGET = "digit"
 _BASE = Recipe(optimizer="sgd", lr=0.3, batch_size=8, loss="mae", l2_reduction="mean")
@@ -29,19 +29,19 @@ _BASE = Recipe(optimizer="sgd", lr=0.3, batch_size=8, loss="mae", l2_reduction="
 _BUNDLED_ROWS, _FILE_ROWS = 16, 60
 
 SETTINGS = (
-    {"rows": Setting(rules.whole(10).or_none(), [None], varies=False)}
+    {"rows": Setting(rules.whole(10) | None, [None], varies=False)}
     | recipe_settings(_BASE)
     | {
-        "hidden": Setting(RULES["hidden"], [(30,), ()]),
-        "l2": Setting(RULES["l2"], [0.1, 1, 10, 100]),
-        "patience": Setting(RULES["patience"], [10]),
+        "hidden": Setting(SETTING_TYPES["hidden"], [(30,), ()]),
+        "l2": Setting(SETTING_TYPES["l2"], [0.1, 1, 10, 100]),
+        "patience": Setting(SETTING_TYPES["patience"], [10]),
     }
 )
 
 
 def teach(plan: LessonOptions) -> LessonResult:
     data = plan.data or _bundled_digits()
-    values = {name: list(plan.values[name]) for name in RULES}
+    values = {name: list(plan.values[name]) for name in SETTING_TYPES}
     values |= {"l2": plan.with_zero("l2"), "patience": [None, *plan.values["patience"]]}
     study = fit(
         data,

@@ -16,7 +16,7 @@ from snugfit.report.wording import number
 from snugfit.training.compiled.layers import drop_out
 
 SETTINGS = {
-    "dropout": Setting(rules.FRACTION, [0.3]),
+    "dropout": Setting(rules.Fraction, [0.3]),
     "units": Setting(rules.whole(1, 1000), [10], varies=False),
     "draws": Setting(rules.whole(2, 100_000), [10_000], varies=False),
 }

@@ -1,17 +1,21 @@
 """One weight, the data loss `(w - target)**2`, and the penalty `l2 * w**2`."""
 
 from dataclasses import astuple, dataclass
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from snugfit.lessons.common import STRENGTH, LessonOptions, LessonResult, Setting
-from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.settings import spell
 from snugfit.report.blocks import Answer, Fact, Frame, Page, Section, Switcher, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
 
-_TARGET = rules.number("a number from -1e9 to 1e9, other than 0", lambda v: 0 < abs(v) <= 1e9)
+_TARGET = Annotated[
+    float,
+    Meta(ge=-1e9, le=1e9, extra={"not": 0}, description="a number from -1e9 to 1e9, other than 0"),
+]
 SETTINGS = {
     "l2": Setting(STRENGTH, [0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10]),
     "target": Setting(_TARGET, [4], varies=False),

@@ -38,40 +38,45 @@ class TargetScale:
 
 
 @dataclass(frozen=True, eq=False)
-class Voter:
+class Preprocessor:
+    """What was learned from one fold's training rows before any network saw them."""
+
+    encoder: Encoder | None
+    """`None` when the networks take the inputs as they are."""
+    target_scale: TargetScale
+
+    def encode(self, inputs: Any) -> Any:
+        return self.encoder.encode(inputs) if self.encoder else inputs
+
+
+@dataclass(frozen=True, eq=False)
+class EnsembleMember:
+    preprocessor: Preprocessor
     recipe: Recipe
     fitted: Fitted
     share: float
 
 
 @dataclass(frozen=True, eq=False)
-class Committee:
-    """The networks that read the same encoded inputs."""
-
-    encoder: Encoder | None
-    """`None` when the networks take the inputs as they are."""
-    target_scale: TargetScale
-    voters: list[Voter]
-
-
-@dataclass(frozen=True, eq=False)
 class Ensemble:
     objective: Objective
-    committees: list[Committee]
+    members: list[EnsembleMember]
     constant: Floats
-    """The constant guess, which gets whatever share the voters leave."""
+    """The constant guess, which gets whatever share the members leave."""
 
-    @property
-    def voters(self) -> list[Voter]:
-        return [voter for committee in self.committees for voter in committee.voters]
+    def by_preprocessor(self) -> dict[Preprocessor, list[EnsembleMember]]:
+        groups: dict[Preprocessor, list[EnsembleMember]] = {}
+        for member in self.members:
+            groups.setdefault(member.preprocessor, []).append(member)
+        return groups
 
     def predictions(self, inputs: Any) -> Floats:
         """`[rows, classes]` probabilities or `[rows, 1]` numbers."""
-        rest = max(0.0, 1 - sum(voter.share for voter in self.voters))
+        rest = max(0.0, 1 - sum(member.share for member in self.members))
         total = np.repeat(rest * self.constant, len(inputs), axis=0)
-        for committee in self.committees:
-            encoded = committee.encoder.encode(inputs) if committee.encoder else inputs
-            for voter in committee.voters:
-                own = self.objective.predictions(voter.fitted.outputs(encoded))
-                total += voter.share * committee.target_scale.undo(own)
+        for preprocessor, members in self.by_preprocessor().items():
+            encoded = preprocessor.encode(inputs)
+            for member in members:
+                own = self.objective.predictions(member.fitted.outputs(encoded))
+                total += member.share * preprocessor.target_scale.undo(own)
         return total

@@ -1,81 +1,88 @@
 """The model file: everything that predicting needs, and no training rows."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from snugfit.data.encoding import Encoder
-from snugfit.model.answers import Answers
-from snugfit.model.ensemble import Committee, Ensemble, TargetScale, Voter
-from snugfit.model.module import ModuleForm, restore_module
-from snugfit.model.predictor import Model
-from snugfit.model.readers import ArrayReader, TableReader
+from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor, TargetScale
+from snugfit.model.model import ArrayReader, Decoder, Model, TableReader
+from snugfit.model.module import restore_module
 from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Fitted, Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
-from snugfit.records.tensor_file import Tensors, nested, read_tensors, reading, under, write_tensors
+from snugfit.records.storage import Tensors, nested, read_tensors, reading, under, write_tensors
+from snugfit.torch.optional import ModuleInfo
 
 
-@dataclass(frozen=True)
-class _CommitteeHeader:
+class GroupHeader(msgspec.Struct):
+    """The networks that share a preprocessor, each as its recipe and share."""
+
     target_scale: TargetScale
-    voters: list[tuple[Recipe, float]]
+    members: list[tuple[Recipe, float]] = msgspec.field(name="voters")
 
 
-@dataclass(frozen=True)
-class _Header:
+class ModelHeader(msgspec.Struct, kw_only=True):
+    """The stored format of a model file. Group `G` has the arrays `G/encoder/*` and `G/N/*`."""
+
     reader: TableReader | None
     """`None` for a module that takes its inputs as they are."""
-    answers: Answers
+    decoder: Decoder = msgspec.field(name="answers")
     objective: Objective
     constant: list[float]
-    committees: list[_CommitteeHeader]
-    form: ModuleForm | None = None
+    groups: list[GroupHeader] = msgspec.field(name="committees")
+    module_info: ModuleInfo | None = msgspec.field(name="form", default=None)
 
 
 def save_model(model: Model, path: Path) -> None:
-    ensemble, committees = model.ensemble, []
+    groups = []
     tensors: dict[str, Any] = {}
-    for at, committee in enumerate(ensemble.committees):
-        if committee.encoder:
-            tensors |= nested(f"{at}/encoder", vars(committee.encoder))
-        for place, voter in enumerate(committee.voters):
-            tensors |= nested(f"{at}/{place}", voter.fitted.tensors())
-        voters = [(voter.recipe, voter.share) for voter in committee.voters]
-        committees.append(_CommitteeHeader(committee.target_scale, voters))
-    constant = ensemble.constant[0].tolist()
-    reader = model.reader if isinstance(model.reader, TableReader) else None
-    header = _Header(reader, model.answers, ensemble.objective, constant, committees, model.form)
+    for at, (preprocessor, members) in enumerate(model.ensemble.by_preprocessor().items()):
+        if preprocessor.encoder:
+            tensors |= nested(f"{at}/encoder", vars(preprocessor.encoder))
+        for place, member in enumerate(members):
+            tensors |= nested(f"{at}/{place}", member.fitted.tensors())
+        groups.append(
+            GroupHeader(preprocessor.target_scale, [(m.recipe, m.share) for m in members])
+        )
+    header = ModelHeader(
+        reader=model.reader if isinstance(model.reader, TableReader) else None,
+        decoder=model.decoder,
+        objective=model.ensemble.objective,
+        constant=model.ensemble.constant[0].tolist(),
+        groups=groups,
+        module_info=model.module_info,
+    )
     write_tensors(path, header, tensors)
 
 
 def load_model(path: Path, factory: Any = None) -> Model:
     """`factory` makes the user's module, if the model is one."""
-    header, tensors = read_tensors(path, _Header)
-    if factory is not None and header.form is None:
+    header, tensors = read_tensors(path, ModelHeader)
+    if factory is not None and header.module_info is None:
         raise SnugfitError(
             f"{path} holds the built-in network, which needs no model. Leave it out."
         )
 
     def restored(weights: Tensors, recipe: Recipe) -> Fitted:
-        if header.form:
+        if header.module_info:
             return restore_module(weights, recipe, factory)
         return Network.from_tensors(weights, recipe.activation)
 
-    committees = []
+    members = []
     with reading(path):
-        for at, committee in enumerate(header.committees):
+        for at, group in enumerate(header.groups):
             own = under(str(at), tensors)
             encoder = under("encoder", own)
-            voters = [
-                Voter(recipe, restored(under(str(place), own), recipe), share)
-                for place, (recipe, share) in enumerate(committee.voters)
+            preprocessor = Preprocessor(Encoder(**encoder) if encoder else None, group.target_scale)
+            members += [
+                EnsembleMember(
+                    preprocessor, recipe, restored(under(str(place), own), recipe), share
+                )
+                for place, (recipe, share) in enumerate(group.members)
             ]
-            committees.append(
-                Committee(Encoder(**encoder) if encoder else None, committee.target_scale, voters)
-            )
-    ensemble = Ensemble(header.objective, committees, np.array([header.constant]))
-    return Model(header.reader or ArrayReader(), ensemble, header.answers, header.form)
+    ensemble = Ensemble(header.objective, members, np.array([header.constant]))
+    return Model(header.reader or ArrayReader(), ensemble, header.decoder, header.module_info)

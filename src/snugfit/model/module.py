@@ -11,6 +11,7 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Fitted
 from snugfit.records.recipe import Recipe
 from snugfit.records.storage import write_whole
+from snugfit.torch.optional import ModuleInfo
 
 if TYPE_CHECKING:
     from torch import nn
@@ -19,23 +20,6 @@ FACTORY_NEEDED = (
     "This model is your own PyTorch module, and snugfit stores no code. Give it again: "
     "--model nets.py:make_net, or snugfit.load(path, model=make_net)."
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModuleForm:
-    output_shape: tuple[int, ...]
-    """Of the module's output for one row."""
-    final_layer: str | None
-    """For a regression that learned a standardized target, the linear layer that can undo that."""
-    loss_name: str | None
-    """Of the user's own loss function, as is `loss_signature`, which recognizes it."""
-    loss_signature: float
-    has_dropout: bool
-    weights: int
-    """How many values the penalties act on, and with `penalize_bias`, `parameters`."""
-    parameters: int
-    fingerprint: str
-    """Of the module as it starts, and of the loss."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,31 +37,30 @@ def restore_module(tensors: Mapping[str, Any], recipe: Recipe, factory: Any) -> 
     """On the CPU, wherever it was trained. Without the factory it cannot predict."""
     if factory is None:
         return _WeightsAlone(tensors)
-    from snugfit.training.pytorch.architecture import Architecture
-    from snugfit.training.pytorch.devices import CPU
-    from snugfit.training.pytorch.fitted import FittedModule
+    from snugfit.torch.devices import CPU
+    from snugfit.torch.module import Architecture, FittedModule
 
     fitted = FittedModule.from_tensors(tensors, Architecture(factory), recipe, CPU)
     fitted.module()  # A factory that does not match is refused now, not at the first prediction.
     return fitted
 
 
-def plain_module(ensemble: Ensemble, form: ModuleForm) -> "nn.Module":
+def plain_module(ensemble: Ensemble, info: ModuleInfo) -> "nn.Module":
     import torch
 
-    from snugfit.training.pytorch.fitted import FittedModule
+    from snugfit.torch.module import FittedModule
 
-    if len(ensemble.voters) != 1:
+    if len(ensemble.members) != 1:
         raise SnugfitError(
-            f"This model averages {len(ensemble.voters)} modules, so no one module stands for it. "
+            f"This model averages {len(ensemble.members)} modules, so no one module stands for it. "
             "Fit with single=True or folds=1."
         )
-    fitted, units = ensemble.voters[0].fitted, ensemble.committees[0].target_scale
+    fitted, units = ensemble.members[0].fitted, ensemble.members[0].preprocessor.target_scale
     if not isinstance(fitted, FittedModule):
         raise SnugfitError(FACTORY_NEEDED)
     module = fitted.module()
-    if form.final_layer is not None:
-        last = dict(module.get_submodule(form.final_layer).named_parameters())
+    if info.final_layer is not None:
+        last = dict(module.get_submodule(info.final_layer).named_parameters())
         with torch.no_grad():
             last["weight"].mul_(units.scale)
             last["bias"].mul_(units.scale).add_(units.centre)

@@ -1,77 +1,81 @@
-"""Ranges of values, declared once; the check and its message are both made from them."""
+"""The ranges that options and settings may take, as types, and the check that enforces them."""
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any
+import sys
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, cast, get_args, get_type_hints
+
+import msgspec
+from msgspec import Meta, inspect
 
 from snugfit.records.errors import SnugfitError, listing
 
+_LARGEST = sys.float_info.max
 
-@dataclass(frozen=True)
-class Rule:
-    """What a value must be. `plain` turns an accepted value, such as a NumPy one, into Python's."""
-
-    wording: str
-    accepts: Callable[[Any], bool]
-    plain: Callable[[Any], Any] = lambda value: value
-
-    def check(self, name: str, value: object) -> Any:
-        if not self.accepts(value):
-            raise SnugfitError(f"{name} must be {self.wording}; got {value!r}.")
-        return self.plain(value)
-
-    def or_none(self) -> "Rule":
-        return Rule(
-            f"{self.wording}, or none",
-            lambda value: value is None or self.accepts(value),
-            lambda value: None if value is None else self.plain(value),
-        )
-
-
-def number(wording: str, within: Callable[[float], bool]) -> Rule:
-    def accepts(value: Any) -> bool:
-        is_number = isinstance(value, Real) and not isinstance(value, bool)
-        return is_number and math.isfinite(value) and within(value)
-
-    return Rule(wording, accepts, float)
-
-
-def whole(least: int, most: float = math.inf) -> Rule:
-    def accepts(value: Any) -> bool:
-        is_whole = isinstance(value, Integral) and not isinstance(value, bool)
-        return is_whole and least <= int(value) <= most
-
-    span = f"of {least} or more" if math.isinf(most) else f"from {least} to {most:,}"
-    return Rule(f"a whole number {span}", accepts, int)
-
-
-def one_of(*choices: str) -> Rule:
-    return Rule(f"one of {listing(choices)}", lambda value: value in choices)
-
-
-def tuple_of(each: Rule, wording: str, length: int | None = None) -> Rule:
-    def accepts(values: Any) -> bool:
-        is_sequence = isinstance(values, tuple | list) and length in (None, len(values))
-        return is_sequence and all(map(each.accepts, values))
-
-    return Rule(wording, accepts, lambda values: tuple(map(each.plain, values)))
-
-
-def enforce(record: object, rules: Mapping[str, Rule]) -> None:
-    """Check the fields of a frozen dataclass as it is made, and store their plain values."""
-    for name, rule in rules.items():
-        object.__setattr__(record, name, rule.check(name, getattr(record, name)))
-
-
-FLAG = Rule("true or false", lambda value: value in (True, False), bool)
-POSITIVE = number("a number above 0", lambda value: value > 0)
-NOT_NEGATIVE = number("a number of 0 or more", lambda value: value >= 0)
-FRACTION = number("at least 0 and below 1", lambda value: 0 <= value < 1)
-SEED = whole(0, 2**32 - 1)
-JOBS = Rule(
-    "a number of threads, or -1 for one per core",
-    lambda value: whole(-1024).accepts(value) and value != 0,
+Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST, description="a finite number")]
+Positive = Annotated[float, Meta(gt=0, le=_LARGEST, description="a number above 0")]
+NotNegative = Annotated[float, Meta(ge=0, le=_LARGEST, description="a number of 0 or more")]
+Fraction = Annotated[float, Meta(ge=0, lt=1, description="at least 0 and below 1")]
+Count = Annotated[int, Meta(ge=1)]
+Seed = Annotated[int, Meta(ge=0, le=2**32 - 1)]
+Jobs = Annotated[
     int,
-).or_none()
+    Meta(ge=-1024, extra={"not": 0}, description="a number of threads, or -1 for one per core"),
+]
+
+
+def whole(least: int, most: int | None = None) -> Any:
+    """The type of the whole numbers in that range, both ends included."""
+    return Annotated[int, Meta(ge=least, le=most)]
+
+
+def check(name: str, value: object, kind: Any) -> Any:
+    """`value` as a plain Python value of the type `kind`, or an error that gives the rule."""
+    rule, excluded = _describe(kind)
+    try:
+        plain = msgspec.convert(_without_numpy(value), kind, strict=kind is not bool)
+        # msgspec would also make a record out of a dict, dropping any key that is misspelt.
+        if plain not in excluded and not isinstance(value, Mapping):
+            return plain
+    except msgspec.ValidationError:
+        pass
+    raise SnugfitError(f"{name} must be {rule}; got {value!r}.")
+
+
+def check_fields(record: object, *names: str) -> None:
+    """Check a frozen dataclass's fields, or those named, and replace them with plain values."""
+    kinds = field_types(cast(Any, type(record)))
+    for name in names or kinds:
+        object.__setattr__(record, name, check(name, getattr(record, name), kinds[name]))
+
+
+@cache
+def field_types(record_type: type) -> dict[str, Any]:
+    return get_type_hints(record_type, include_extras=True)
+
+
+def _without_numpy(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_without_numpy(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+@cache
+def _describe(kind: Any) -> tuple[str, list[object]]:
+    """A type's rule in words, and any values that are excluded from inside its range."""
+    info, ending = inspect.type_info(kind), ""
+    if isinstance(info, inspect.UnionType):
+        info, ending = info.types[0], ", or none"
+    match info:
+        case inspect.Metadata(extra_json_schema={"description": str(rule)}, extra=extra):
+            return rule + ending, list((extra or {}).values())
+        case inspect.LiteralType():  # msgspec would sort the choices.
+            rule = f"one of {listing(get_args(get_args(kind)[0] if ending else kind))}"
+        case inspect.IntType(ge=least, le=most):
+            rule = f"a whole number from {least} to {most:,}" if most else ""
+            rule = rule or f"a whole number of {least} or more"
+        case inspect.DataclassType(cls=record_type):
+            rule = f"a snugfit.{record_type.__name__}"
+        case _:
+            rule = "true or false"
+    return rule + ending, []

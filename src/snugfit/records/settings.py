@@ -9,7 +9,8 @@ from typing import Any
 
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, suggestion
-from snugfit.records.recipe import RULES, Recipe
+from snugfit.records.recipe import SETTING_TYPES, Recipe
+from snugfit.records.rules import check
 
 _WORDS = {"none": None, "true": True, "false": False}
 _TUPLES = ("hidden", "betas")
@@ -30,9 +31,9 @@ def parse_vary(options: Iterable[str]) -> dict[str, list[Any]]:
 
 def checked(name: str, value: object) -> Any:
     """The plain value of one recipe setting, if both the name and the value are allowed."""
-    if name not in RULES:
-        raise SnugfitError(f"A recipe has no setting {name!r}. {suggestion(name, RULES)}")
-    return RULES[name].check(name, value)
+    if name not in SETTING_TYPES:
+        raise SnugfitError(f"A recipe has no setting {name!r}. {suggestion(name, SETTING_TYPES)}")
+    return check(name, value, SETTING_TYPES[name])
 
 
 def changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:

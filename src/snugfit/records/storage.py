@@ -1,10 +1,20 @@
-"""Writing a file so that it is either whole or untouched."""
+"""Stored files: each is written whole or not at all, and a damaged one gets a clear message.
+
+Arrays are kept in safetensors files under one typed JSON header, so opening them runs no code.
+"""
 
 import os
 import secrets
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from snugfit.records.errors import SnugfitError
 
@@ -41,3 +51,73 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+FORMAT = 1
+"""Of the study folder and the model file. A change to either raises it, and brings a migration."""
+
+_Header = TypeVar("_Header")
+Tensors = Mapping[str, Any]
+
+
+def write_tensors(path: Path, header: object, tensors: Tensors) -> None:
+    text = msgspec.json.encode(header).decode()
+    arrays = {name: np.require(array, requirements="C") for name, array in tensors.items()}
+    metadata = {"format": str(FORMAT), "snugfit": text, "checksum": _checksum(text, arrays)}
+    write_whole(path, save(arrays, metadata))
+
+
+def read_tensors(path: Path, kind: type[_Header]) -> tuple[_Header, dict[str, Any]]:
+    with reading(path), safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        if "snugfit" not in metadata:
+            raise ValueError("it has no snugfit header")
+        check_format(path, int(metadata["format"]))
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if metadata["checksum"] != _checksum(metadata["snugfit"], tensors):
+            raise ValueError("its contents do not match its checksum")
+        return msgspec.json.decode(metadata["snugfit"], type=kind), tensors
+
+
+def check_format(path: Path, found: int) -> None:
+    if found > FORMAT:
+        raise SnugfitError(
+            f"{path} is in format {found}, and this snugfit reads formats up to {FORMAT}. "
+            "Upgrade snugfit to open it."
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong while reading a stored file into one clear message."""
+    try:
+        yield
+    except SnugfitError:
+        raise
+    except (OSError, ValueError, KeyError, SafetensorError, msgspec.MsgspecError) as error:
+        raise SnugfitError(
+            f"{path} is missing, damaged or not snugfit's ({error}). "
+            "Restore it from a copy, or fit again into a new folder."
+        ) from error
+
+
+def nested(prefix: str, tensors: Tensors) -> dict[str, Any]:
+    return {f"{prefix}/{name}": array for name, array in tensors.items()}
+
+
+def under(prefix: str, tensors: Tensors) -> dict[str, Any]:
+    """The reverse of `nested`."""
+    start = f"{prefix}/"
+    return {name[len(start) :]: array for name, array in tensors.items() if name.startswith(start)}
+
+
+def _checksum(header: str, tensors: Tensors) -> str:
+    total = zlib.crc32(header.encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].tobytes(), zlib.crc32(name.encode(), total))
+    return f"{total:08x}"
+
+
+def plain_data(record: object) -> dict[str, Any]:
+    """Through JSON and back, so that it is exactly what `--json` prints and a folder stores."""
+    return msgspec.json.decode(msgspec.json.encode(record), type=dict[str, Any])

@@ -12,6 +12,7 @@ from snugfit.records.objective import Task
 from snugfit.records.recipe import Recipe
 
 Label = bool | int | float | str
+Role = Literal["baseline", "unregularized", "linear", "candidate"]
 Finding = Literal["helped", "hurt", "no detectable difference"]
 
 
@@ -85,7 +86,7 @@ class RunSummary:
 
     name: str
     """Unique in the study: `baseline`, or what differs from it, such as `l2=0.001`."""
-    role: Literal["baseline", "unregularized", "linear", "candidate"]
+    role: Role
     recipe: Recipe
     encoding: str
     folds: int

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from snugfit.records.recipe import REGULARIZER_NAMES
+from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.settings import differences, spell
 from snugfit.records.summary import Effect, Finding, RunSummary, Summary
 from snugfit.report import wording
@@ -25,7 +25,7 @@ from snugfit.report.blocks import (
 )
 from snugfit.report.charts import Axis, Chart, Line, Series, padded
 from snugfit.report.curves import LossCurves, LossScale
-from snugfit.report.wording import REGULARIZER_MEANINGS, number
+from snugfit.report.wording import number
 
 _COLOURS: dict[Finding, str] = {"helped": "blue", "hurt": "red", "no detectable difference": "grey"}
 _STEPS = (
@@ -211,7 +211,7 @@ def strengths_section(summary: Summary) -> Section:
 
 def family_blocks(summary: Summary, family: Family) -> list[Block]:
     """A slider through a family's curves, then its losses and weight sizes."""
-    name = REGULARIZER_NAMES.get(family.setting, family.setting)
+    name = REGULARIZERS[family.setting].title if family.setting in REGULARIZERS else family.setting
     labels = [spell(value) for value in family.values]
     runs, positions = family.runs, range(len(family.runs))
     scale = scale_of(summary, runs)
@@ -331,12 +331,11 @@ ENCODING_MEANINGS = {
     "whitened": "merges numbers that nearly repeat each other into uncorrelated ones",
 }
 _MEANINGS = {
-    **REGULARIZER_MEANINGS,
+    **{name: regularizer.meaning for name, regularizer in REGULARIZERS.items()},
     "patience": (
-        f"early stopping: {REGULARIZER_MEANINGS['patience']}, after that many epochs without a "
+        f"early stopping: {REGULARIZERS['patience'].meaning}, after that many epochs without a "
         "better one or at the end"
     ),
-    "input_l1": "a penalty that turns useless inputs off",
     "input_scale": "learns how much to heed each input; 0 is off",
     "linear": "no hidden layer: a weighted sum of the inputs",
     "hidden": "the widths of the hidden layers",

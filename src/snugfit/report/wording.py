@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from snugfit.records.diagnosis import Verdict
 from snugfit.records.errors import counted
-from snugfit.records.recipe import REGULARIZER_NAMES, Recipe
+from snugfit.records.recipe import REGULARIZERS, Recipe
 from snugfit.records.settings import spell
 from snugfit.records.summary import Interval, Summary
 
@@ -29,12 +29,6 @@ VERDICT_MEANINGS: dict[Verdict, str] = {
     "overfitting": "it memorized its training rows at the expense of new ones",
     "good-fit": "nearly all that it learned carried over to new rows",
     "inconclusive": "its curves show neither overfitting nor a good fit for certain",
-}
-REGULARIZER_MEANINGS = {
-    "l2": "charges for large weights",
-    "weight_decay": "shrinks the weights a little at each step",
-    "dropout": "silences random units during training",
-    "patience": "goes back to the best moment of training",
 }
 _GAIN_MEANINGS = {
     "other recipes": "trying other recipes",
@@ -124,7 +118,6 @@ def what_was_chosen(summary: Summary) -> str:
         return "The constant guess, which ignores the inputs: no network did better."
     recipe = chosen.recipe
     restraints = [_regularizer(name, recipe) for name in recipe.regularizers]
-    restraints += ["a penalty that turns useless inputs off"] if recipe.input_l1 else []
     uses = joined(restraints) or "no regularizer"
     kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
     if len(chosen.members) > 1:
@@ -192,7 +185,7 @@ def _repeated(summary: Summary, *flags: str) -> list[str]:
 
 def _regularizer(name: str, recipe: Recipe) -> str:
     strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
-    return f"{REGULARIZER_NAMES[name]}{strength} ({REGULARIZER_MEANINGS[name]})"
+    return f"{REGULARIZERS[name].title}{strength} ({REGULARIZERS[name].meaning})"
 
 
 def _other_gains(summary: Summary) -> list[str]:

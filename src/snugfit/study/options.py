@@ -1,37 +1,69 @@
-"""What the user asked for, checked."""
+"""What the user asked for: checked, and spelled back as the command and code that repeat it."""
 
-from collections.abc import Iterable
+import math
+import os
+import shlex
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
+from msgspec import Meta
+
+from snugfit.data.npz import is_npz
 from snugfit.data.tables.schema import ReadOptions, Roles
 from snugfit.records import rules, settings
 from snugfit.records.errors import SnugfitError, listing
-from snugfit.records.objective import Task
-from snugfit.records.recipe import RECIPE, REGULARIZERS_OFF, Loss, Recipe
+from snugfit.records.objective import LossName, Task
+from snugfit.records.recipe import REGULARIZERS, Recipe
+from snugfit.records.settings import differences, spell
+from snugfit.torch.optional import is_dataset, require_torch
 
 Effort = Literal["quick", "normal", "thorough"]
 
-_RULES = {
-    "log_target": rules.FLAG,
-    "test_fraction": rules.FRACTION,
-    "folds": rules.whole(1, 100).or_none(),
-    "seed": rules.SEED,
-    "base": RECIPE.or_none(),
-    "single": rules.FLAG,
-    "balance": rules.FLAG,
-    "effort": rules.one_of(*get_args(Effort)),
-}
+_SHARE_OF_TIME_FOR_RUNS = 0.9
+"""The rest of a time limit is for choosing and for the report."""
 
 
 @dataclass(frozen=True)
 class Sources:
+    """The data and code that `fit` was given, none of it read yet."""
+
     data: Any
     validation: Any = None
     test: Any = None
     model: Any = None
     """The user's module, its factory, or `FILE.py:NAME`; and `loss` likewise."""
     loss: Any = None
+
+    def __post_init__(self) -> None:
+        if self.model is not None:
+            require_torch("Your own model")
+
+    def check_suits_built_in_network(self) -> None:
+        if is_dataset(self.data) or is_npz(self.data) or self.loss is not None:
+            raise SnugfitError(
+                "Datasets, DataLoaders, .npz files and loss functions are for your own PyTorch "
+                "module, and none was given. Pass --model nets.py:make_net (in Python, model=)."
+            )
+
+    @property
+    def is_table(self) -> bool:
+        """With a module, bare arrays are not a table: the module gets them as they are."""
+        data = self.data
+        if isinstance(data, str | os.PathLike):
+            return not is_npz(data)
+        if self.model is None:
+            return not is_dataset(data)
+        return hasattr(type(data[0] if isinstance(data, tuple) and data else data), "columns")
+
+    @property
+    def npz_files(self) -> dict[str, str]:
+        """Where each part of the data lies, if all of them are `.npz` files."""
+        if not all(map(is_npz, self.parts.values())):
+            return {}
+        return {name: str(Path(path).resolve()) for name, path in self.parts.items()}
 
     @property
     def parts(self) -> dict[str, Any]:
@@ -47,9 +79,9 @@ class Options:
     roles: Roles
     reading: ReadOptions = field(default_factory=ReadOptions)
     log_target: bool = False
-    test_fraction: float = 0.2
-    folds: int | None = None
-    seed: int = 0
+    test_fraction: rules.Fraction = 0.2
+    folds: Annotated[int, Meta(ge=1, le=100)] | None = None
+    seed: rules.Seed = 0
     base: Recipe | None = None
     set: dict[str, Any] = field(default_factory=dict)
     vary: dict[str, list[Any]] = field(default_factory=dict)
@@ -59,8 +91,9 @@ class Options:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        rules.enforce(self, _RULES)
-        rules.one_of(*get_args(Task)).or_none().check("task", self.roles.task)
+        rules.check_fields(self, "log_target", "test_fraction", "folds", "seed", "base")
+        rules.check_fields(self, "single", "balance", "effort")
+        rules.check("task", self.roles.task, Task | None)
         fixed = {name: settings.checked(name, value) for name, value in sorted(self.set.items())}
         varied = {name: _values(name, values) for name, values in self.vary.items()}
         object.__setattr__(self, "set", fixed)
@@ -76,9 +109,9 @@ class Options:
             )
 
     @property
-    def recipe_loss(self) -> Loss | None:
+    def recipe_loss(self) -> LossName | None:
         """The `loss` that all of the study's recipes share."""
-        loss: Loss | None = self.set.get("loss", self.base and self.base.loss)
+        loss: LossName | None = self.set.get("loss", self.base and self.base.loss)
         return loss
 
     @property
@@ -86,7 +119,7 @@ class Options:
         """The settings that a search must leave as they are."""
         if self.base is None:
             return frozenset(self.set)
-        left_off = REGULARIZERS_OFF.keys() - self.base.regularizers - self.set.keys()
+        left_off = REGULARIZERS.keys() - self.base.regularizers - self.set.keys()
         return frozenset(vars(self.base).keys() - left_off)
 
 
@@ -94,12 +127,18 @@ class Options:
 class Work:
     """The options that decide where and for how long runs are made, but not what a run gives."""
 
-    time_limit: float | None = None
-    jobs: int | None = None
+    time_limit: rules.Positive | None = None
+    jobs: rules.Jobs | None = None
     cluster: str | None = None
+    started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        rules.enforce(self, {"time_limit": rules.POSITIVE.or_none(), "jobs": rules.JOBS})
+        rules.check_fields(self, "time_limit", "jobs")
+
+    @property
+    def deadline(self) -> float:
+        """When runs must end, on the clock of `time.monotonic`."""
+        return self.started + _SHARE_OF_TIME_FOR_RUNS * (self.time_limit or math.inf)
 
 
 def _values(name: str, values: object) -> list[Any]:
@@ -107,3 +146,66 @@ def _values(name: str, values: object) -> list[Any]:
     if not listed:
         raise SnugfitError(f"vary takes a list of values for {name}; got {values!r}.")
     return [settings.checked(name, value) for value in listed]
+
+
+def as_command(sources: Sources, options: Options, out: Path | None) -> str | None:
+    """The command line that repeats a study; `None` when the data came from memory."""
+    if any(_path(source) is None for source in vars(sources).values() if source is not None):
+        return None
+    arguments = _arguments(sources, options, out or Path("study"))
+    if base := arguments.pop("base", None):
+        fixed = {name: value for name, value in vars(base).items() if name in options.fixed}
+        fixed = {name: value for name, value in fixed.items() if name not in options.vary}
+        arguments["set"] = fixed | options.set
+    flags = (word for name, value in arguments.items() for word in _flags(name, value))
+    return shlex.join(["snugfit", "fit", os.fspath(sources.data), *flags])
+
+
+def as_python(sources: Sources, options: Options, out: Path | None) -> str:
+    arguments = {name: repr(value) for name, value in _arguments(sources, options, out).items()}
+    if options.base:
+        changes = differences(options.base, Recipe()).items()
+        arguments["base"] = f"snugfit.Recipe({', '.join(f'{k}={v!r}' for k, v in changes)})"
+    for name, source in vars(sources).items():
+        if source is not None:
+            arguments[name] = repr(path) if (path := _path(source)) else name
+    if isinstance(sources.data, tuple):
+        arguments["data"] = "(X, y)"
+        arguments.pop("target", None)
+    words = [arguments.pop("data"), *(f"{name}={text}" for name, text in arguments.items())]
+    return f"import snugfit\n\nstudy = snugfit.fit({', '.join(words)})"
+
+
+def _arguments(sources: Sources, options: Options, out: Path | None) -> dict[str, Any]:
+    """`fit`'s keyword arguments that are not at their defaults."""
+    given, usual = (_flat(one) for one in (options, Options(roles=Roles(target=""))))
+    changed = {name: value for name, value in given.items() if value != usual[name]}
+    paths = {
+        "validation": _path(sources.validation),
+        "test": _path(sources.test),
+        "model": _path(sources.model),
+        "loss": _path(sources.loss),
+        "out": _path(out),
+    }
+    if not sources.is_table:
+        changed.pop("target")
+    return changed | {name: path for name, path in paths.items() if path}
+
+
+def _flat(options: Options) -> dict[str, Any]:
+    rest = dict(vars(options))
+    return {**vars(rest.pop("roles")), **vars(rest.pop("reading")), **rest}
+
+
+def _path(source: object) -> str | None:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def _flags(name: str, value: Any) -> Iterator[str]:
+    flag = f"--{name.replace('_', '-')}"
+    if name == "set":
+        value = tuple(f"{setting}={spell(one)}" for setting, one in value.items())
+    elif name == "vary":
+        value = tuple(f"{setting}={','.join(map(spell, many))}" for setting, many in value.items())
+    for one in value if isinstance(value, tuple) else (value,):
+        yield from (flag,) if one is True else (flag, str(one))

@@ -1,63 +1,188 @@
-"""Trains candidates on folds, once each, and keeps the results."""
+"""Trains candidates on the folds, once each. A `Run` is one fold's result, a `Trial` all folds'."""
 
+import hashlib
 import math
 import time
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from snugfit.data.splitting import PANELS
+from snugfit.data.encoding import Encoding
+from snugfit.data.split import PANELS
+from snugfit.evidence.diagnosis import diagnose
+from snugfit.model.ensemble import Preprocessor
 from snugfit.records.arrays import Floats
-from snugfit.study.problem import Problem
-from snugfit.study.store import RunStore, StoredRun
-from snugfit.study.trials import Candidate, FoldResult, Trial
-from snugfit.study.workshop import Workshop
-from snugfit.training.protocol import Job
+from snugfit.records.diagnosis import Diagnosis
+from snugfit.records.errors import SnugfitError
+from snugfit.records.recipe import Recipe
+from snugfit.records.storage import nested, read_tensors, under, write_tensors
+from snugfit.report.progress import Progress
+from snugfit.study.dataset import Dataset
+from snugfit.study.options import Work
+from snugfit.training.protocol import Fold, History, Job, Run, Trainer
+from snugfit.training.workers import Threads, Workers
+
+_CACHED_PREDICTIONS = 20_000_000
+"""How many held-out values are kept in memory. The rest are read from the run files again."""
 
 
 class OutOfTime(Exception):
     """The time limit has passed; the study goes on with the runs that it has."""
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """One thing to try: a recipe, and the encoding of its inputs."""
+
+    recipe: Recipe
+    encoding: Encoding = "plain"
+
+
+class RunHeader(msgspec.Struct):
+    """The stored format of a run's file. Its arrays are `curves`, `held_out` and `weights/*`."""
+
+    candidate: Candidate
+    fold: int
+    kept_epoch: int
+    diverged: bool
+    cut_short: bool
+    """By the time limit. Such a run serves its own study, but is made again on resuming."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A candidate's results on some folds. Lists have an item per fold, in the user's units."""
+
+    candidate: Candidate
+    fold_curves: list[Floats]
+    """`[3, epochs]`: training loss, validation loss and weight norm."""
+    kept_epochs: list[int]
+    panel_losses: list[Floats]
+    """The summed weight times loss of each panel's held-out predictions."""
+    weights: list[float]
+    """Of the validation rows."""
+    fold_constants: list[Floats]
+    """The constant guess's loss on the training and on the validation rows."""
+    blew_up: list[bool]
+
+    @staticmethod
+    def joined(parts: Sequence["Trial"]) -> "Trial":
+        """One trial over the folds of all the parts."""
+        names = list(Trial.__annotations__)[1:]
+        lists = ([item for part in parts for item in getattr(part, name)] for name in names)
+        return Trial(parts[0].candidate, *lists)
+
+    @property
+    def folds(self) -> int:
+        return len(self.weights)
+
+    @property
+    def diverged(self) -> bool:
+        return any(self.blew_up) or self.diagnosis.verdict == "diverged"
+
+    @property
+    def overfits(self) -> bool:
+        return self.diagnosis.verdict == "overfitting"
+
+    @property
+    def validation_loss(self) -> float:
+        return self.loss_sum() / sum(self.weights)
+
+    @property
+    def stopped_epoch(self) -> int:
+        """Of the fold that trained longest."""
+        return max(len(curves[0]) for curves in self.fold_curves)
+
+    @property
+    def kept_epoch(self) -> int:
+        """The last epoch or, with patience, the lowest point of the mean validation curve."""
+        return self.candidate.recipe.kept_epoch(self.diagnosis.best_epoch, self.stopped_epoch)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        (train, validation, _), constant = self.curves(), self.constant_losses()
+        return diagnose(train, validation, constant[0], constant_validation_loss=constant[1])
+
+    def loss_sum(self, without_panel: int | None = None) -> float:
+        panels = np.sum(self.panel_losses, axis=0)
+        return float(panels[np.arange(len(panels)) != without_panel].sum())
+
+    def curves(self) -> Floats:
+        """`[3, epochs]`, averaged over the folds; one that has stopped holds its last values."""
+        epochs = np.arange(self.stopped_epoch)
+        return self._mean([curves.take(epochs, axis=1, mode="clip") for curves in self.fold_curves])
+
+    def at_kept_epoch(self) -> Floats:
+        """The curves' three values for the weights that the runs returned."""
+        pairs = zip(self.fold_curves, self.kept_epochs, strict=True)
+        return self._mean([curves[:, epoch - 1] for curves, epoch in pairs])
+
+    def constant_losses(self) -> Floats:
+        return self._mean(self.fold_constants)
+
+    def _mean(self, values: list[Floats]) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(np.average(values, axis=0, weights=self.weights))
+
+
+@dataclass(eq=False)
 class Runner:
-    def __init__(
-        self, problem: Problem, workshop: Workshop, store: RunStore, deadline: float = math.inf
-    ) -> None:
-        """`deadline` is on the clock of `time.monotonic`."""
-        self.problem, self.workshop, self.store = problem, workshop, store
-        self.folds = len(problem.split.folds)
-        self.prepared = cache(problem.prepare_fold)
-        self.target_scales = [problem.target_scale(fold.train) for fold in problem.split.folds]
-        self.cut_short = False
-        self._deadline = deadline
-        self._constant_losses = [self._constant_loss(fold) for fold in range(self.folds)]
-        self._results: dict[Candidate, dict[int, FoldResult]] = {}
-        self._trials: dict[tuple[Candidate, int], Trial] = {}
+    """Finished runs go to `folder`, a file each: for resuming, and so that memory stays flat."""
+
+    dataset: Dataset
+    trainer: Trainer
+    workers: Workers
+    progress: Progress
+    folder: Path
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    cut_short: bool = False
+
+    def __post_init__(self) -> None:
+        dataset, split = self.dataset, self.dataset.split
+        self.folds = len(split.folds)
+        self.prepared = cache(self._prepare)
+        values = len(split.validation) * max(dataset.objective.classes, 1)
+        self.predictions = lru_cache(_CACHED_PREDICTIONS // values)(self._read_predictions)
+        self._scales = [dataset.target_scale(fold.train) for fold in split.folds]
+        self._constant_losses = cache(self._score_constant)
+        self._finished: dict[Candidate, dict[int, Trial]] = {}
+        self._joined: dict[tuple[Candidate, int], Trial] = {}
 
     @property
     def trials(self) -> list[Trial]:
         """Every candidate that has finished its first fold, in the order that they were planned."""
-        return [self.trial(candidate) for candidate, done in self._results.items() if 0 in done]
+        return [self.trial(candidate) for candidate, done in self._finished.items() if 0 in done]
 
     def trial(self, candidate: Candidate, folds: int | None = None) -> Trial:
         """Over the folds that it has finished, or the first so many of them."""
-        done = self._results[candidate]
+        done = self._finished[candidate]
         count = next(fold for fold in range(self.folds + 1) if fold not in done or fold == folds)
-        if (candidate, count) not in self._trials:  # A trial remembers its diagnosis.
-            self._trials[candidate, count] = Trial(candidate, [done[at] for at in range(count)])
-        return self._trials[candidate, count]
+        if (candidate, count) not in self._joined:  # A trial remembers its diagnosis.
+            self._joined[candidate, count] = Trial.joined([done[at] for at in range(count)])
+        return self._joined[candidate, count]
 
     def contenders(self) -> list[Trial]:
         """The trials that may win: those with every fold, that did not diverge."""
-        return [t for t in self.trials if len(t.folds) == self.folds and not t.diverged]
+        return [t for t in self.trials if t.folds == self.folds and not t.diverged]
 
-    def secure(self, baseline: Candidate) -> None:
+    def train(self, candidates: Iterable[Candidate], label: str, folds: int | None = None) -> None:
+        """Train on the first so many folds. Raises `OutOfTime`, keeping the runs that finished."""
+        self._train(list(candidates), folds or self.folds, label, self.check_clock)
+
+    def train_in_time(self, baseline: Candidate) -> None:
         """Under a time limit, train the baseline first, with fewer epochs if it must be."""
-        if math.isinf(self._deadline):
+        if math.isinf(self.deadline):
             return
-        rounds = math.ceil(self.folds / self.workshop.workers.count)
-        allowance = (self._deadline - time.monotonic()) / rounds
+        allowance = (self.deadline - time.monotonic()) / math.ceil(self.folds / self.workers.count)
         starts: dict[int, float] = {}
 
         def is_overdue(position: int) -> bool:
@@ -65,30 +190,69 @@ class Runner:
 
         self._train([baseline], self.folds, "Baseline", is_overdue)
 
-    def train(self, candidates: Iterable[Candidate], label: str, folds: int | None = None) -> None:
-        """Train on the first so many folds. Raises `OutOfTime`, keeping the runs that finished."""
+    def check_clock(self, _: int = 0) -> bool:
+        """Raises `OutOfTime` after the deadline. It never asks a job to wrap up."""
+        if time.monotonic() > self.deadline:
+            self.cut_short = True
+            raise OutOfTime
+        return False
 
-        def check_clock(_: int) -> bool:
-            if time.monotonic() > self._deadline:
-                self.cut_short = True
-                raise OutOfTime
-            return False
+    def run_jobs(
+        self, jobs: Sequence[Job], label: str, wrap_up: Callable[[int], bool] = lambda _: False
+    ) -> Iterator[tuple[int, list[Run]]]:
+        """Each job's position and runs as it finishes, under a progress bar.
 
-        self._train(list(candidates), folds or self.folds, label, check_clock)
+        `wrap_up(position)` is asked several times a second whether to make this epoch the last.
+        """
+        with self.progress.bar(label, len(jobs)) as advance:
 
-    def predictions(self, trial: Trial) -> Floats:
-        """Held-out predictions for the trial's folds, in the order of `Split.validation`."""
-        runs = (self.store.load(trial.candidate, fold) for fold in range(len(trial.folds)))
-        return np.vstack([self._predictions(run) for run in runs])
+            def report(position: int, share: float) -> bool:
+                advance(position, share)
+                return wrap_up(position)
+
+            for position, runs in self.workers.run(self.trainer, jobs, report):
+                advance(position, 1)
+                yield position, runs
+
+    def load(self, candidate: Candidate, fold: int) -> Run:
+        """A finished run, from its file."""
+        header, arrays = read_tensors(self._files[candidate, fold], RunHeader)
+        recipe = candidate.recipe
+        return Run(
+            recipe=recipe,
+            objective=self.dataset.objective,
+            history=History(*arrays["curves"]),
+            best_epoch=header.kept_epoch if recipe.patience else None,
+            diverged=header.diverged,
+            fitted=self.trainer.restore(under("weights", arrays), recipe),
+            held_out=arrays["held_out"],
+        )
+
+    @cached_property
+    def _files(self) -> dict[tuple[Candidate, int], Path]:
+        """Runs are known by their headers, so their names are no part of the stored format."""
+        files = {}
+        for path in self.folder.glob("*.safetensors"):
+            with suppress(SnugfitError):  # A damaged run is made again.
+                header, _ = read_tensors(path, RunHeader)
+                if not header.cut_short:
+                    files[header.candidate, header.fold] = path
+        return files
+
+    def _save(self, candidate: Candidate, fold: int, run: Run, cut_short: bool) -> None:
+        digest = hashlib.sha256(msgspec.json.encode(candidate)).hexdigest()[:16]
+        path = self._files[candidate, fold] = self.folder / f"{digest}-{fold}.safetensors"
+        arrays = {"curves": _curves(run), "held_out": run.held_out}
+        header = RunHeader(candidate, fold, run.kept_epoch, run.diverged, cut_short)
+        write_tensors(path, header, arrays | nested("weights", run.fitted.tensors()))
 
     def _train(
         self, candidates: list[Candidate], folds: int, label: str, wrap_up: Callable[[int], bool]
     ) -> None:
-        tasks = self._missing(candidates, folds)
-        if not tasks:
+        if not (tasks := self._missing(candidates, folds)):
             return
         jobs = [
-            Job(tuple(one.recipe for one in group), self.prepared(fold, group[0].encoding).fold)
+            Job(tuple(one.recipe for one in group), self.prepared(fold, group[0].encoding)[1])
             for group, fold in tasks
         ]
         hurried: set[int] = set()
@@ -98,10 +262,11 @@ class Runner:
                 hurried.add(position)
             return position in hurried
 
-        for position, runs in self.workshop.run(jobs, label, hurries):
+        for position, runs in self.run_jobs(jobs, label, hurries):
             group, fold = tasks[position]
             for candidate, run in zip(group, runs, strict=True):
-                self._keep(self.store.save(candidate, fold, run, position in hurried))
+                self._save(candidate, fold, run, position in hurried)
+                self._record(candidate, fold, run)
         self.cut_short |= bool(hurried)
 
     def _missing(
@@ -110,39 +275,71 @@ class Runner:
         """The trainings still to do: the candidates that each serves, and its fold."""
         groups: dict[tuple[Candidate, int], list[Candidate]] = {}
         for candidate in dict.fromkeys(candidates):
-            done = self._results.setdefault(candidate, {})
+            done = self._finished.setdefault(candidate, {})
             twin = Candidate(candidate.recipe.without(["patience"]), candidate.encoding)
             for fold in set(range(folds)) - done.keys():
-                if stored := self.store.finished(candidate, fold):
-                    self._keep(stored)
+                if (candidate, fold) in self._files:
+                    self._record(candidate, fold, self.load(candidate, fold))
                 else:
                     groups.setdefault((twin, fold), []).append(candidate)
         return [(group, fold) for (_, fold), group in groups.items()]
 
-    def _keep(self, run: StoredRun) -> None:
-        header, problem = run.header, self.problem
-        rows = problem.split.folds[header.fold]
-        weights = problem.weights[rows.validation]
-        losses = weights * problem.row_losses(self._predictions(run), rows.validation)
-        units = self.target_scales[header.fold].scale ** 2
-        self._results[header.candidate][header.fold] = FoldResult(
-            curves=run.curves * np.array([[units], [units], [1]]),
-            kept_epoch=header.kept_epoch,
-            diverged=header.diverged or not np.isfinite(losses).all(),
-            panel_losses=np.bincount(rows.panels, losses, minlength=PANELS).astype(float),
-            weight=float(weights.sum()),
-            constant_losses=self._constant_losses[header.fold],
+    def _record(self, candidate: Candidate, fold: int, run: Run) -> None:
+        dataset, rows = self.dataset, self.dataset.split.folds[fold]
+        weights = dataset.weights[rows.validation]
+        losses = weights * dataset.row_losses(self._held_out(run, fold), rows.validation)
+        unit = dataset.objective.loss_unit(self._scales[fold].scale)
+        self._finished[candidate][fold] = Trial(
+            candidate,
+            fold_curves=[_curves(run) * np.array([[unit], [unit], [1]])],
+            kept_epochs=[run.kept_epoch],
+            panel_losses=[np.bincount(rows.panels, losses, minlength=PANELS).astype(float)],
+            weights=[float(weights.sum())],
+            fold_constants=[self._constant_losses(fold)],
+            blew_up=[run.diverged or not np.isfinite(losses).all()],
         )
 
-    def _predictions(self, run: StoredRun) -> Floats:
-        predictions = self.problem.objective.predictions(run.held_out)
-        return self.target_scales[run.header.fold].undo(predictions)
+    def _prepare(self, fold: int, encoding: Encoding) -> tuple[Preprocessor, Fold]:
+        return self.dataset.prepare(self.dataset.split.folds[fold], encoding, fold)
 
-    def _constant_loss(self, fold: int) -> tuple[float, float]:
-        problem, rows = self.problem, self.problem.split.folds[fold]
-        guess = problem.constant_guess(rows.train)
-        on_train, on_validation = (
-            float(np.average(problem.row_losses(guess, part), weights=problem.weights[part]))
-            for part in (rows.train, rows.validation)
-        )
-        return on_train, on_validation
+    def _read_predictions(self, trial: Trial) -> Floats:
+        """Held-out predictions for the trial's folds, in the order of `Split.validation`."""
+        folds = range(trial.folds)
+        return np.vstack([self._held_out(self.load(trial.candidate, at), at) for at in folds])
+
+    def _held_out(self, run: Run, fold: int) -> Floats:
+        return self._scales[fold].undo(run.objective.predictions(run.held_out))
+
+    def _score_constant(self, fold: int) -> Floats:
+        dataset, rows = self.dataset, self.dataset.split.folds[fold]
+        guess = dataset.constant_guess(rows.train)
+        return np.array([dataset.mean_loss(guess, part) for part in (rows.train, rows.validation)])
+
+
+@contextmanager
+def open_runner(
+    dataset: Dataset, trainer: Trainer, work: Work, progress: Progress, folder: Path | None = None
+) -> Iterator[Runner]:
+    """A runner with its workers started. Without `folder`, runs are kept until the block ends."""
+    if work.cluster and not trainer.concurrent:
+        raise SnugfitError("--cluster is for the built-in network on CPUs. Leave it out.")
+    with ExitStack() as held:
+        # With one BLAS thread, whitening and predictions do not depend on the number of cores.
+        held.enter_context(threadpool_limits(1, "blas"))
+        workers = held.enter_context(_cluster(work.cluster)) if work.cluster else Threads(work.jobs)
+        trainer.prepare(progress.say)
+        folder = folder or Path(held.enter_context(TemporaryDirectory()))
+        yield Runner(dataset, trainer, workers, progress, folder, work.deadline)
+
+
+def _cluster(address: str) -> AbstractContextManager[Workers]:
+    if find_spec("distributed") is None:
+        raise SnugfitError('--cluster needs Dask. Install the extra: pip install "snugfit[dask]"')
+    from snugfit.training.cluster import connected
+
+    return connected(address)
+
+
+def _curves(run: Run) -> Floats:
+    history = run.history
+    return np.array([history.train_loss, history.validation_loss, history.weight_norm])

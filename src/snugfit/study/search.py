@@ -1,130 +1,186 @@
-"""The default experiment: the regularizers one by one, other recipes, then moves from the best."""
+"""Decides which candidates a study trains, and what each of them is called.
+
+A `Search` runs the user's grid, or else hands itself to a `Policy`, which trains in steps.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
-from snugfit.data.encoding import Encoding, extra_inputs
+from snugfit.data.encoding import Encoding
 from snugfit.records import settings
-from snugfit.records.errors import counted
-from snugfit.records.recipe import Recipe
-from snugfit.study import portfolio
-from snugfit.study.design import Design, Tell
+from snugfit.records.errors import SnugfitError
+from snugfit.records.recipe import REGULARIZERS, Recipe
+from snugfit.records.summary import Role
 from snugfit.study.options import Options
-from snugfit.study.racing import FIRST_ROUND, is_behind
-from snugfit.study.runner import Runner
-from snugfit.study.strengths import overfits, scaled
-from snugfit.study.trials import Candidate, Trial
+from snugfit.study.runner import Candidate, OutOfTime, Runner, Trial
 
-_STEP = 3.0
-_EARLY = 0.7
-"""A baseline that spends more than this share of its epochs past its best overfits badly."""
-_MOST_CELLS = 100_000_000
-"""What another encoding of all folds' training rows may take: 400 MB."""
+STRENGTHS = ("l2", "weight_decay", "dropout")
+"""The regularizers that a default study tries at several strengths."""
+STEP = 3.0
+"""A move multiplies or divides a strength by this."""
 
-
-def search(base: Recipe, options: Options, applicable: tuple[str, ...]) -> Design:
-    free = tuple(name for name in applicable if name not in options.fixed)
-    return _Search(base, options, free).design
+_ROWS_FOR_ALL_EPOCHS = 20_000
+_MOST_SHRINK_PER_STEP = 0.1
+_CLEARLY_BEHIND = 0.02
+"""By this share of the leader's loss, at the near end of the interval."""
 
 
-class _Search:
-    def __init__(self, base: Recipe, options: Options, free: tuple[str, ...]) -> None:
-        self._base, self._effort, self._free = base, options.effort, free
-        self._fixed = options.fixed | ({"dropout"} - {*free})
-        self.design = Design(base, Candidate(base), free, self.conduct, blends=True)
+class Policy(Protocol):
+    """What a search tries when the user gives no grid."""
 
-    def conduct(self, runner: Runner, tell: Tell) -> None:
-        rows = max(runner.problem.split.summary.train_rows)
-        linear = () if "hidden" in self._fixed else portfolio.linear_models(rows)
-        controls = [*self._twins(Candidate(self._base)), Candidate(self._base.without())]
-        runner.train([*controls, *map(self._candidate, linear)], "Baseline")
-        self._each_regularizer(runner, tell)
-        self._other_recipes(runner, tell)
-        if moves := portfolio.MOVES[self._effort]:
-            self._move(runner, tell, [t for t in runner.contenders() if self._is_single(t)])
-        for _ in range(moves):
-            self._move(runner, tell, runner.contenders())
+    blends: bool
+    """Whether the model may mix several candidates."""
 
-    def _each_regularizer(self, runner: Runner, tell: Tell) -> None:
-        found = runner.trial(Candidate(self._base)).diagnosis
-        manner, factor = "mild", 1 / _STEP
-        if found.verdict == "overfitting":
-            is_early = found.wasted_epochs > _EARLY * found.epochs
-            manner, factor = ("strong", _STEP) if is_early else ("at usual strengths", 1)
-        strengths = {
-            name: scaled(name, usual, factor, self._base.lr)
-            for name, usual in portfolio.USUAL_STRENGTHS.items()
-        }
-        singles = [self._candidate({name: strength}) for name, strength in strengths.items()]
-        # L2 and decay do the same job, so the combination takes one of them.
-        combined = self._candidate({name: strengths[name] for name in ("weight_decay", "dropout")})
-        runner.train([*singles, *self._twins(combined)], "Each regularizer")
-        tell(f"The baseline's verdict was {found.verdict}, so the regularizers started {manner}.")
+    def trainings(self, search: "Search") -> int:
+        """At most how many networks it trains on a fold, besides the controls."""
 
-    def _other_recipes(self, runner: Runner, tell: Tell) -> None:
-        variants = portfolio.VARIANTS[self._effort]
-        encodings = dict.fromkeys(one.encoding for one in variants)
-        unsuited = [encoding for encoding in encodings if not _suits(encoding, runner)]
-        for encoding in unsuited:
-            tell(f"The {encoding} encoding was skipped: too few numbers, or too large a table.")
-        entrants = dict.fromkeys(
-            self._candidate(one.changes, "plain" if one.encoding in unsuited else one.encoding)
-            for one in variants
-        )
-        folds = math.ceil(FIRST_ROUND * runner.folds)
-        runner.train(self._with_twins(entrants), "Other recipes", folds)
-        ahead = [one for one in entrants if not is_behind(runner, self._twins(one), folds)]
-        runner.train(self._with_twins(ahead), "The rest of the folds")
-        step = f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
-        if folds < runner.folds and (dropped := len(entrants) - len(ahead)):
-            step += f"; {dropped} fell clearly behind after {counted(folds, 'fold')} and stopped"
-        tell(f"{step}.")
+    def explore(self, search: "Search", runner: Runner) -> None:
+        """Train candidates, and add a sentence on each step to `search.steps`."""
 
-    def _move(self, runner: Runner, tell: Tell, among: Sequence[Trial]) -> None:
-        """One step, as its diagnosis points, from the best trial whose step is still untried."""
-        for trial in sorted(among, key=lambda trial: trial.validation_loss):
-            # Early stopping hides overfitting, so the twin that trained to the end is diagnosed.
-            whole = runner.trial(self._twins(trial.candidate)[0])
-            recipe, factor = whole.candidate.recipe, _STEP if overfits(whole) else 1 / _STEP
-            changes = {
-                name: scaled(name, getattr(recipe, name), factor, recipe.lr)
-                for name in (*portfolio.USUAL_STRENGTHS, "input_l1")
-                if getattr(recipe, name) and name not in self._fixed
-            }
-            moved = replace(whole.candidate, recipe=settings.changed(recipe, changes))
-            if not any(_is_like(moved, other.candidate) for other in runner.trials):
-                runner.train(self._twins(moved), "Moving the strengths")
-                tell(
-                    f"The verdict on [{self.design.name(whole.candidate)}] was "
-                    f"{whole.diagnosis.verdict}, so it was tried at {settings.spell_all(changes)}."
-                )
-                return
 
-    def _candidate(self, changes: Mapping[str, Any], encoding: Encoding = "plain") -> Candidate:
+class Search:
+    def __init__(self, base: Recipe, options: Options, policy: Policy, has_dropout: bool) -> None:
+        """`has_dropout` says whether the network has anything for dropout to act on."""
+        self.base, self.effort, self._policy = base, options.effort, policy
+        self.fixed = options.fixed | (set() if has_dropout else {"dropout"})
+        self.blends = policy.blends and not options.vary
+        self.steps: list[str] = []
+        self.baseline = Candidate(base)
+        self.grid: list[Candidate] = []
+        self.varied = tuple(name for name in (*STRENGTHS, "patience") if name not in self.fixed)
+        """The regularizers whose effect is measured."""
+        if options.vary:
+            self.varied = tuple(name for name in REGULARIZERS if name in options.vary)
+            self.grid = _grid(base, options.vary, self.varied, has_dropout)
+            self.baseline = self.grid[0]
+
+    @property
+    def trainings(self) -> int:
+        """At most how many networks are trained on each fold."""
+        fixed = {one.recipe.without(["patience"]) for one in self.grid or self.controls()}
+        return len(fixed) + (0 if self.grid else self._policy.trainings(self))
+
+    def run(self, runner: Runner) -> None:
+        """Train until the search ends or the time is up."""
+        with suppress(OutOfTime):
+            runner.train_in_time(self.baseline)
+            if self.grid:
+                runner.train(self.grid, "Training")
+            else:
+                self._policy.explore(self, runner)
+        if not runner.contenders():
+            raise SnugfitError(
+                "Every run diverged: its loss blew up or became NaN. Lower lr, which was "
+                f"{min(trial.candidate.recipe.lr for trial in runner.trials):g} at its lowest."
+            )
+
+    def role(self, candidate: Candidate) -> Role:
+        if candidate == self.baseline:
+            return "baseline"
+        if candidate == Candidate(self.baseline.recipe.without()):
+            return "unregularized"
+        is_linear = self.baseline.recipe.hidden and not candidate.recipe.hidden
+        return "linear" if is_linear else "candidate"
+
+    def name(self, candidate: Candidate) -> str:
+        """Its role, or else how it differs from the baseline, as in `bins l2=0.001`."""
+        if (role := self.role(candidate)) in ("baseline", "unregularized"):
+            return role
+        changes = settings.differences(candidate.recipe, self.baseline.recipe)
+        words = ["linear"] if role == "linear" and changes.pop("hidden") == () else []
+        words += [candidate.encoding] if candidate.encoding != "plain" else []
+        return " ".join([*words, settings.spell_all(changes)]).strip()
+
+    def regularizers_of(self, candidate: Candidate) -> tuple[str, ...] | None:
+        """The varied regularizers that set it apart from the baseline; `None` if more does."""
+        changed = settings.differences(candidate.recipe, self.baseline.recipe)
+        is_alike = candidate.encoding == self.baseline.encoding and changed.keys() <= {*self.varied}
+        return tuple(changed) if is_alike else None
+
+    def candidate(self, changes: Mapping[str, Any], encoding: Encoding = "plain") -> Candidate:
         """The base with those of the changes that the user's settings allow."""
-        allowed = {name: value for name, value in changes.items() if name not in self._fixed}
-        if not allowed.get("input_scale", self._base.input_scale):
+        allowed = {name: value for name, value in changes.items() if name not in self.fixed}
+        if not allowed.get("input_scale", self.base.input_scale):
             allowed["input_l1"] = 0
         if decay := allowed.get("weight_decay"):
-            allowed["weight_decay"] = scaled("weight_decay", decay, 1, self._base.lr)
-        return Candidate(settings.changed(self._base, allowed), encoding)
+            allowed["weight_decay"] = scaled("weight_decay", decay, 1, self.base.lr)
+        return Candidate(settings.changed(self.base, allowed), encoding)
 
-    def _twins(self, candidate: Candidate) -> list[Candidate]:
-        """To the last epoch, and back to the best one. The second comes free with the first."""
-        if "patience" not in self._free:
-            return [candidate]
-        patiences = (None, candidate.recipe.epochs)
-        return [replace(candidate, recipe=replace(candidate.recipe, patience=p)) for p in patiences]
+    def twins(self, *candidates: Candidate) -> list[Candidate]:
+        """Each one to its last epoch, and back to its best. One training gives both."""
+        if "patience" not in self.varied:
+            return list(candidates)
+        return [
+            replace(one, recipe=replace(one.recipe, patience=patience))
+            for one in candidates
+            for patience in (None, one.recipe.epochs)
+        ]
 
-    def _with_twins(self, candidates: Iterable[Candidate]) -> list[Candidate]:
-        return [twin for candidate in candidates for twin in self._twins(candidate)]
+    def controls(self) -> list[Candidate]:
+        """The baseline, its early-stopped twin, and the same without the user's regularizers."""
+        return [*self.twins(self.baseline), Candidate(self.base.without())]
 
-    def _is_single(self, trial: Trial) -> bool:
-        changes = settings.differences(trial.candidate.recipe, self._base)
-        alone = len(changes) == 1 and changes.keys() <= portfolio.USUAL_STRENGTHS.keys()
-        return alone and trial.candidate.encoding == "plain"
+    def singles(self, runner: Runner) -> list[Trial]:
+        """The trials of one strength alone, best first."""
+        alone = [(name,) for name in STRENGTHS]
+        return ranked(t for t in runner.contenders() if self.regularizers_of(t.candidate) in alone)
+
+    def moved(self, runner: Runner, trial: Trial, factor: float) -> Candidate | None:
+        """The trial with its free strengths times `factor`; `None` if that has been tried."""
+        recipe = trial.candidate.recipe
+        changes = {
+            name: scaled(name, getattr(recipe, name), factor, recipe.lr)
+            for name in recipe.regularizers
+            if name not in self.fixed and name != "patience"
+        }
+        moved = replace(trial.candidate, recipe=settings.changed(recipe, changes))
+        return None if any(_is_like(moved, other.candidate) for other in runner.trials) else moved
+
+    def is_behind(self, runner: Runner, candidate: Candidate, folds: int) -> bool:
+        """Whether it clearly trails the leader on the first so many folds.
+
+        It is judged after whole folds: in mid-schedule, the runs without regularizers look best.
+        """
+        so_far = (runner.trial(t.candidate, folds) for t in runner.trials if t.folds >= folds)
+        sound, twins = ranked(t for t in so_far if not t.diverged), self.twins(candidate)
+        if (own := next((trial for trial in sound if trial.candidate in twins), None)) is None:
+            return True
+        dataset, leader = runner.dataset, sound[0]
+        rows = dataset.split.validation[: len(runner.predictions(own))]
+        losses, leaders = (dataset.row_losses(runner.predictions(t), rows) for t in (own, leader))
+        near_end = dataset.sample(rows).interval(losses - leaders).low
+        return near_end is not None and near_end > _CLEARLY_BEHIND * leader.validation_loss
+
+
+def base_recipe(
+    options: Options, usual: Recipe, rows: int, least_steps: int, most_epochs: float = math.inf
+) -> Recipe:
+    """The user's `base`, or else `usual` with epochs that suit the rows; then what `set` fixes.
+
+    Many rows get fewer epochs. Few rows get more, up to `most_epochs`, to reach `least_steps`.
+    """
+    steps = math.ceil(rows / (options.set.get("batch_size", usual.batch_size) or rows))
+    epochs = max(
+        usual.epochs * min(1, math.sqrt(_ROWS_FOR_ALL_EPOCHS / rows)),
+        min(least_steps / steps, most_epochs),
+    )
+    return settings.changed(options.base or replace(usual, epochs=math.ceil(epochs)), options.set)
+
+
+def scaled(name: str, value: float, factor: float, lr: float) -> float:
+    """A strength times a factor, rounded to two digits and kept within what can train."""
+    if name == "dropout":  # Scaling the odds keeps the rate below 1.
+        odds = factor * value / (1 - value)
+        return min(max(round(odds / (1 + odds), 2), 0.01), 0.9)
+    most = _MOST_SHRINK_PER_STEP / lr if name == "weight_decay" else math.inf
+    return float(f"{min(value * factor, most):.2g}")
+
+
+def ranked(trials: Iterable[Trial]) -> list[Trial]:
+    return sorted(trials, key=lambda trial: trial.validation_loss)
 
 
 def _is_like(one: Candidate, other: Candidate) -> bool:
@@ -135,11 +191,24 @@ def _is_like(one: Candidate, other: Candidate) -> bool:
     )
 
 
-def _suits(encoding: Encoding, runner: Runner) -> bool:
-    if encoding == "plain":
-        return True
-    plain = runner.prepared(0, "plain")
-    assert plain.encoder is not None
-    extra = extra_inputs(encoding, len(plain.encoder.numbers))
-    rows, inputs = sum(runner.problem.split.summary.train_rows), plain.fold.train.inputs.shape[1]
-    return extra is not None and rows * (inputs + extra) <= _MOST_CELLS
+def _grid(
+    base: Recipe, vary: Mapping[str, Sequence[Any]], varied: Sequence[str], has_dropout: bool
+) -> list[Candidate]:
+    """The baseline, then every combination of values beside its like without `varied`."""
+    recipes = settings.grid(base, vary)
+    if not has_dropout and any(recipe.dropout for recipe in recipes):
+        raise SnugfitError(
+            "This network has nothing for dropout to act on, so the comparison would be "
+            "empty. Give it hidden or dropout layers, or leave the setting out."
+        )
+    uses_sgd = {recipe.optimizer == "sgd" for recipe in recipes}
+    for name, optimizer in (("momentum", "sgd"), ("betas", "adam")):
+        if name in vary and (optimizer == "sgd") not in uses_sgd:
+            raise SnugfitError(
+                f"{name} acts on {optimizer} alone, so the comparison would be empty. "
+                f"Add --set optimizer={optimizer}."
+            )
+    controls = [recipe.without(varied) for recipe in recipes]
+    baseline = base.without(varied) if base.without(varied) in controls else controls[0]
+    everything = (baseline, baseline.without(), *controls, *recipes)
+    return [Candidate(recipe) for recipe in dict.fromkeys(everything)]

@@ -1,29 +1,33 @@
-"""A finished study: its summary, its model, and the two steps that may follow."""
+"""A finished study: its summary, its model, and the test and refit that may follow."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from snugfit.model.predictor import Model
-from snugfit.records.arrays import Ints
+from snugfit.data.split import FoldRows
+from snugfit.model.file import load_model
+from snugfit.model.model import Model
+from snugfit.model.module import FACTORY_NEEDED
 from snugfit.records.errors import SnugfitError
-from snugfit.records.plain import plain_data
-from snugfit.records.summary import Summary
+from snugfit.records.storage import plain_data
+from snugfit.records.summary import Summary, TestResult
 from snugfit.report.pages import notebook_view
-from snugfit.study import archive, assembly, equipment
-from snugfit.study.assembly import Ingredient
+from snugfit.report.progress import Progress
+from snugfit.study.backend import Backend, BuiltInBackend
+from snugfit.study.dataset import Dataset
 from snugfit.study.folder import SUMMARY, Folder
-from snugfit.study.options import Options, Work
-from snugfit.study.problem import Problem
-from snugfit.study.progress import Progress
-from snugfit.study.scoring import score_test_rows
-from snugfit.study.sealing import opened_before
-from snugfit.study.trials import Candidate
-from snugfit.training.protocol import Job, Trainer
+from snugfit.study.modules import ModuleBackend
+from snugfit.study.options import Work
+from snugfit.study.runner import Candidate, open_runner
+from snugfit.study.selection import retrain
+from snugfit.study.summary import score_test
+from snugfit.torch.optional import import_named
 
 
 class Study:
@@ -37,12 +41,14 @@ class Study:
         self,
         record: Summary,
         model: Model,
-        options: Options,
-        problem: Problem | Callable[[], Problem] | None,
+        backend: Backend,
+        device: str,
+        dataset: Dataset | None,
         folder: Folder | None,
     ) -> None:
+        """Without `dataset`, the rows are read from the folder when they are needed."""
         self.record, self.tested_model, self.model = record, model, model
-        self._options, self._problem, self._folder = options, problem, folder
+        self._backend, self._device, self._dataset, self._folder = backend, device, dataset, folder
 
     def summary(self) -> dict[str, Any]:
         """Plain data, the same as `--json` prints."""
@@ -56,11 +62,7 @@ class Study:
                     "This study sealed no test rows. Fit again with --test-fraction or --test."
                 )
             with self._changing():
-                before = self._folder is not None and opened_before(self._folder)
-                result = self.record.test or score_test_rows(
-                    self._rows(), self.tested_model, before
-                )
-                self.record = replace(self.record, test=result)
+                self.record = replace(self.record, test=self.record.test or self._score_test())
         return plain_data(self.record.test)
 
     def refit(self, *, jobs: int | None = None, device: Any = None, progress: bool = True) -> Model:
@@ -72,21 +74,30 @@ class Study:
                 raise SnugfitError(
                     "A refit trains on the test rows, and these are still sealed. Run test first."
                 )
-            problem, ingredients = self._rows(), self._ingredients()
-            rows = np.flatnonzero(problem.weights > 0)
-            copies = self.record.chosen.networks // max(len(ingredients), 1)
-            trainer = self._trainer(problem, rows, copies, str(device or self._options.device))
-            with equipment.workshop(trainer, Work(jobs=jobs), Progress(progress)) as workshop:
-                ensemble = assembly.retrained(problem, workshop, ingredients, rows, copies)
+            dataset, parts, chosen = self._rows(), _chosen_parts(self.record), self.record.chosen
+            rows = np.flatnonzero(dataset.weights > 0)
+            copies = chosen.networks // max(len(parts), 1)
+            typical = replace(chosen.recipe, epochs=chosen.epochs), FoldRows.all_training(rows)
+            trainer = self._backend.trainer(dataset, str(device or self._device), *typical, copies)
+            with open_runner(dataset, trainer, Work(jobs=jobs), Progress(progress)) as runner:
+                ensemble = retrain(runner, parts, rows, copies)
             self.model = replace(self.tested_model, ensemble=ensemble)
             self.record = replace(self.record, refit=True)
             if self._folder:
-                archive.save_refit(self._folder, self.model)
+                self._folder.save_model(self.model, refit=True)
         return self.model
 
     def forget_rows(self) -> None:
         """Let go of the data, so that a pickle of the study holds the summary and model alone."""
-        self._problem = None
+        self._dataset = None
+
+    def _score_test(self) -> TestResult:
+        dataset, model, folder = self._rows(), self.tested_model, self._folder
+        if folder and dataset.module:
+            predictions = folder.sealed_predictions()
+        else:
+            predictions = model.ensemble.predictions(dataset.inputs[dataset.split.test])
+        return score_test(dataset, model, predictions, bool(folder and folder.was_tested_before()))
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -95,40 +106,21 @@ class Study:
             yield
             return
         with self._folder.locked():
-            stored = self._folder.read(SUMMARY, Summary) if self._folder.has(SUMMARY) else None
-            if stored is None or _choosing(stored) != _choosing(self.record):
+            stored = self._folder.summary() if self._folder.has(SUMMARY) else None
+            if stored is None or _before_test(stored) != _before_test(self.record):
                 raise SnugfitError(
                     f"{self._folder.path} now holds another study than this one. Load it again."
                 )
             self.record = replace(self.record, test=stored.test)
             yield
-            refit = self.record.refit or stored.refit
-            archive.save_summary(self._folder, replace(self.record, refit=refit))
+            self._folder.save_summary(replace(self.record, refit=self.record.refit or stored.refit))
 
-    def _rows(self) -> Problem:
-        if self._problem is None:
+    def _rows(self) -> Dataset:
+        if self._dataset:
+            return self._dataset
+        if self._folder is None:
             raise SnugfitError("This study keeps no rows, so it cannot train again. Fit anew.")
-        return self._problem if isinstance(self._problem, Problem) else self._problem()
-
-    def _trainer(self, problem: Problem, rows: Ints, copies: int, device: str) -> Trainer:
-        if problem.module is None:
-            return equipment.built_in_trainer(device)
-        problem.module.yardstick(problem.objective)  # Refuses another loss before any training.
-        chosen = self.record.chosen
-        typical = Job((chosen.recipe,), problem.prepare(rows, "plain").fold, chosen.epochs)
-        return problem.module.trainer(device, typical, copies)
-
-    def _ingredients(self) -> list[Ingredient]:
-        runs = {run.name: run for run in self.record.runs}
-        chosen = [(runs[m.run], m.share) for m in self.record.chosen.members if m.run in runs]
-        return [
-            Ingredient(
-                msgspec.convert(run, Candidate, from_attributes=True),
-                share,
-                run.recipe.kept_epoch(run.best_epoch, run.stopped_epoch),
-            )
-            for run, share in chosen
-        ]
+        return self._backend.restore(self._folder, self.record.data, self.tested_model)
 
     def _repr_html_(self) -> str:
         return notebook_view(self.record)
@@ -137,6 +129,51 @@ class Study:
         return f"<snugfit study of {self.record.data.target!r}, chose {self.record.chosen.name}>"
 
 
-def _choosing(summary: Summary) -> bytes:
+def load(path: str | os.PathLike[str], model: Any = None, loss: Any = None) -> Study | Model:
+    """The study in a folder, or the model in a model file. Opening either runs no code.
+
+    For that reason, a study of your own module needs `model` again, and `loss` to test or refit.
+    """
+    place = Path(path)
+    found: Study | Model
+    if place.is_file():
+        found = predictor = load_model(place, import_named("model", model))
+    else:
+        found = study = load_study(place, model, loss)
+        predictor = study.model
+    if model is None and predictor.module_info:
+        raise SnugfitError(FACTORY_NEEDED)
+    return found
+
+
+def load_study(
+    path: Path, model: Any = None, loss: Any = None, dataset: Dataset | None = None
+) -> Study:
+    """The study in a folder. A module's can be tested without `model`, but cannot predict."""
+    folder = Folder.finished(path)
+    factory, function = import_named("model", model), import_named("loss", loss)
+    summary, tested = replace(folder.summary(), folder=str(path)), folder.model(factory)
+    backend = ModuleBackend(factory, function) if tested.module_info else BuiltInBackend()
+    study = Study(summary, tested, backend, folder.plan().options.device, dataset, folder)
+    if summary.refit:
+        study.model = folder.model(factory, refit=True)
+    return study
+
+
+def _chosen_parts(summary: Summary) -> list[tuple[Candidate, float, int]]:
+    """Each network recipe in the chosen blend, with its share and the epoch that it kept."""
+    runs = {run.name: run for run in summary.runs}
+    return [
+        (
+            msgspec.convert(run, Candidate, from_attributes=True),
+            member.share,
+            run.recipe.kept_epoch(run.best_epoch, run.stopped_epoch),
+        )
+        for member in summary.chosen.members
+        if (run := runs.get(member.run))
+    ]
+
+
+def _before_test(summary: Summary) -> bytes:
     """All that a study had found before its test."""
     return msgspec.json.encode(replace(summary, test=None, refit=False, folder=None))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Layer
 from snugfit.records.objective import Task
-from snugfit.records.recipe import RECIPE, Recipe
+from snugfit.records.recipe import Recipe
 from snugfit.training.compiled.trainer import CompiledTrainer
 from snugfit.training.protocol import Examples, Fold, Job, Run
 from snugfit.training.workers import Threads, twins
@@ -36,8 +36,8 @@ def train(
     """
     wanted = [recipes] if isinstance(recipes, Recipe) else list(recipes)
     for recipe in wanted:
-        RECIPE.check("each recipe", recipe)
-    rules.one_of(*get_args(Task)).check("task", task)
+        rules.check("each recipe", recipe, Recipe)
+    rules.check("task", task, Task)
     training = _examples("data", data)
     validating = None if validation is None else _examples("validation", validation)
     if validating is None and any(recipe.patience for recipe in wanted):
@@ -49,12 +49,14 @@ def train(
         )
     targets = np.concatenate([part.targets for part in (training, validating) if part])
     classes = _count_classes(targets) if task == "classification" else 0
-    fold = Fold(classes, training, validating, rules.SEED.check("seed", seed), init=init)
+    fold = Fold(classes, training, validating, rules.check("seed", seed, rules.Seed), init=init)
 
     trainer = CompiledTrainer()
     trainer.prepare(lambda message: print(message, file=sys.stderr))
     work = [Job(group, fold) for group in twins(wanted)]
-    finished = Threads(rules.JOBS.check("jobs", jobs)).run(trainer, work, lambda *_: False)
+    finished = Threads(rules.check("jobs", jobs, rules.Jobs | None)).run(
+        trainer, work, lambda *_: False
+    )
     by_recipe = {run.recipe: run for _, runs in finished for run in runs}
     return [by_recipe[recipe] for recipe in wanted]
 

@@ -126,11 +126,6 @@ class Trainer(Protocol):
     """Turns jobs into runs: the compiled engine, or PyTorch."""
 
     @property
-    def regularizers(self) -> tuple[str, ...]:
-        """The recipe's regularizer fields that this trainer can apply."""
-        ...
-
-    @property
     def concurrent(self) -> bool:
         """Whether jobs may run side by side."""
         ...

@@ -1,3 +1,3 @@
-from training.pytorch.conftest import one_thread
+from torch_modules.conftest import one_thread
 
 __all__ = ["one_thread"]

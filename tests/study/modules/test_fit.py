@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, TensorDataset
-from training.pytorch.modules import Jittered, examples, net
+from torch_modules.modules import Jittered, examples, net
 
 import snugfit
 from snugfit import Recipe, SnugfitError, SnugfitWarning
@@ -268,7 +268,7 @@ def test_mistakes_are_refused_before_the_folder_is_made(tmp_path, options, cause
 
 @pytest.mark.parametrize("options", [{"model": "nets.py:make_net"}, {"device": "cuda"}])
 def test_without_torch_the_message_names_the_extra(monkeypatch, options):
-    monkeypatch.setattr("snugfit.training.pytorch.extra.find_spec", lambda _: None)
+    monkeypatch.setattr("snugfit.torch.optional.find_spec", lambda _: None)
     with pytest.raises(SnugfitError, match=r"snugfit\[torch\]"):
         fit(pair(), **options)
 

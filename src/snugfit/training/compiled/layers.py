@@ -63,7 +63,7 @@ def drop_out(
     """The engine's dropout on a 1-D array: the result, and the factor on each gradient."""
     values = np.array(activations, np.float32)
     slopes = np.ones_like(values)
-    apply_dropout(values, slopes, rules.FRACTION.check("dropout", rate), seed, draw)
+    apply_dropout(values, slopes, rules.check("dropout", rate, rules.Fraction), seed, draw)
     return values, slopes
 
 

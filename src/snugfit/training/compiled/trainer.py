@@ -8,7 +8,7 @@ from numba.core import event
 
 from snugfit.records.network import Network
 from snugfit.records.objective import Objective
-from snugfit.records.recipe import REGULARIZERS_OFF, Recipe
+from snugfit.records.recipe import Recipe
 from snugfit.training.compiled import layout
 from snugfit.training.compiled.loop import EPOCH, LAST_EPOCH, POSITION, Record, State, advance
 from snugfit.training.protocol import Examples, Fold, Job, Pulse, Run
@@ -22,7 +22,6 @@ _LEAST_WEIGHTS = 2_000
 
 
 class CompiledTrainer:
-    regularizers = tuple(REGULARIZERS_OFF)
     concurrent = True
 
     def prepare(self, announce: Callable[[str], None]) -> None:

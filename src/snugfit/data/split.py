@@ -1,0 +1,288 @@
+"""Deals rows into sealed test rows, folds and panels.
+
+Rows move in *units*: a group, or else a single row. A fold's validation rows are dealt once more,
+into *panels*, so that choices can be made on some panels and judged on another.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.records.errors import SnugfitError, counted
+from snugfit.records.storage import nested, read_tensors, reading, under, write_tensors
+from snugfit.records.summary import Notice, SplitSummary
+
+PANELS = 5
+VALIDATION_FRACTION = 0.2
+"""Of the rows left after the test rows, when there is one fold."""
+_TIME_STRETCHES = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """What a split must respect: a value per row in each array."""
+
+    strata: Ints
+    """Class indices, or all 0."""
+    groups: Ints | None = None
+    times: Floats | None = None
+
+    @property
+    def units(self) -> Ints:
+        return np.arange(len(self.strata)) if self.groups is None else self.groups
+
+
+@dataclass(frozen=True, eq=False)
+class FoldRows:
+    train: Ints
+    validation: Ints
+    panels: Ints
+
+    @staticmethod
+    def all_training(rows: Ints) -> "FoldRows":
+        return FoldRows(rows, rows[:0], rows[:0])
+
+
+def draw_test(structure: Structure, rows: Ints, fraction: float, seed: int) -> Ints:
+    """Which of `rows` to seal: the latest, or a stratified draw of whole units."""
+    if not fraction:
+        return rows[:0]
+    if structure.times is not None:
+        return rows[structure.times[rows] >= _time_at(structure.times[rows], 1 - fraction)]
+    return rows[_hold_out(_line_up(structure, rows, np.random.default_rng([seed, 0])), fraction)]
+
+
+def may_train(structure: Structure, rows: Ints, held_out: Ints) -> Ints:
+    """Those of `rows` that share no group with the held-out rows and come before them all."""
+    allowed = ~np.isin(structure.units[rows], structure.units[held_out])
+    if structure.times is not None and len(held_out):
+        allowed &= structure.times[rows] < structure.times[held_out].min()
+    return rows[allowed]
+
+
+def draw_folds(structure: Structure, rows: Ints, count: int, seed: int) -> list[FoldRows]:
+    if structure.times is not None:
+        validations = _windows(structure.times, rows, count)
+    else:
+        places = _line_up(structure, rows, np.random.default_rng([seed, 1]))
+        if places.max() + 1 < max(count, 2):
+            unit = "rows" if structure.groups is None else "groups"
+            raise SnugfitError(
+                f"With --folds {count} there must be {max(count, 2)} {unit} to share out, "
+                f"besides the test rows; found {places.max() + 1}. Add {unit}, or lower --folds."
+            )
+        dealt = [(places >= 0) & (places % count == fold) for fold in range(count)]
+        chosen = dealt if count > 1 else [_hold_out(places, VALIDATION_FRACTION)]
+        validations = [rows[mask] for mask in chosen]
+    return [
+        fold_of(structure, may_train(structure, rows, part), part, seed, number)
+        for number, part in enumerate(validations)
+    ]
+
+
+def fold_of(
+    structure: Structure, train: Ints, validation: Ints, seed: int, number: int = 0
+) -> FoldRows:
+    if not len(train) or not len(validation):
+        raise SnugfitError(
+            f"Each fold needs rows on both sides; one has {len(train)} to train on and "
+            f"{len(validation)} to validate on. With --time there must be more distinct times than "
+            "folds, and with --group too, groups that end before the later rows begin. "
+            "Lower --folds or --test-fraction, or drop one of the two."
+        )
+    _, units = np.unique(structure.units[validation], return_inverse=True)
+    if not units.any():  # A lone group can only be divided within itself.
+        units = np.arange(len(validation))
+    count = units.max() + 1
+    panels = np.random.default_rng([seed, 2, number]).permutation(count)
+    if structure.times is not None:
+        first_seen = np.full(count, np.inf)
+        np.minimum.at(first_seen, units, structure.times[validation])
+        panels = np.lexsort((panels, first_seen)).argsort() * PANELS // count
+    # Folds start at different panels, so that folds of a few groups each still fill them all.
+    return FoldRows(train, validation, (panels[units] + number) % PANELS)
+
+
+def clusterings(structure: Structure, rows: Ints) -> list[Ints]:
+    """Ways in which these rows depend on each other; an interval must allow for each."""
+    found = [structure.units[rows]]
+    if structure.times is not None:
+        times = structure.times[rows]
+        stretches = min(_TIME_STRETCHES, max(2, int(np.sqrt(len(rows)))))
+        found.append(np.searchsorted(np.sort(times), times) * stretches // len(rows))
+    return found
+
+
+def _line_up(structure: Structure, rows: Ints, generator: np.random.Generator) -> Ints:
+    """Each row's unit's place in a line sorted by class, then size, then chance.
+
+    Taking every n-th place is then a stratified draw. The only unit that holds some class has the
+    place -1: it always trains.
+    """
+    _, units, sizes = np.unique(structure.units[rows], return_inverse=True, return_counts=True)
+    strata = structure.strata[rows]
+    pairs = np.unique(strata * len(sizes) + units)
+    units_with_class = np.bincount(pairs // len(sizes))
+    rarity = np.argsort(np.argsort(units_with_class, kind="stable"), kind="stable")
+    rarest = np.full(len(sizes), len(rarity))
+    np.minimum.at(rarest, units, rarity[strata])
+
+    free = np.ones(len(sizes), bool)
+    free[units[units_with_class[strata] == 1]] = False
+    line = np.lexsort((generator.random(len(sizes)), np.log2(sizes).astype(int), rarest))
+    places = np.full(len(sizes), -1)
+    places[line[free[line]]] = np.arange(free.sum())
+    return places[units]
+
+
+def _hold_out(places: Ints, fraction: float) -> Mask:
+    units = places.max() + 1
+    count = max(1, round(fraction * units))
+    return np.isin(places, ((np.arange(count) + 0.5) * units / count).astype(int))
+
+
+def _windows(times: Floats, rows: Ints, count: int) -> list[Ints]:
+    """Validation windows, one after another, over the later half of the rows."""
+    first = 0.5 if count > 1 else 1 - VALIDATION_FRACTION
+    starts = [_time_at(times[rows], share) for share in np.linspace(first, 1, count, False)]
+    windows = np.searchsorted(starts, times[rows], side="right") - 1
+    return [rows[windows == window] for window in np.unique(windows[windows >= 0])]
+
+
+def _time_at(times: Floats, share: float) -> float:
+    """The time nearest to having this share of the rows before it; never the very first."""
+    distinct, counts = np.unique(times, return_counts=True)
+    before = (np.cumsum(counts) - counts) / len(times)
+    return float(distinct[max(int(np.abs(before - share).argmin()), min(1, len(distinct) - 1))])
+
+
+@dataclass(frozen=True, eq=False)
+class Supply:
+    """Where rows came from: the main data, or a validation or test file."""
+
+    main: Ints
+    validation: Ints | None = None
+    test: Ints | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    structure: Structure
+    test: Ints
+    pool: Ints
+    """All rows that training and choosing may see."""
+    folds: list[FoldRows]
+    summary: SplitSummary
+
+    @property
+    def validation(self) -> Ints:
+        """Every fold's validation rows, one fold after another: the order of all evidence."""
+        return np.concatenate([fold.validation for fold in self.folds])
+
+
+def make_split(
+    structure: Structure, supply: Supply, fraction: float, folds: int, seed: int, kept: Ints | None
+) -> tuple[Split, list[Notice]]:
+    """`kept` are the test rows of an earlier study of the same rows, which stay sealed."""
+    test, notices = _test_rows(structure, supply, fraction, seed, kept)
+    rest = np.setdiff1d(supply.main, test)
+    pool = may_train(structure, rest, test)
+    if not len(pool):
+        raise SnugfitError(
+            "Training needs rows that share no group with the test rows and, with --time, come "
+            f"before them; none of {counted(len(rest), 'row')} does. If the same groups go on "
+            "through time, use --time without --group. Otherwise seal fewer or other rows."
+        )
+    dropped = len(rest) - len(pool)
+    if supply.validation is None:
+        dealt = draw_folds(structure, pool, folds, seed)
+    else:
+        validation = may_train(structure, supply.validation, test)
+        if left_out := len(supply.validation) - len(validation):
+            raise SnugfitError(
+                "Validation rows must share no group with the test rows and, with --time, come "
+                f"before them; {counted(left_out, 'row')} of --validation do not. Pass a --test "
+                "file that fits, or --test-fraction 0."
+            )
+        train = may_train(structure, pool, validation)
+        dealt = [fold_of(structure, train, validation, seed)]
+        pool = np.concatenate([pool, validation])
+
+    in_folds = max(_dropped_for_groups(structure, pool, fold) for fold in dealt)
+    if dropped or in_folds:
+        message = (
+            f"To keep held-out groups and times out of training, {counted(dropped, 'row')} "
+            f"before the test rows and up to {counted(in_folds, 'row')} in each fold were dropped."
+        )
+        notices.append(Notice("dropped-rows", message))
+    summary = SplitSummary(
+        description=_describe(structure, supply, len(dealt), len(test)),
+        seed=seed,
+        train_rows=[len(fold.train) for fold in dealt],
+        validation_rows=[len(fold.validation) for fold in dealt],
+        test_rows=len(test),
+    )
+    return Split(structure, test, pool, dealt, summary), notices
+
+
+def save_split(split: Split, path: Path) -> None:
+    """The stored format: the `SplitSummary` as the header, and the arrays named here."""
+    own = split.structure
+    arrays = {"strata": own.strata, "groups": own.groups, "times": own.times}
+    structure = {name: array for name, array in arrays.items() if array is not None}
+    tensors = {"test": split.test, "pool": split.pool, **nested("structure", structure)}
+    for at, fold in enumerate(split.folds):
+        tensors |= nested(
+            str(at), {"train": fold.train, "validation": fold.validation, "panels": fold.panels}
+        )
+    write_tensors(path, split.summary, tensors)
+
+
+def load_split(path: Path) -> Split:
+    summary, tensors = read_tensors(path, SplitSummary)
+    with reading(path):
+        folds = [FoldRows(**under(str(at), tensors)) for at in range(len(summary.train_rows))]
+        structure = Structure(**under("structure", tensors))
+        return Split(structure, tensors["test"], tensors["pool"], folds, summary)
+
+
+def _test_rows(
+    structure: Structure, supply: Supply, fraction: float, seed: int, kept: Ints | None
+) -> tuple[Ints, list[Notice]]:
+    if supply.test is not None:
+        return supply.test, []
+    drawn = draw_test(structure, supply.main, fraction, seed)
+    if kept is None or not len(kept) or np.array_equal(kept, drawn):
+        return drawn, []
+    rest = np.setdiff1d(supply.main, kept)
+    if len(may_train(structure, rest, kept)) < len(rest):
+        message = "The earlier study's test rows cut across groups or time, so new ones were drawn."
+        return drawn, [Notice("test-rows-redrawn", message)]
+    message = (
+        f"This folder's {counted(len(kept), 'test row')} stay the test rows, whatever the seed, "
+        "the test fraction and any added rows. A new folder draws new ones."
+    )
+    return np.intersect1d(kept, supply.main), [Notice("test-rows-kept", message)]
+
+
+def _dropped_for_groups(structure: Structure, pool: Ints, fold: FoldRows) -> int:
+    rest = np.setdiff1d(pool, fold.validation)
+    by_time_alone = Structure(structure.strata, times=structure.times)
+    return len(may_train(by_time_alone, rest, fold.validation)) - len(fold.train)
+
+
+def _describe(structure: Structure, supply: Supply, folds: int, test_rows: int) -> str:
+    manner = "at random" if not structure.strata.any() else "at random, stratified by class"
+    if structure.times is not None:
+        manner = "in time order, the past training for the future"
+    if structure.groups is not None:
+        manner += ", with related rows on one side"
+    parts = "one split" if folds == 1 else f"{folds} folds"
+    validation = f"Rows were dealt into {parts} {manner}"
+    if supply.validation is not None:
+        validation = "The validation rows were supplied"
+    if supply.test is not None:
+        return f"{validation}; the test rows were supplied."
+    return f"{validation}; {counted(test_rows, 'row')} sealed for the test."

@@ -1,0 +1,130 @@
+"""Checks a study's data: refuses what cannot be learned, and notes what no regularizer cures."""
+
+import numpy as np
+import polars as pl
+
+from snugfit.data.copies import copy_groups
+from snugfit.data.features import Features
+from snugfit.data.split import Split
+from snugfit.data.tables.reading import Table
+from snugfit.evidence.leaks import GIVEAWAY, SAMPLE_ROWS, unexplained
+from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.records.errors import SnugfitError, counted, listing
+from snugfit.records.summary import DataSummary, Notice
+from snugfit.study.options import Options
+
+_LARGEST_TARGET = 1e70
+
+
+def check_target(table: Table, weighs: Mask, options: Options) -> None:
+    """`weighs` marks the rows whose weight is above 0."""
+    target = table.target
+    values = table.frame[target.name].to_numpy()
+    if len(target.classes) > max(0.9 * len(values), 2):
+        raise SnugfitError(
+            f"Classes must repeat to be learned, and {target.name!r} has {len(target.classes):,} "
+            f"in {len(values):,} rows. Check --target, or pass --task regression for a number."
+        )
+    if np.ptp(values[weighs]) == 0:
+        raise SnugfitError(
+            f"{target.name!r} must vary to be learned, and the rows that have weight hold one "
+            f"{'class' if target.classes else 'value'}. Check --target and --weight."
+        )
+    if (largest := np.abs(values).max()) > _LARGEST_TARGET:
+        raise SnugfitError(
+            f"A target must stay within {_LARGEST_TARGET:g}, or its squared error overflows; "
+            f"{target.name!r} reaches {largest:g}. Correct that value, or change the unit."
+        )
+    if options.balance and not target.classes:
+        raise SnugfitError(
+            f"--balance is for classes, and {target.name!r} is a number to predict. Drop it."
+        )
+    if options.log_target and target.classes:
+        raise SnugfitError(
+            f"--log-target is for a regression, and {target.name!r} holds classes. "
+            "Drop it, or pass --task regression."
+        )
+    if options.log_target and (lowest := values.min()) <= 0:
+        raise SnugfitError(
+            f"--log-target needs every {target.name!r} above 0; found {lowest:g}. "
+            "Drop the option or those rows."
+        )
+
+
+_FEW_ROWS = 100
+_FEW_IN_CLASS = 10
+_FEW_GROUPS = 10
+_WILD = 20
+"""How many times the middle 90%'s range a target must lie from the median to be wild."""
+
+
+def giveaways(
+    features: Features, inputs: Floats, targets: Floats, split: Split, data: DataSummary
+) -> list[Notice]:
+    rows = np.random.default_rng(0).permutation(split.pool)[:SAMPLE_ROWS]
+    left = unexplained(inputs[rows], targets[rows], len(data.classes))
+    names = [features.inputs[at].column.name for at in np.unique(features.owners[left < GIVEAWAY])]
+    if not names or len(features.inputs) == 1:
+        return []
+    message = (
+        f"{listing(names)} alone gives the target away almost exactly. If it is not known when you "
+        "predict, that is a leak and every score here is too good: pass it to --ignore."
+    )
+    return [Notice("leak", message)]
+
+
+def shared_rows(inputs: Floats | Ints, targets: Floats, split: Split) -> list[Notice]:
+    """Copies that the split could not keep together: across the user's files, groups or times."""
+    hashes = pl.DataFrame(inputs).hash_rows() ^ pl.Series(targets).hash()
+    kinds = hashes.to_numpy()
+    sides = [(split.test, split.pool), *((fold.validation, fold.train) for fold in split.folds)]
+    shared = sum(int(np.isin(kinds[held_out], kinds[train]).sum()) for held_out, train in sides)
+    if not shared:
+        return []
+    if copy_groups(pl.DataFrame(np.column_stack([inputs, targets])), 0) is None:
+        return []
+    message = (
+        f"The same rows are on both sides of the split: {counted(shared, 'held-out row')} "
+        "duplicate training rows, which flatters every score. Remove the copies."
+    )
+    return [Notice("duplicate-rows", message)]
+
+
+def wild_targets(targets: Floats, split: Split, data: DataSummary) -> list[Notice]:
+    targets = targets[split.pool]
+    low, median, high = np.quantile(targets, [0.05, 0.5, 0.95])
+    wild = targets[np.abs(targets - median) > _WILD * (high - low)]
+    if data.classes or data.log_target or low == high or not len(wild):
+        return []
+    message = (
+        f"{data.target!r} is mostly between {low:g} and {high:g}, but lies far outside that in "
+        f"{counted(len(wild), 'row')}, reaching {wild[np.abs(wild - median).argmax()]:g}. Such "
+        "values rule the squared error: correct them if they are slips, or try --log-target."
+    )
+    return [Notice("wild-target", message)]
+
+
+def too_few_rows(targets: Floats, split: Split, data: DataSummary) -> list[Notice]:
+    notices = []
+    if (rows := len(split.validation)) < _FEW_ROWS:
+        message = (
+            f"The runs are validated on {counted(rows, 'row')}: too few to tell close ones apart. "
+            "More rows would help more than any regularizer."
+        )
+        notices.append(Notice("few-rows", message))
+    elif (groups := len(set(split.structure.units[split.validation]))) < _FEW_GROUPS:
+        message = (
+            f"The runs are validated on {counted(groups, 'group')}: too few to tell how the model "
+            "does on new groups, however many rows each has. Intervals are wide for that reason."
+        )
+        notices.append(Notice("few-groups", message))
+    if data.classes:
+        seen = targets[split.pool].astype(np.intp)
+        counts = np.bincount(seen, minlength=len(data.classes))
+        if rare := [data.classes[at] for at in np.flatnonzero(counts < _FEW_IN_CLASS)]:
+            message = (
+                f"Fewer than {_FEW_IN_CLASS} rows hold the class {listing(rare)}: too few to tell "
+                "how well it is predicted."
+            )
+            notices.append(Notice("rare-class", message))
+    return notices

@@ -1,0 +1,163 @@
+"""`snugfit.fit`: the steps of a study. All input is checked before the folder is touched."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from snugfit.data.tables.schema import ReadOptions, Roles
+from snugfit.records.errors import SnugfitError
+from snugfit.records.objective import Task
+from snugfit.records.recipe import Recipe
+from snugfit.report.progress import Progress
+from snugfit.study.backend import Backend, BuiltInBackend
+from snugfit.study.dataset import make_dataset
+from snugfit.study.folder import RUNS, Folder, Plan
+from snugfit.study.modules import ModuleBackend
+from snugfit.study.options import Effort, Options, Sources, Work
+from snugfit.study.runner import open_runner
+from snugfit.study.selection import Selector, choose, retrains
+from snugfit.study.study import Study, load_study
+from snugfit.study.summary import out_of_fold, summarize
+from snugfit.torch.optional import import_named, is_dataset
+
+Names = str | Iterable[str]
+
+
+def fit(
+    data: Any,
+    target: str | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    task: Task | None = None,
+    ignore: Names = (),
+    categorical: Names = (),
+    numeric: Names = (),
+    weight: str | None = None,
+    log_target: bool = False,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    validation: Any = None,
+    test: Any = None,
+    test_fraction: float = 0.2,
+    folds: int | None = None,
+    seed: int = 0,
+    base: Recipe | None = None,
+    set: Mapping[str, Any] | None = None,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    single: bool = False,
+    balance: bool = False,
+    model: Any = None,
+    loss: Any = None,
+    effort: Effort = "normal",
+    time_limit: float | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    device: Any = "cpu",
+    progress: bool | Progress = True,
+) -> Study:
+    """Run a fair experiment, choose on validation rows, and return the study with its model.
+
+    `data` is a file's path or a pandas or polars frame, with the column `target`; or `(X, y)`.
+    `validation` and `test` are more of the same. The options are those of `snugfit fit`:
+    `set={"hidden": (32,)}` changes the base recipe, `base=Recipe(...)` replaces it, and
+    `vary={"l2": [1e-4, 1e-3]}` runs a grid in place of the search. With `out`, the study is kept
+    in that folder, and resumes from it. What is noticed in the data is raised as `SnugfitWarning`.
+
+    `model` is your own `nn.Module` or a function that makes one, and `loss` your loss function.
+    The data may then also be tensors of any shape, a Dataset, a DataLoader or an `.npz` file.
+    """
+    sources = Sources(data, validation, test, model, loss)
+    if sources.is_table and target is None and not isinstance(data, tuple):
+        raise SnugfitError("Name the column to predict with --target (in Python, target=).")
+    roles = Roles(
+        target="target" if target is None else target,
+        task=task,
+        ignore=_names(ignore),
+        categorical=_names(categorical),
+        numeric=_names(numeric),
+        weight=weight,
+        group=group,
+        time=time,
+    )
+    options = Options(
+        roles=roles,
+        reading=ReadOptions(sheet, encoding),
+        log_target=log_target,
+        test_fraction=test_fraction,
+        folds=folds,
+        seed=seed,
+        base=base,
+        set=_settings("set", set),
+        vary=_settings("vary", vary),
+        single=single,
+        balance=balance,
+        effort=effort,
+        device=str(device),
+    )
+    return _run_study(
+        sources,
+        options,
+        Work(time_limit, jobs, cluster),
+        None if out is None else Path(out),
+        progress if isinstance(progress, Progress) else Progress(progress),
+    )
+
+
+def _run_study(
+    sources: Sources, options: Options, work: Work, out: Path | None, progress: Progress
+) -> Study:
+    folder = None if out is None else Folder.for_writing(out)
+    backend = _backend(sources)
+    raw = backend.read(sources, options)
+    plan = Plan(options, raw.rows, raw.digests, files=sources.npz_files)
+    sealed = folder.sealed_rows(plan, raw.table.frame) if folder else None
+    dataset = make_dataset(raw, options, options.folds or backend.default_folds, sealed)
+    dataset = backend.prepare(dataset, options)
+    plan.module = dataset.module.fingerprint if dataset.module else ""
+    search = backend.search(dataset, options)
+    folds = dataset.split.folds
+    trainings = search.trainings * len(folds) + retrains(dataset, options)
+    trainer = backend.trainer(dataset, options.device, search.base, folds[0], trainings)
+    progress.started(dataset.summary, dataset.notices, search.base)
+
+    with (
+        open_runner(dataset, trainer, work, progress, out and out / RUNS) as runner,
+        folder.locked() if folder else nullcontext(),
+    ):
+        if folder:
+            if news := folder.begin(plan, raw.table.frame, dataset.split):
+                progress.say(news)
+            if folder.is_frozen():
+                progress.say("It has been tested, so its choice stands.")
+                return load_study(folder.path, sources.model, sources.loss, dataset)
+        del raw  # A large table is not worth keeping beside its features.
+        search.run(runner)
+        selector = Selector(runner)
+        chosen, model = choose(selector, search, options)
+        summary = summarize(selector, search, chosen, model, sources, options, out)
+        if folder:
+            test_inputs = dataset.inputs[dataset.split.test] if dataset.module else None
+            folder.finish(summary, model, out_of_fold(dataset, chosen, model), test_inputs)
+    return Study(summary, model, backend, options.device, dataset, folder)
+
+
+def _backend(sources: Sources) -> Backend:
+    if sources.model is None:
+        return BuiltInBackend()
+    loader_batch = getattr(sources.data, "batch_size", None) if is_dataset(sources.data) else None
+    factory, loss = import_named("model", sources.model), import_named("loss", sources.loss)
+    return ModuleBackend(factory, loss, loader_batch or 64)
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _settings(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise SnugfitError(f"{name} must be a dict by setting's name; got {given!r}.")
+    return dict(given or {})

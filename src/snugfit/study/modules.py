@@ -1,0 +1,303 @@
+"""The backend for a user's own PyTorch module. PyTorch loads only when a step needs it.
+
+Data that is not a table sends its labels through the table reader, so that they mean what they do
+in a table. That small table of labels is all that the study's folder keeps of such data.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from snugfit.data.npz import is_npz, read_array
+from snugfit.data.split import FoldRows
+from snugfit.data.tables.schema import ReadOptions, Roles
+from snugfit.model.model import Model, TableReader
+from snugfit.model.module import FACTORY_NEEDED
+from snugfit.records import settings
+from snugfit.records.arrays import Ints
+from snugfit.records.errors import SnugfitError, listing
+from snugfit.records.objective import Scorer
+from snugfit.records.recipe import BUILT_IN_ONLY, REGULARIZERS, Recipe
+from snugfit.records.summary import DataSummary
+from snugfit.study.dataset import Dataset, RawData, read_tables
+from snugfit.study.folder import Folder, Plan
+from snugfit.study.options import Options, Sources
+from snugfit.study.runner import Runner
+from snugfit.study.search import STEP, STRENGTHS, Search, base_recipe, scaled
+from snugfit.torch.optional import ModuleInfo
+from snugfit.training.protocol import Job, Trainer
+
+if TYPE_CHECKING:
+    from snugfit.torch.data import Labelled
+
+_POSITION = "row in the data"
+"""The column that stands for the inputs in the table of labels."""
+_EPOCHS = {"quick": 15, "normal": 30, "thorough": 60}
+_LEAST_STEPS = {"quick": 300, "normal": 1_000, "thorough": 2_000}
+_MOST_EPOCHS = 200
+_MOVES = {"quick": 0, "normal": 1, "thorough": 4}
+
+
+@dataclass(eq=False)
+class ModuleBackend:
+    factory: Any
+    """In a loaded study this is `None` unless it was given again, and so is `loss`."""
+    loss: Any
+    batch_size: int = 64
+    """That of the user's DataLoader, if there is one."""
+    default_folds: int | None = 1
+
+    def read(self, sources: Sources, options: Options) -> RawData:
+        _check_settings(options, self.loss)
+        return (read_tables if sources.is_table else _read_tensors)(sources, options)
+
+    def prepare(self, dataset: Dataset, options: Options) -> Dataset:
+        from snugfit.torch.checks import inspect_module
+        from snugfit.torch.devices import find_device
+
+        split = dataset.split
+        _, fold = dataset.prepare(split.folds[0])
+        # The user's loss is checked on the targets that it will get, which are in the user's units.
+        targets = dataset.targets[split.folds[0].train].astype(np.float32)
+        fold = replace(fold, train=replace(fold.train, targets=targets))
+        judged = {
+            name: dataset.inputs[rows]
+            for name, rows in (("validation", split.validation), ("test", split.test))
+            if len(rows) and not isinstance(dataset.reader, TableReader)
+        }
+        device = find_device(options.device)
+        info, notices = inspect_module(
+            self.factory, self.loss, dataset.objective, fold, judged, device
+        )
+        return self._with_module(replace(dataset, notices=dataset.notices + notices), info)
+
+    def search(self, dataset: Dataset, options: Options) -> Search:
+        assert dataset.module
+        effort, rows = options.effort, dataset.split.summary.train_rows[0]
+        usual = Recipe(lr=2e-3, schedule="cosine", warmup=0.05, batch_size=self.batch_size)
+        usual = replace(usual, epochs=_EPOCHS[effort])
+        base = base_recipe(options, usual, rows, _LEAST_STEPS[effort], _MOST_EPOCHS)
+        if not dataset.module.has_dropout:
+            base = base.without(["dropout"])
+            # With nothing else to vary, the search refuses the empty comparison.
+            others = {name: values for name, values in options.vary.items() if name != "dropout"}
+            options = replace(options, vary=others or options.vary)
+        return Search(base, options, ModulePolicy(), dataset.module.has_dropout)
+
+    def trainer(
+        self, dataset: Dataset, device: str, recipe: Recipe, rows: FoldRows, trainings: int
+    ) -> Trainer:
+        if self.factory is None:
+            raise SnugfitError(FACTORY_NEEDED)
+        from snugfit.torch.devices import find_device
+        from snugfit.torch.module import Architecture
+        from snugfit.torch.trainer import ModuleTrainer
+
+        return ModuleTrainer(
+            architecture=Architecture(self.factory),
+            loss=self.loss,
+            device=find_device(device),
+            typical=Job((recipe,), dataset.prepare(rows)[1]),
+            trainings=trainings,
+        )
+
+    def restore(self, folder: Folder, summary: DataSummary, model: Model) -> Dataset:
+        assert model.module_info
+        frame, plan, tensors = folder.table(), folder.plan(), None
+        if not isinstance(model.reader, TableReader):
+            tensors = _InputsElsewhere(plan, _positions(frame))
+        dataset = Dataset.of(frame, summary, model.reader, folder.split(), plan.options, tensors)
+        return self._with_module(dataset, model.module_info)
+
+    def _with_module(self, dataset: Dataset, info: ModuleInfo) -> Dataset:
+        """The dataset, judged by the user's loss if the study has one."""
+        if info.loss_name and self.loss is None:
+            raise SnugfitError(
+                f"This study is judged by a loss function ({info.loss_name}), and snugfit "
+                "stores no code. Give it again: --loss nets.py:NAME, or load(path, loss=...)."
+            )
+        if self.loss is not None and not info.loss_name:
+            raise SnugfitError("This study was fitted with the usual loss. Leave yours out.")
+        scorer: Scorer = dataset.objective
+        if self.loss is not None:
+            from snugfit.torch.devices import CPU
+            from snugfit.torch.losses import OwnLoss, OwnObjective
+
+            scorer = OwnObjective(dataset.objective, OwnLoss.of(self.loss, CPU), info.output_shape)
+            if not math.isclose(scorer.signature(), info.loss_signature, rel_tol=1e-4):
+                raise SnugfitError(
+                    f"The loss must be the one that the study was fitted with ({info.loss_name}), "
+                    f"and {scorer.loss.name} gives other values."
+                )
+        return replace(dataset, module=info, scorer=scorer)
+
+
+class ModulePolicy:
+    """Runs are dear: each regularizer alone, the best of those moved, and then a combination."""
+
+    blends = False
+
+    def trainings(self, search: Search) -> int:
+        strengths = len({*STRENGTHS} & {*search.varied})
+        return strengths + _MOVES[search.effort] + 1 if strengths else 0
+
+    def explore(self, search: Search, runner: Runner) -> None:
+        runner.train(search.controls(), "Baseline")
+        base, rows = search.base, runner.dataset.split.summary.train_rows[0]
+        # Decay works through lr * weight_decay * steps, so a short training needs more of it.
+        steps = base.epochs * math.ceil(rows / (base.batch_size or rows))
+        mild = {"l2": 1e-4, "weight_decay": 0.4 / (base.lr * steps), "dropout": 0.1}
+        strong = runner.trial(search.baseline).overfits
+        singles = [
+            search.candidate({name: scaled(name, strength, 10 if strong else 1, base.lr)})
+            for name, strength in mild.items()
+            if name in search.varied
+        ]
+        if not singles:
+            return
+        search.steps.append(
+            "The baseline overfits, so each regularizer was tried alone at a strong setting."
+            if strong
+            else "The baseline does not overfit, so each regularizer was tried alone, and mildly."
+        )
+        runner.train(singles, "Each regularizer")
+        for _ in range(_MOVES[search.effort]):
+            _move_best_single(search, runner)
+        _combine_best(search, runner)
+
+
+def _move_best_single(search: Search, runner: Runner) -> None:
+    """One step as its diagnosis points or, if that has been tried, the other way."""
+    for best in search.singles(runner)[:1]:
+        ((name, value),) = settings.differences(best.candidate.recipe, search.base).items()
+        factor = STEP if best.overfits else 1 / STEP
+        if moved := search.moved(runner, best, factor) or search.moved(runner, best, 1 / factor):
+            runner.train([moved], "Moving the best")
+            search.steps.append(
+                f"The best alone was {REGULARIZERS[name].title} at {value:g} (verdict: "
+                f"{best.diagnosis.verdict}), so {getattr(moved.recipe, name):g} was tried."
+            )
+
+
+def _combine_best(search: Search, runner: Runner) -> None:
+    """L2 and decay do the same job, so only the better of them joins dropout."""
+    best: dict[bool, tuple[str, float]] = {}
+    for trial in search.singles(runner):
+        ((name, value),) = settings.differences(trial.candidate.recipe, search.base).items()
+        best.setdefault(name == "dropout", (name, value))
+    if chosen := dict(best.values()):
+        runner.train(search.twins(search.candidate(chosen)), "Combination")
+        search.steps.append(
+            f"The best strengths ({settings.spell_all(chosen)}) were then combined."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _InputsElsewhere:
+    """The inputs of a study that was opened again: its `.npz` files, read when rows are taken."""
+
+    plan: Plan
+    positions: Ints
+
+    def __getitem__(self, rows: Ints) -> Any:
+        return self._inputs[self.positions[rows]]
+
+    @cached_property
+    def _inputs(self) -> Any:
+        if not self.plan.files:
+            raise SnugfitError(
+                "A refit needs the data, which was fingerprinted and not copied into the study. "
+                "Make the same call to snugfit.fit, which reopens the study without training, "
+                "and refit what it returns."
+            )
+        from snugfit.torch.data import Rows
+
+        parts = _read_parts(Sources(**self.plan.files))
+        for name, part in parts.items():
+            if part.fingerprint != self.plan.digests[name]:
+                raise SnugfitError(
+                    f"A refit needs the data that the study was fitted on, and "
+                    f"{self.plan.files[name]} has changed since. Restore it, or fit again."
+                )
+        return Rows.joined([part.rows for part in parts.values()])
+
+
+def _read_tensors(sources: Sources, options: Options) -> RawData:
+    """Read arrays, tensors, Datasets, DataLoaders or `.npz` files."""
+    from snugfit.torch.data import Rows
+
+    _check_no_columns(options)
+    parts, pairs, start = _read_parts(sources), {}, 0
+    for name, part in parts.items():
+        pairs[name] = (pl.DataFrame({_POSITION: start + np.arange(len(part.rows))}), part.labels)
+        start += len(part.rows)
+    numbered = options.roles.task is None and _are_class_numbers(parts["data"].labels)
+    task = "classification" if numbered else options.roles.task
+    raw = read_tables(Sources(**pairs), replace(options, roles=replace(options.roles, task=task)))
+    table = replace(raw.table, source=_describe(sources.data), reading="")
+    if numbered:
+        reason = "The labels are numbered from 0; --task regression overrides this."
+        table = replace(table, target=replace(table.target, task_reason=reason))
+    kept = _positions(table.frame)
+    return replace(
+        raw,
+        table=table,
+        digests=raw.digests | {name: part.fingerprint for name, part in parts.items()},
+        tensors=Rows.joined([part.rows for part in parts.values()])[kept],
+        sketches=np.vstack([part.sketches for part in parts.values()])[kept],
+    )
+
+
+def _read_parts(sources: Sources) -> dict[str, "Labelled"]:
+    from snugfit.torch.data import labelled
+
+    return {
+        name: labelled(name, [read_array(part, key) for key in "Xy"] if is_npz(part) else part)
+        for name, part in sources.parts.items()
+    }
+
+
+def _positions(labels: pl.DataFrame) -> Ints:
+    """Where each labelled row lies in the data; rows without a label have been left out."""
+    return labels[_POSITION].to_numpy().astype(np.int64)
+
+
+def _are_class_numbers(labels: Any) -> bool:
+    """PyTorch's convention, which holds for a hundred classes as it does for three."""
+    distinct = np.unique(labels) if labels.dtype.kind in "iu" else labels[:0]
+    return 0 < 2 * len(distinct) <= len(labels) and (distinct == np.arange(len(distinct))).all()
+
+
+def _describe(data: Any) -> str:
+    if is_npz(data):
+        return Path(data).name
+    return "arrays" if isinstance(data, tuple) else f"a {type(data).__name__}"
+
+
+def _check_no_columns(options: Options) -> None:
+    given = vars(options.roles) | vars(options.reading)
+    usual = vars(Roles(options.roles.target, options.roles.task)) | vars(ReadOptions())
+    if named := [name for name in given if given[name] != usual[name]]:
+        raise SnugfitError(
+            f"{listing(named)} is for a table's columns, and this data has none. Leave it out; "
+            "to split by group or time, pass your own validation and test data."
+        )
+
+
+def _check_settings(options: Options, loss: object) -> None:
+    if idle := {*BUILT_IN_ONLY} & {*options.set, *options.vary}:
+        raise SnugfitError(
+            f"{listing(sorted(idle))} describes the built-in network, and would change nothing in "
+            "your module. Leave it out, and make that change in the module."
+        )
+    if loss is not None and (isinstance(loss, type) or not callable(loss)):
+        raise SnugfitError(
+            f"loss must be a function of (outputs, targets), like nn.MSELoss(); got {loss!r}."
+        )
+    if loss is not None and options.recipe_loss:
+        raise SnugfitError("There is a loss in the recipe, and a loss function too. Drop one.")

@@ -1,0 +1,159 @@
+"""Chooses among trials, judges the choice on rows that had no say in it, and builds the model.
+
+The best of many validation losses flatters. So a choice is made once per panel, on the other
+panels, and only that panel's predictions are kept. Together they show what *choosing this way* is
+worth on new rows. The choice that the study keeps is then made on all the panels.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from snugfit.data.split import PANELS, FoldRows
+from snugfit.evidence.blending import greedy_shares
+from snugfit.evidence.metrics import balancing_factors
+from snugfit.model.ensemble import Ensemble, EnsembleMember
+from snugfit.model.model import Decoder, Model
+from snugfit.records.arrays import Floats, Ints
+from snugfit.records.errors import SnugfitError
+from snugfit.records.objective import LOSSES
+from snugfit.study.dataset import Dataset
+from snugfit.study.options import Options
+from snugfit.study.runner import Candidate, Runner, Trial
+from snugfit.study.search import Search
+from snugfit.training.protocol import Job
+
+_ROWS_TO_BLEND_ON = 30_000
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """One trial or a blend of several, with its honest predictions for the validation rows."""
+
+    shares: dict[Trial, float]
+    """Largest first; the constant guess has the share that they leave."""
+    predictions: Floats
+    """Each row's comes from a choice that the row had no part in."""
+    losses: Floats
+
+
+class Selector:
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self.dataset = runner, runner.dataset
+        folds = self.dataset.split.folds
+        self.rows = self.dataset.split.validation
+        self.sample = self.dataset.sample(self.rows)
+        self._panels = np.concatenate([fold.panels for fold in folds])
+        guesses = np.vstack([self.dataset.constant_guess(fold.train) for fold in folds])
+        self.constant = self._scored({}, guesses.repeat([len(f.validation) for f in folds], axis=0))
+
+    def best(self, trials: Sequence[Trial]) -> Selection:
+        """The trial with the lowest loss; of equals, the first."""
+        winners = [_lowest(trials, without_panel) for without_panel in range(PANELS)]
+        shares = np.array([[trial is winner for trial in trials] for winner in winners], float)
+        return self._scored({_lowest(trials): 1.0}, self._rotated(trials, shares))
+
+    def blend(self, trials: Sequence[Trial]) -> Selection:
+        """A weighted average of a few of the trials and the constant guess."""
+        loss = LOSSES[self.dataset.objective.loss]
+        used = np.random.default_rng(0).permutation(len(self.rows))[:_ROWS_TO_BLEND_ON]
+        targets, weights = self.dataset.targets[self.rows[used]], self.sample.weights[used]
+        terms = np.array(
+            [loss.term(self.runner.predictions(trial)[used], targets) for trial in trials]
+            + [loss.term(self.constant.predictions[used], targets)]
+        )
+        final, *rotations = (
+            greedy_shares(loss, terms, weights * (self._panels[used] != left_out))[:-1]
+            for left_out in range(-1, PANELS)
+        )
+        order = np.argsort(-final, kind="stable")
+        shares = {trials[at]: float(final[at]) for at in order if final[at]}
+        return self._scored(shares, self._rotated(trials, np.array(rotations)))
+
+    def _rotated(self, trials: Sequence[Trial], shares: Floats) -> Floats:
+        """Predictions in which each panel's rows follow that panel's row of `shares`."""
+        rest = np.maximum(1 - shares.sum(axis=1), 0)
+        total = rest[self._panels, None] * self.constant.predictions
+        for at in np.flatnonzero(shares.any(axis=0)).tolist():
+            total += shares[self._panels, at, None] * self.runner.predictions(trials[at])
+        return np.asarray(total)
+
+    def _scored(self, shares: dict[Trial, float], predictions: Floats) -> Selection:
+        return Selection(shares, predictions, self.dataset.row_losses(predictions, self.rows))
+
+
+def choose(selector: Selector, search: Search, options: Options) -> tuple[Selection, Model]:
+    """The study's choice among the finished trials, and the model that it makes."""
+    runner, dataset = selector.runner, selector.dataset
+    select = selector.blend if search.blends and not options.single else selector.best
+    chosen = select(runner.contenders())
+    if retrains(dataset, options):
+        copies = 1 if options.single else math.ceil(runner.folds / max(len(chosen.shares), 1))
+        parts = [(t.candidate, share, t.kept_epoch) for t, share in chosen.shares.items()]
+        ensemble = retrain(runner, parts, dataset.split.pool, copies)
+        search.steps.append("The choice was then trained afresh on all rows but the test rows.")
+    else:
+        ensemble = average_folds(runner, chosen.shares, range(runner.folds))
+    decoder = Decoder(tuple(dataset.summary.classes), options.log_target)
+    if options.balance:
+        targets = dataset.targets[selector.rows]
+        factors = balancing_factors(chosen.predictions, targets, selector.sample.weights)
+        decoder = replace(decoder, factors=tuple(factors.tolist()))
+    return chosen, Model(dataset.reader, ensemble, decoder, dataset.module)
+
+
+def retrains(dataset: Dataset, options: Options) -> bool:
+    """Whether the model is trained afresh. In time order, the folds have missed the latest rows."""
+    return options.single or dataset.split.structure.times is not None
+
+
+def average_folds(runner: Runner, shares: dict[Trial, float], folds: Sequence[int]) -> Ensemble:
+    """An ensemble of the networks that the trials trained on those folds."""
+    members = [
+        EnsembleMember(
+            runner.prepared(fold, trial.candidate.encoding)[0],
+            trial.candidate.recipe,
+            runner.load(trial.candidate, fold).fitted,
+            share / len(folds),
+        )
+        for fold in folds
+        for trial, share in shares.items()
+    ]
+    dataset = runner.dataset
+    return Ensemble(dataset.objective, members, dataset.constant_guess(dataset.split.pool))
+
+
+def retrain(
+    runner: Runner, parts: Iterable[tuple[Candidate, float, int]], rows: Ints, copies: int
+) -> Ensemble:
+    """An ensemble trained afresh on `rows`, from each part's candidate, share and last epoch.
+
+    With no rows to validate on, each network follows its schedule to that epoch.
+    """
+    dataset, prepared = runner.dataset, {}
+    jobs, slots = [], []
+    for candidate, share, epochs in parts:
+        if (encoding := candidate.encoding) not in prepared:
+            prepared[encoding] = dataset.prepare(FoldRows.all_training(rows), encoding)
+        preprocessor, fold = prepared[encoding]
+        for copy in range(copies):
+            seeded = replace(fold, seed=dataset.seed(copy))
+            jobs.append(Job((candidate.recipe.without(["patience"]),), seeded, epochs))
+            slots.append((preprocessor, share / copies))
+    runs = {position: run for position, (run,) in runner.run_jobs(jobs, "Training on all rows")}
+    if any(run.diverged for run in runs.values()):
+        raise SnugfitError(
+            "The chosen recipe diverged when trained on all rows. Keep the folds' model, "
+            "or fit again with a lower lr."
+        )
+    members = [
+        EnsembleMember(preprocessor, runs[at].recipe, runs[at].fitted, share)
+        for at, (preprocessor, share) in enumerate(slots)
+    ]
+    return Ensemble(dataset.objective, members, dataset.constant_guess(rows))
+
+
+def _lowest(trials: Sequence[Trial], without_panel: int | None = None) -> Trial:
+    return min(trials, key=lambda trial: trial.loss_sum(without_panel))

@@ -1,0 +1,230 @@
+"""Inspects a user's module, data and loss for mistakes that would spoil a sweep in silence."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from snugfit.records.errors import SnugfitError
+from snugfit.records.objective import Objective
+from snugfit.records.summary import Notice
+from snugfit.torch.data import Batch, Reader, Rows, in_order, probe, reads_alike
+from snugfit.torch.devices import CPU, Placement, forked
+from snugfit.torch.losses import OwnLoss, OwnObjective
+from snugfit.torch.module import (
+    Architecture,
+    accepting,
+    dropout_rates,
+    fingerprint,
+    first_rows,
+    forward,
+    raw_outputs,
+    set_dropout,
+    weights_of,
+)
+from snugfit.torch.optional import ModuleInfo
+from snugfit.training.protocol import Fold
+
+_CHECKED_ROWS = 13
+
+
+def inspect_module(
+    factory: Any,
+    function: Any,
+    objective: Objective,
+    fold: Fold,
+    judged: Mapping[str, Rows],
+    device: torch.device,
+) -> tuple[ModuleInfo, list[Notice]]:
+    """Try the user's module and loss function on a fold, before any run.
+
+    `judged` are the validation and test rows, by name. Raises for what must be mended.
+    """
+    module, _ = Architecture(factory).start(fold, device)
+    identity = fingerprint(module)
+    loss = None if function is None else OwnLoss.of(function, device)
+    notices = check_module(module, fold, loss)
+    for name, rows in judged.items():
+        check_evaluation_rows(name, rows, module)
+
+    with forked(fold.seed, device):
+        batch = first_rows(fold)
+        shape = tuple(raw_outputs(module, [batch]).shape[1:])
+        own = loss and OwnObjective(objective, OwnLoss.of(function, CPU), shape)
+        may_standardize = not fold.classes and (
+            not own or own.wants_the_targets(fold.train.targets)
+        )
+        final_layer = final_linear_layer(module, batch) if may_standardize else None
+    signature = own.signature() if own else 0.0
+    info = ModuleInfo(
+        output_shape=shape,
+        final_layer=final_layer,
+        loss_name=loss.name if loss else None,
+        loss_signature=signature,
+        has_dropout=bool(dropout_rates(module)),
+        weights=sum(values.numel() for values in weights_of(module)),
+        parameters=sum(values.numel() for values in module.parameters() if values.requires_grad),
+        fingerprint=f"{identity} {signature:.5g}",
+    )
+    return info, notices
+
+
+def check_evaluation_rows(name: str, rows: Rows, module: nn.Module) -> None:
+    batch = probe(rows, 0)[0]
+    with accepting(batch):
+        raw_outputs(module, [batch])
+    if not reads_alike(rows, 1, 2):
+        raise SnugfitError(
+            f"Rows that a model is judged on must be the same at every read, and the {name} items "
+            "differed between two reads. The usual cause is random augmentation, such as crops or "
+            "flips: keep it for training, and pass validation= and test= without it."
+        )
+
+
+def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[Notice]:
+    """Raise for what must be mended, and return what is worth knowing. This uses `module` up."""
+    rows = Rows.of(fold.train.inputs)
+    plan = in_order(len(rows), _CHECKED_ROWS)[:1]
+    with forked(fold.seed, Placement.of(module).device), torch.enable_grad():
+        batch = next(Reader(rows).read(plan, fold.seed))
+        raw = _first_outputs(module, batch)
+        _check_shape(raw, len(plan[0]), fold.classes)
+        _check_steady(module, probe(rows, fold.seed))
+        if fold.classes:
+            _check_logits(raw)
+        if loss:
+            targets = torch.from_numpy(fold.train.targets[plan[0]]).to(raw.device)
+            _check_loss(loss, raw, targets)
+            _check_loss_follows_probabilities(loss, raw, targets)
+        return _dropout_notices(module, batch)
+
+
+def _first_outputs(module: nn.Module, batch: Batch) -> Tensor:
+    with accepting(batch):
+        raw: object = module.eval()(*map(Placement.of(module), batch.inputs))
+    if not isinstance(raw, Tensor) or not raw.requires_grad:
+        found = "one without gradients" if isinstance(raw, Tensor) else f"a {type(raw).__name__}"
+        raise SnugfitError(
+            f"The module must return one tensor that depends on its parameters; got {found}. "
+            "Return the logits or the number itself from forward."
+        )
+    return raw
+
+
+def _check_shape(raw: Tensor, rows: int, classes: int) -> None:
+    single = [(rows,), (rows, 1)] if classes <= 2 else []
+    allowed = [*single, (rows, classes)] if classes else single
+    if tuple(raw.shape) not in allowed:
+        task = f"{classes} classes" if classes else "a regression"
+        raise SnugfitError(
+            f"For {task}, the module's outputs for {rows} rows must have the shape "
+            f"{' or '.join(map(str, allowed))}; got {tuple(raw.shape)}. "
+            "Change the size of its last layer, or check the labels and the task."
+        )
+
+
+def _check_steady(module: nn.Module, batches: list[Batch]) -> None:
+    if _differ(raw_outputs(module, batches), raw_outputs(module, batches)):
+        raise SnugfitError(
+            "The module must give the same outputs twice in eval mode, and this one is random. "
+            "The usual cause is functional dropout, F.dropout(x, p), which stays on in evaluation: "
+            "use an nn.Dropout layer instead."
+        )
+
+
+def _check_logits(raw: Tensor) -> None:
+    sums_to_one = raw.ndim == 2 and raw.shape[1] > 1 and bool((raw.sum(1) - 1).abs().max() < 1e-4)
+    is_squashed = last_operation(raw).name().startswith(("Sigmoid", "Softmax"))
+    if is_squashed or (sums_to_one and raw.min() >= 0):
+        raise SnugfitError(
+            "The module must return logits, and this one returns probabilities, which train badly. "
+            "Remove its final softmax or sigmoid; predict_proba gives the probabilities."
+        )
+
+
+def _check_loss(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
+    rule = "loss(outputs, targets) must return a tensor with a loss for each row, or their mean"
+    try:
+        given = loss.as_given(raw, targets)
+        per_row = loss.per_row(raw, targets)
+    except Exception as error:
+        raise SnugfitError(
+            f"{rule}; for outputs of shape {tuple(raw.shape)} it failed with "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    if not given.requires_grad:
+        raise SnugfitError(f"{rule}; this one has no gradient. Compute it with torch operations.")
+    if _differ(given.mean(), per_row.mean()):
+        raise SnugfitError(
+            f"{rule}; it gave {given.mean():.4g} for a batch whose rows average "
+            f'{per_row.mean():.4g}. Return the loss of each row, as reduction="none" does.'
+        )
+
+
+def _check_loss_follows_probabilities(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
+    """A study keeps and averages probabilities, and judges those."""
+    is_per_class = raw.numel() > len(raw)
+    if is_per_class and _differ(*(loss.mean(z, targets) for z in (raw, raw.log_softmax(1)))):
+        raise SnugfitError(
+            "A loss for classes must depend on the logits through their softmax alone, as "
+            "cross-entropy does, and this one changes when they all shift. For NLLLoss, end the "
+            "module in log_softmax."
+        )
+
+
+@torch.no_grad()
+def _dropout_notices(module: nn.Module, batch: Batch) -> list[Notice]:
+    notices = []
+    if not dropout_rates(module):
+        message = "The module has no dropout layers, so dropout is left out. Add nn.Dropout layers"
+        notices.append(Notice("no-dropout-layers", f"{message} to try it."))
+    set_dropout(module.train(), 0.0)
+    first, second = (forward(module, Placement.of(module), batch) for _ in range(2))
+    if _differ(first, second):
+        message = (
+            "The module is random in training even with dropout at 0, as with F.dropout or added "
+            "noise. That stays on in every run, the baseline included."
+        )
+        notices.append(Notice("own-randomness", message))
+    return notices
+
+
+def _differ(first: Tensor, second: Tensor) -> bool:
+    return not torch.allclose(first, second, rtol=1e-4, atol=1e-7, equal_nan=True)
+
+
+_RESHAPES = ("View", "UnsafeView", "Squeeze", "Unsqueeze", "Reshape", "Clone", "ToCopy")
+
+
+def last_operation(raw: Tensor) -> Any:
+    """The last step of the graph that changed any value, or `None` without a graph."""
+    node = raw.grad_fn
+    while node is not None and node.name().startswith(_RESHAPES):
+        node = node.next_functions[0][0]
+    return node
+
+
+@torch.enable_grad()
+def final_linear_layer(module: nn.Module, batch: Batch) -> str | None:
+    """The name of the `nn.Linear` whose one output is the module's, if there is such a layer.
+
+    Scaling and shifting its parameters then scales and shifts the module's output, and no more.
+    """
+    operations: list[tuple[nn.Module, Any]] = []
+    names: dict[nn.Module, str] = {
+        layer: name for name, layer in module.named_modules() if type(layer) is nn.Linear
+    }
+    hooks = [
+        layer.register_forward_hook(lambda at, _, out: operations.append((at, last_operation(out))))
+        for layer in names
+    ]
+    last = last_operation(forward(module.eval(), Placement.of(module), batch))
+    for hook in hooks:
+        hook.remove()
+    for layer, operation in operations:
+        is_used_once = sum(layer is other for other, _ in operations) == 1
+        is_plain = {name for name, _ in layer.named_parameters()} == {"weight", "bias"}
+        if operation is last and last is not None and is_used_once and is_plain:
+            return names[layer]
+    return None

@@ -1,0 +1,197 @@
+"""One training, epoch by epoch, with the compiled engine's batches, curves and early stopping."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from snugfit.records.arrays import Floats, Ints
+from snugfit.records.network import Fitted
+from snugfit.records.objective import Objective
+from snugfit.records.recipe import ADAM_EPSILON, Recipe
+from snugfit.torch.data import Reader, Rows, in_order
+from snugfit.torch.devices import Placement, forked
+from snugfit.torch.losses import TorchLoss, objective_outputs
+from snugfit.torch.module import evaluation_batch_size, forward, has_batch_norm, raw_outputs
+from snugfit.training.protocol import Examples, Job, Pulse, Run
+from snugfit.training.schedule import curve_rows, rate_factor, shuffle
+from snugfit.training.stopping import finished_runs, start_watch, watch_epoch
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Learner:
+    """A module with its loss, and the parameters that each regularizer acts on."""
+
+    module: nn.Module
+    """On its device, with its starting weights and the recipe's dropout rate."""
+    loss: TorchLoss
+    weights: Sequence[Tensor]
+    """What `l2` and `weight_decay` act on. The other parameters count as biases."""
+    input_scales: Sequence[Tensor] = ()
+    """These learn at a rate of their own, and decay, but carry no L2 penalty."""
+    measured: Callable[[], Sequence[Tensor]]
+    """The weights whose size is recorded."""
+    snapshot: Callable[[], Fitted]
+    """A copy of the weights as they are now, buffers included."""
+
+
+class Stepper:
+    """Adam or SGD with the recipe's schedule, L2 penalty and decoupled decay."""
+
+    def __init__(self, learner: Learner, recipe: Recipe, steps: int) -> None:
+        self._recipe, self._steps, self._step = recipe, steps, 0
+        scales = self._scales = list(learner.input_scales)
+        trained = [values for values in learner.module.parameters() if values.requires_grad]
+        shared = [values for values in trained if not any(values is scale for scale in scales)]
+        self._penalized = list(shared if recipe.penalize_bias else learner.weights)
+        self._decayed = self._penalized + scales
+        count = sum(values.numel() for values in self._penalized)
+        self._l2 = recipe.l2 / max(count, 1) if recipe.l2_reduction == "mean" else recipe.l2
+
+        groups = [{"params": shared, "pace": 1.0}]
+        groups += [{"params": scales, "pace": recipe.input_scale}] if scales else []
+        fused = all(values.is_floating_point() for values in trained)
+        self._optimizer = (
+            torch.optim.Adam(groups, betas=recipe.betas, eps=ADAM_EPSILON, fused=fused)
+            if recipe.optimizer == "adam"
+            else torch.optim.SGD(groups, momentum=recipe.momentum)
+        )
+
+    def descend(self, loss: Tensor) -> None:
+        recipe = self._recipe
+        cosine = recipe.schedule == "cosine"
+        rate = recipe.lr * rate_factor(self._step, self._steps, recipe.warmup, cosine)
+        for group in self._optimizer.param_groups:
+            group["lr"] = rate * group["pace"]
+        self._optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        if self._l2 or recipe.weight_decay or recipe.input_l1:
+            self._regularize(rate)
+        self._optimizer.step()
+        self._step += 1
+
+    @torch.no_grad()
+    def _regularize(self, rate: float) -> None:
+        """PyTorch's optimizers offer one of these or the other, and a recipe may have both."""
+        for values in self._penalized if self._l2 else ():
+            if values.grad is not None:
+                values.grad.add_(values, alpha=2 * self._l2)
+        for values in self._scales:
+            if values.grad is not None:
+                values.grad.add_(values.sign(), alpha=self._recipe.input_l1)
+        for values in self._decayed if self._recipe.weight_decay else ():
+            if values.grad is not None:
+                values.mul_(1 - rate * self._recipe.weight_decay)
+
+
+_SECONDS_PER_PULSE = 0.1
+_EVALUATION = 0
+"""In place of an epoch's number: every evaluation sees the same augmentation of training rows."""
+
+
+class Training:
+    """The two halves of an epoch. Use it inside `forked`."""
+
+    def __init__(self, learner: Learner, job: Job) -> None:
+        self._learner, self._recipe, self._fold = learner, job.recipes[0], job.fold
+        self._place = Placement.of(learner.module)
+        train, validation = job.fold.train, job.fold.validation
+        self._train = Reader(Rows.of(train.inputs))
+        self._validation = Reader(Rows.of(validation.inputs)) if validation else None
+        self._is_weighted = bool((train.weights != 1).any())
+        self._curve_rows = curve_rows(len(train), job.fold.seed)
+        self._sizes = self._batch_sizes(len(train))
+        self._stepper = Stepper(learner, self._recipe, self._recipe.epochs * len(self._sizes))
+
+    def learn(self, epoch: int) -> Iterator[float]:
+        """Take the epoch's steps, yielding the share of it that is done after each."""
+        train, module, loss = self._fold.train, self._learner.module.train(), self._learner.loss
+        order = np.arange(len(train))
+        if len(self._sizes) > 1:
+            shuffle(order, self._fold.seed, epoch)
+        plan = np.split(order, np.cumsum(self._sizes[:-1], dtype=int))
+        targets = torch.split(self._tensor(train.targets[order]), self._sizes)
+        weights = torch.split(self._tensor(train.weights[order]), self._sizes)
+        for step, batch in enumerate(self._train.read(plan, self._fold.seed, epoch)):
+            raw = forward(module, self._place, batch)
+            if self._is_weighted:
+                self._stepper.descend((loss.per_row(raw, targets[step]) * weights[step]).mean())
+            else:
+                self._stepper.descend(loss.mean(raw, targets[step]))
+            yield (step + 1) / len(plan)
+
+    def train_loss(self) -> float:
+        train, rows = self._fold.train, self._curve_rows
+        row_losses, _ = self._score(self._train, train, rows)
+        return float(row_losses.sum(dtype=np.float64) / train.weights[rows].sum(dtype=np.float64))
+
+    def validate(self) -> tuple[float, Floats, Floats]:
+        """The validation loss, weight times loss for each row, and the rows' outputs."""
+        validation = self._fold.validation
+        if validation is None or self._validation is None:
+            outputs = Objective.of(self._fold.classes).outputs
+            return math.nan, np.zeros(0, np.float32), np.zeros((0, outputs), np.float32)
+        row_losses, held = self._score(self._validation, validation, np.arange(len(validation)))
+        return float(row_losses.mean(dtype=np.float64)), row_losses, held
+
+    @torch.no_grad()
+    def weight_norm(self) -> float:
+        return float(sum(values.square().sum() for values in self._learner.measured()))
+
+    @torch.no_grad()
+    def _score(self, reader: Reader, examples: Examples, rows: Ints) -> tuple[Floats, Floats]:
+        plan = [rows[at] for at in in_order(len(rows), evaluation_batch_size(self._recipe))]
+        raw = raw_outputs(self._learner.module, reader.read(plan, self._fold.seed, _EVALUATION))
+        losses = self._learner.loss.per_row(raw, self._tensor(examples.targets[rows]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            weighted = losses.float().numpy(force=True) * examples.weights[rows]
+        return weighted, objective_outputs(raw).float().numpy(force=True)
+
+    def _tensor(self, values: Floats) -> Tensor:
+        return torch.from_numpy(values).to(self._place.device)
+
+    def _batch_sizes(self, rows: int) -> list[int]:
+        sizes = [len(batch) for batch in in_order(rows, self._recipe.batch_size or rows)]
+        if sizes[0] > sizes[-1] == 1 and has_batch_norm(self._learner.module):
+            sizes[-2:] = [sizes[-2] + 1]  # One row has no variance to normalize by.
+        return sizes
+
+
+def train(learner: Learner, job: Job, pulse: Pulse) -> list[Run]:
+    with forked(job.fold.seed, Placement.of(learner.module).device), torch.enable_grad():
+        training = Training(learner, job)
+        watch = start_watch(job, Objective.of(job.fold.classes).outputs)
+        best: list[Fitted | None] = [None] * len(watch.patience)
+        curves: list[Sequence[float]] = []
+        epochs = job.last_epoch or job.recipes[0].epochs
+        for epoch in range(1, epochs + 1):
+            pulses = [pulse((epoch - 1 + done) / epochs) for done in _paced(training.learn(epoch))]
+            train_loss, norm = training.train_loss(), training.weight_norm()
+            loss, row_losses, outputs = training.validate()
+            curves.append((train_loss, loss, norm))
+            if not math.isfinite(train_loss + norm + (loss if len(outputs) else 0)):
+                break
+            go_on = watch_epoch(watch, epoch, loss, row_losses, outputs)
+            if (improved := watch.best_epoch[:, -1] == epoch).any():
+                now = learner.snapshot()
+                best = [
+                    now if better else kept for better, kept in zip(improved, best, strict=True)
+                ]
+            if any(pulses) or not go_on:
+                break
+    last = learner.snapshot()
+    kept = [fitted or last for fitted in best]
+    return finished_runs(job, watch, np.array(curves).T, outputs, last, kept)
+
+
+def _paced(shares: Iterator[float]) -> Iterator[float]:
+    """The last share, and before it one every so often."""
+    due = time.monotonic() + _SECONDS_PER_PULSE
+    for share in shares:
+        if share == 1 or time.monotonic() >= due:
+            yield share
+            due = time.monotonic() + _SECONDS_PER_PULSE

@@ -1,0 +1,83 @@
+"""What can be known of a user's module without PyTorch, and importing `--model nets.py:NAME`.
+
+This is the one module of the package that loads without PyTorch. A name only ever comes from the
+caller: nothing that a study's folder says is imported.
+"""
+
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from snugfit.records.errors import SnugfitError, suggestion
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModuleInfo:
+    """What a study learned about the user's module and loss before training. It is stored."""
+
+    output_shape: tuple[int, ...]
+    """Of the module's output for one row."""
+    final_layer: str | None
+    """For a regression that learned a standardized target, the linear layer that can undo that."""
+    loss_name: str | None
+    """Of the user's own loss function, as is `loss_signature`, which recognizes it."""
+    loss_signature: float
+    has_dropout: bool
+    weights: int
+    """How many values the penalties act on, and with `penalize_bias`, `parameters`."""
+    parameters: int
+    fingerprint: str
+    """Of the module as it starts, and of the loss."""
+
+
+def require_torch(purpose: str) -> None:
+    if find_spec("torch") is None:
+        raise SnugfitError(
+            f"{purpose} needs PyTorch, which is not installed. "
+            'Install the extra: pip install "snugfit[torch]"'
+        )
+
+
+def is_dataset(data: object) -> bool:
+    """Whether this is one of PyTorch's Datasets or DataLoaders."""
+    return any(kind.__module__.startswith("torch.utils") for kind in type(data).__mro__)
+
+
+def import_named(option: str, given: Any) -> Any:
+    """What `FILE.py:NAME` or `PACKAGE:NAME` stands for. Any other value stands for itself."""
+    if given is not None:
+        require_torch(f"Your own {option}")
+    if not isinstance(given, str):
+        return given
+    place, _, name = given.rpartition(":")
+    if not place or not name.isidentifier():
+        raise SnugfitError(
+            f"--{option} takes FILE.py:NAME, such as nets.py:make_net; got {given!r}."
+        )
+    if place.endswith(".py") and not Path(place).is_file():
+        raise SnugfitError(f"There is no file {place} for --{option}. Check the name and folder.")
+    try:
+        module = _run_file(Path(place)) if place.endswith(".py") else import_module(place)
+    except Exception as error:
+        raise SnugfitError(
+            f"Importing {place} for --{option} failed with {type(error).__name__}: {error}"
+        ) from error
+    if not hasattr(module, name):
+        known = [own for own, value in vars(module).items() if callable(value)]
+        raise SnugfitError(f"{place} defines no {name!r}. {suggestion(name, known)}")
+    return getattr(module, name)
+
+
+def _run_file(path: Path) -> ModuleType:
+    """As `python FILE` would, so it may import its neighbours; but its main block stays shut."""
+    spec = spec_from_file_location(f"snugfit_user_{path.stem}", path)
+    assert spec and spec.loader
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
