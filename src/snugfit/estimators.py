@@ -11,8 +11,8 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from snugfit.data.tables.cells import free_name
-from snugfit.data.tables.frames import open_memory
+from snugfit.data.read.cells import free_name
+from snugfit.data.read.frames import open_memory
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.objective import Task

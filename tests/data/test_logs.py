@@ -8,8 +8,8 @@ import pytest
 import xlsxwriter
 
 from snugfit import SnugfitError
-from snugfit.data.logs.reading import read_log
-from snugfit.data.tables.schema import ReadOptions
+from snugfit.data.logs.curves import read_log
+from snugfit.data.read.schema import ReadOptions
 
 TRAIN, VALIDATION = [0.9, 0.5, 0.25], [0.8, 0.6, 0.7]
 HISTORY = {"accuracy": [0.5, 0.7, 0.9], "loss": TRAIN, "val_loss": VALIDATION}

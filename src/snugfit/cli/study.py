@@ -225,8 +225,8 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write each row with its prediction and, for classes, their probabilities."""
-    from snugfit.data.tables.schema import ReadOptions
-    from snugfit.data.tables.writing import write_table
+    from snugfit.data.read.schema import ReadOptions
+    from snugfit.data.write import write_table
     from snugfit.records.summary import Notice
     from snugfit.study.folder import check_not_a_study_file, latest_model
     from snugfit.torch.optional import import_named

@@ -13,7 +13,7 @@ from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.errors import SnugfitError
 
 if TYPE_CHECKING:
-    from snugfit.data.logs.reading import Log
+    from snugfit.data.logs.curves import Log
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def diagnose(
     json: Json = False,
 ) -> None:
     """Say whether another trainer's run overfit, from its log."""
-    from snugfit.data.logs.reading import read_log
-    from snugfit.data.tables.schema import ReadOptions
+    from snugfit.data.logs.curves import read_log
+    from snugfit.data.read.schema import ReadOptions
     from snugfit.evidence import diagnosis as evidence
 
     if out and out.suffix.lower() not in (".html", ".htm"):  # So no log is ever overwritten.

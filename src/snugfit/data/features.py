@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from snugfit.data.tables import words
-from snugfit.data.tables.schema import Column, Roles
+from snugfit.data.read.schema import Column, Roles
+from snugfit.data.read.text import is_slip, spelling_key
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.summary import ColumnNote, Notice
@@ -126,10 +126,10 @@ def _positions(categories: tuple[str, ...], values: pl.Series) -> pl.Series:
     """`PARIS` finds a listed `Paris`, as it would have been merged with it in training."""
     listed, distinct = pl.Series(categories, dtype=pl.String), values.drop_nulls().unique()
     exact = {text: float(at) for at, text in enumerate(categories)}
-    alike = dict(zip(words.spelling_key(listed), exact.values(), strict=True))
+    alike = dict(zip(spelling_key(listed), exact.values(), strict=True))
     found = [
-        exact.get(text, alike.get(key, UNLISTED) if words.is_slip([text]) else UNLISTED)
-        for text, key in zip(distinct, words.spelling_key(distinct), strict=True)
+        exact.get(text, alike.get(key, UNLISTED) if is_slip([text]) else UNLISTED)
+        for text, key in zip(distinct, spelling_key(distinct), strict=True)
     ]
     return values.replace_strict(distinct, found, default=None, return_dtype=pl.Float64)
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from sklearn.datasets import load_digits
 
-from snugfit.data.tables.reading import read_table
-from snugfit.data.tables.schema import ReadOptions, Roles
+from snugfit.data.read.schema import ReadOptions, Roles
+from snugfit.data.read.table import read_table
 from snugfit.lessons.common import LessonOptions, LessonResult, Setting, recipe_settings
 from snugfit.records import rules
 from snugfit.records.errors import SnugfitError

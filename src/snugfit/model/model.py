@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from snugfit.data.features import Features
 from snugfit.data.npz import is_npz, read_array
-from snugfit.data.tables.cells import free_name
-from snugfit.data.tables.reading import read_chunks
-from snugfit.data.tables.schema import ReadOptions
+from snugfit.data.read.cells import free_name
+from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.table import read_chunks
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.module import plain_module
 from snugfit.records.arrays import Floats, Ints

@@ -5,8 +5,8 @@ import polars as pl
 
 from snugfit.data.copies import copy_groups
 from snugfit.data.features import Features
+from snugfit.data.read.table import Table
 from snugfit.data.split import Split
-from snugfit.data.tables.reading import Table
 from snugfit.evidence.leaks import GIVEAWAY, SAMPLE_ROWS, unexplained
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import SnugfitError, counted, listing

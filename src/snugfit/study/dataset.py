@@ -11,8 +11,8 @@ import polars as pl
 from snugfit.data.copies import copy_groups
 from snugfit.data.encoding import Encoding, learn_encoder
 from snugfit.data.features import as_number, require_inputs, screen
+from snugfit.data.read.table import Table, read_like, read_table
 from snugfit.data.split import FoldRows, Split, Structure, Supply, clusterings, make_split
-from snugfit.data.tables.reading import Table, read_like, read_table
 from snugfit.evidence.intervals import Sample
 from snugfit.model.ensemble import Preprocessor, TargetScale
 from snugfit.model.model import ArrayReader, TableReader

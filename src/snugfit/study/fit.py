@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from snugfit.data.tables.schema import ReadOptions, Roles
+from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.records.errors import SnugfitError
 from snugfit.records.objective import Task
 from snugfit.records.recipe import Recipe

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from snugfit.data.npz import is_npz, read_array
+from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.split import FoldRows
-from snugfit.data.tables.schema import ReadOptions, Roles
 from snugfit.model.model import Model, TableReader
 from snugfit.model.module import FACTORY_NEEDED
 from snugfit.records import settings

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from snugfit.data.npz import is_npz
-from snugfit.data.tables.schema import ReadOptions, Roles
+from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.records import rules, settings
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.objective import LossName, Task

@@ -1,17 +1,18 @@
 """Finding a log's columns, and reading its rows as numbers."""
 
+import json
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from snugfit.data.logs.json_logs import json_cells
-from snugfit.data.tables import numbers, words
-from snugfit.data.tables.reading import read_cells
-from snugfit.data.tables.schema import ReadOptions, Style
+from snugfit.data.read.schema import ReadOptions, Style
+from snugfit.data.read.table import read_cells
+from snugfit.data.read.text import fits, is_blank_word, parse_numbers
 from snugfit.records.errors import SnugfitError, listing, suggestion
 
 # Likeliest first. Lightning adds _epoch and _step to a value that it logs both ways.
@@ -111,9 +112,9 @@ def _is_row_count(cells: pl.DataFrame, name: str | None) -> bool:
 
 def _decimal_mark(losses: pl.Series, path: Path) -> Style:
     marked = losses.filter(losses.str.contains("[.,]"))
-    if marked.is_empty() or not numbers.fits(marked, "comma").all():
+    if marked.is_empty() or not fits(marked, "comma").all():
         return "point"
-    if not numbers.fits(marked, "point").all():
+    if not fits(marked, "point").all():
         return "comma"
     if (doubtful := marked.filter(marked.str.contains(","))).len():
         raise SnugfitError(
@@ -124,8 +125,8 @@ def _decimal_mark(losses: pl.Series, path: Path) -> Style:
 
 
 def _numbers(text: pl.Series, style: Style, path: Path) -> list[float | None]:
-    values = numbers.parse_numbers(text, style)
-    if (strays := text.filter(values.is_null() & ~words.is_blank_word(text))).len():
+    values = parse_numbers(text, style)
+    if (strays := text.filter(values.is_null() & ~is_blank_word(text))).len():
         raise SnugfitError(
             f"Column {text.name!r} of {path.name} must hold numbers; found {strays[0][:80]!r}. "
             "Mend that cell, or name other columns with --train and --validation."
@@ -150,3 +151,77 @@ def _losses(text: pl.Series, style: Style, path: Path) -> list[float | None]:
     if recoveries < 2:
         return values
     return [None if nan else value for value, nan in zip(values, is_nan, strict=True)]
+
+
+Row = dict[str, Any]
+
+
+def json_cells(path: Path) -> pl.DataFrame:
+    """Hugging Face's `trainer_state.json`, a list of rows, or a Keras history of lists."""
+    match _parsed(path):
+        case {"log_history": list(rows)} | list(rows) if all(isinstance(r, dict) for r in rows):
+            rows = _during_training(rows)
+        case {"history": dict(history)} | dict(history):
+            rows = _history_rows(history, path)
+        case _:
+            rows = []
+    names = dict.fromkeys(name for row in rows for name in row)
+    if not names:
+        raise SnugfitError(
+            f"{path.name} holds no losses. Give a Keras history, which has a list of values "
+            "under each name, or Hugging Face's trainer_state.json."
+        )
+    cells = {name: [_text(row.get(name)) for row in rows] for name in names}
+    return pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String))
+
+
+def _parsed(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise SnugfitError(f"Could not read {path}: {error.strerror or error}.") from error
+    except (ValueError, RecursionError) as error:
+        raise SnugfitError(
+            f"{path.name} is not valid JSON ({error}). Save the log with json.dump, or as CSV."
+        ) from error
+
+
+def _during_training(rows: list[Row]) -> list[Row]:
+    """Without Hugging Face's closing summary and what follows it, unless training resumed.
+
+    The summary's `train_loss` is a mean over the whole run, and a later evaluation may be of the
+    best checkpoint rather than the last.
+    """
+    kept, training = [], True
+    for row in rows:
+        training = "train_runtime" not in row and (training or "loss" in row)
+        if training:
+            kept.append(row)
+    return kept
+
+
+def _history_rows(history: Row, path: Path) -> list[Row]:
+    # pandas writes each list as an object, keyed by the row's number.
+    columns = {
+        name: list(values.values()) if isinstance(values, dict) else values
+        for name, values in history.items()
+        if values and isinstance(values, list | dict)
+    }
+    epochs = max(map(len, columns.values()), default=0)
+    rows: list[Row] = [{} for _ in range(epochs)]
+    for name, values in columns.items():
+        # With Keras's validation_freq, a list holds a value for every so many epochs.
+        every = epochs // len(values)
+        if epochs // every == len(values):
+            for row, value in zip(rows[every - 1 :: every], values, strict=True):
+                row[name] = value
+        elif "loss" in name:
+            raise SnugfitError(
+                f"{path.name} has {epochs:,} epochs but {len(values):,} values of {name!r}, so "
+                "their epochs are unknown. Put null in its list for each epoch without a value."
+            )
+    return rows
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 
-from snugfit.data.tables.writing import write_table
+from snugfit.data.write import write_table
 from snugfit.records.errors import SnugfitError
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1e1+cmd"]
@@ -85,7 +85,7 @@ def test_what_a_format_cannot_hold_is_refused(frame, name, message, tmp_path):
 FULL_DISK = """
 import pathlib, resource, signal, sys
 import numpy as np, polars as pl
-from snugfit.data.tables.writing import write_table
+from snugfit.data.write import write_table
 from snugfit.records.errors import SnugfitError
 
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

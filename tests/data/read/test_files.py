@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from snugfit.data.tables.reading import read_cells
-from snugfit.data.tables.schema import ReadOptions
+from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.table import read_cells
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError
 

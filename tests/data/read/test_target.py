@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from snugfit.data.tables.reading import read_like
-from snugfit.data.tables.schema import Column, ReadOptions, Roles, Target
+from snugfit.data.read.schema import Column, ReadOptions, Roles, Target
+from snugfit.data.read.table import read_like
 from snugfit.records.errors import SnugfitError
 
 

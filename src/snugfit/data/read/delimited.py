@@ -13,8 +13,17 @@ from typing import TextIO
 import charset_normalizer
 import polars as pl
 
-from snugfit.data.tables.cells import Block, Cells, block_height, row_numbers
-from snugfit.data.tables.headers import HEAD_ROWS, Header, body, find_header, names_found
+from snugfit.data.read.cells import (
+    HEAD_ROWS,
+    Block,
+    Cells,
+    Header,
+    block_height,
+    body,
+    find_header,
+    names_found,
+    row_numbers,
+)
 from snugfit.records.errors import SnugfitError, counted
 
 _DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}

@@ -2,9 +2,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from snugfit.data.tables import cells
-from snugfit.data.tables.reading import read_chunks, read_table
-from snugfit.data.tables.schema import ReadOptions, Roles
+from snugfit.data.read import cells
+from snugfit.data.read.schema import ReadOptions, Roles
+from snugfit.data.read.table import read_chunks, read_table
 
 
 @pytest.fixture

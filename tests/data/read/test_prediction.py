@@ -7,8 +7,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from snugfit.data.tables.reading import read_chunks
-from snugfit.data.tables.schema import ReadOptions
+from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.table import read_chunks
 from snugfit.records.errors import SnugfitError
 
 

@@ -11,18 +11,14 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from snugfit.data.tables import kinds, words
-from snugfit.data.tables.answers import answered_rows, no_labels
-from snugfit.data.tables.categories import merge_spellings
-from snugfit.data.tables.cells import Block, Cells, check_size, free_name
-from snugfit.data.tables.census import take_census
-from snugfit.data.tables.conversion import Converter
-from snugfit.data.tables.frames import open_memory, with_target
-from snugfit.data.tables.roles import named_columns
-from snugfit.data.tables.schema import Column, ReadOptions, Roles, Target
-from snugfit.data.tables.sources import by_position, locate, open_source, renamed
-from snugfit.data.tables.styles import Evidence
-from snugfit.data.tables.targets import encode_like, encode_target
+from snugfit.data.read.cells import Block, Cells, check_size, free_name
+from snugfit.data.read.census import Evidence, take_census
+from snugfit.data.read.columns import Converter, decide, decide_all, merge_spellings, serial_dates
+from snugfit.data.read.files import by_position, locate, open_source, renamed
+from snugfit.data.read.frames import open_memory, with_target
+from snugfit.data.read.schema import Column, ReadOptions, Roles, Target, named_columns
+from snugfit.data.read.target import answered_rows, encode_like, encode_target, no_labels
+from snugfit.data.read.text import trimmed
 from snugfit.records.summary import Notice
 
 Source: TypeAlias = Any
@@ -42,7 +38,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Chunk:
+class TypedRows:
     original: pl.DataFrame
     typed: pl.DataFrame
     notices: tuple[Notice, ...]
@@ -59,7 +55,7 @@ def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
     named = named_columns(roles)
     cells = renamed(cells, locate(cells, named, trained=False))
     evidence = _survey(cells, _within_limits(cells))
-    columns, remarks = kinds.decide_all(cells, evidence, roles, named)
+    columns, remarks = decide_all(cells, evidence, roles, named)
     blanks = no_labels(cells, evidence.tallies[roles.target], known=())
     frame, answers, dropped = answered_rows(cells, columns, roles, blanks)
     encoded = encode_target(roles.target, answers, roles.task)
@@ -75,7 +71,7 @@ def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
         encoded.target,
         cells.source,
         cells.reading,
-        (*dropped, *encoded.notices, *remarks, *merges, *kinds.serial_dates(frame)),
+        (*dropped, *encoded.notices, *remarks, *merges, *serial_dates(frame)),
     )
 
 
@@ -90,7 +86,7 @@ def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) 
     cells = renamed(cells, locate(cells, names, trained=True))
     evidence = _survey(cells, _within_limits(cells))
     columns = {column.name: _as_written(column, evidence) for column in table.columns}
-    columns[roles.target] = kinds.decide(roles.target, evidence, roles)
+    columns[roles.target] = decide(roles.target, evidence, roles)
     blanks = no_labels(cells, evidence.tallies[roles.target], table.target.classes)
     frame, answers, dropped = answered_rows(cells, [columns[name] for name in names], roles, blanks)
     encoded = encode_like(table.target, answers)
@@ -106,7 +102,7 @@ def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) 
 
 def read_chunks(
     source: Source, columns: Sequence[Column], options: ReadOptions, positional: Sequence[str] = ()
-) -> Iterator[Chunk]:
+) -> Iterator[TypedRows]:
     """Rows to predict, typed as in training. An array's columns are named by `positional`."""
     names = [column.name for column in columns]
     cells = open_source(source, options, names)
@@ -120,7 +116,7 @@ def read_chunks(
     for block in cells.blocks():
         typed = converter.convert(block)
         original = pl.DataFrame(dict(zip(given_names, block.frame, strict=True)))
-        yield Chunk(original, typed, (*notices, *block.notices, *converter.take_notices()))
+        yield TypedRows(original, typed, (*notices, *block.notices, *converter.take_notices()))
         notices = ()
 
 
@@ -130,7 +126,7 @@ def read_cells(
     """A file's cells as trimmed text, with null for an empty one, under its header."""
     cells = open_source(path, options, expected)
     empty = pl.DataFrame(schema=dict.fromkeys(cells.names, pl.String))
-    parts = [pl.DataFrame([words.trimmed(c) for c in b.frame]) for b in _within_limits(cells)]
+    parts = [pl.DataFrame([trimmed(c) for c in b.frame]) for b in _within_limits(cells)]
     return pl.concat([empty, *parts])
 
 

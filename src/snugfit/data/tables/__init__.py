@@ -1,1 +1,0 @@
-"""Tables in and out: files and frames become typed columns, and predictions become files."""
