@@ -1,20 +1,18 @@
 import json
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from snugfit import SnugfitError
-from snugfit.cli.tools import diagnose
+from snugfit.cli.app import app
 
 TRAIN = [0.65, 0.5, 0.4, 0.32, 0.25, 0.2, 0.15, 0.11, 0.08, 0.06]
 VALIDATION = [0.6, 0.5, 0.45, 0.43, 0.45, 0.48, 0.52, 0.57, 0.62, 0.68]
 
 
 def run(*arguments):
-    app = typer.Typer()
-    app.command()(diagnose)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+    words = ["diagnose", *map(str, arguments)]
+    return CliRunner().invoke(app, words, catch_exceptions=False).stdout
 
 
 def write_csv(path, header="epoch,loss,val_loss", losses=(TRAIN, VALIDATION)):

@@ -1,17 +1,14 @@
 import json
 
-import typer
 from typer.testing import CliRunner
 
-from snugfit.cli.tools import lesson
+from snugfit.cli.app import app
 
 NAMES = ["curve", "one-weight", "dropout", "circle", "digits"]
 
 
 def output_of(*arguments):
-    app = typer.Typer()
-    app.command()(lesson)
-    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False).stdout
+    return CliRunner().invoke(app, ["lesson", *map(str, arguments)], catch_exceptions=False).stdout
 
 
 def test_without_a_name_it_lists_the_lessons():

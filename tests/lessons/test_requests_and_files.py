@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from snugfit.lessons.catalog import run_lesson
-from snugfit.lessons.common import Request, save
+from snugfit.lessons.catalog import run_lesson, save
+from snugfit.lessons.common import Request
 from snugfit.records.errors import SnugfitError
 
 

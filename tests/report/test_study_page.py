@@ -8,8 +8,8 @@ from report.summaries import run
 
 from snugfit.records.recipe import Recipe
 from snugfit.records.summary import Curves, Member
-from snugfit.report import run_sections
-from snugfit.report.curves import thinned
+from snugfit.report import run_sections, sweep_sections
+from snugfit.report.curves import curves_of, thinned
 from snugfit.report.pages import study_page
 
 
@@ -21,21 +21,21 @@ def test_a_slider_lines_up_only_runs_that_differ_in_its_setting():
         run(Recipe(l2=3e-4, lr=0.1)),
         run(Recipe(l2=4e-4, patience=5)),
     ]
-    (family,) = run_sections.longest_families(summaries.summary([*fair, *others]))
+    (family,) = sweep_sections.longest_families(summaries.summary([*fair, *others]))
     assert (family.setting, family.values) == ("l2", [0, 1e-3, 1e-2])
 
 
 def test_a_slider_starts_from_the_baseline_though_another_family_is_longer():
     linear = [run(Recipe(hidden=(), l2=l2)) for l2 in (1e-4, 1e-3, 1e-2)]
     study = summaries.summary([run(Recipe()), run(Recipe(l2=1e-3)), *linear])
-    (family,) = run_sections.longest_families(study)
+    (family,) = sweep_sections.longest_families(study)
     assert [each.name for each in family.runs] == ["baseline", "l2=0.001"]
 
 
 def test_only_a_run_that_ended_early_is_drawn_as_stopped():
     early, full = (run(Recipe(epochs=100, patience=patience)) for patience in (5, 100))
-    assert run_sections.curves_of(early).stopped_epoch == early.best_epoch + 5
-    assert run_sections.curves_of(full).stopped_epoch is None
+    assert curves_of(early).stopped_epoch == early.best_epoch + 5
+    assert curves_of(full).stopped_epoch is None
 
 
 def test_a_blend_is_marked_whole_and_its_words_are_explained():
@@ -52,9 +52,9 @@ def test_a_blend_is_marked_whole_and_its_words_are_explained():
 def test_stopping_and_the_penalty_are_each_shown_alone():
     recipes = [Recipe(), Recipe(patience=5), Recipe(l2=1e-4), Recipe(l2=1e-3)]
     better_but_mixed = [Recipe(l2=1e-2, patience=5), Recipe(l2=1e-3, dropout=0.5)]
-    found = run_sections.contrast([run(recipe) for recipe in [*recipes, *better_but_mixed]])
+    found = sweep_sections.find_contrast([run(recipe) for recipe in [*recipes, *better_but_mixed]])
     assert [each.name for each in vars(found).values()] == ["baseline", "patience=5", "l2=0.001"]
-    assert run_sections.contrast([run(Recipe()), run(Recipe(dropout=0.5))]) is None
+    assert sweep_sections.find_contrast([run(Recipe()), run(Recipe(dropout=0.5))]) is None
 
 
 def test_the_test_figure_appears_only_once_it_is_opened():

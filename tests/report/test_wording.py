@@ -62,6 +62,12 @@ def test_the_next_command_follows_the_study_and_quotes_its_folder():
 
 
 def test_the_next_command_names_a_users_module_again():
-    study = replace(STUDY, network="module", command="snugfit fit a.csv --model nets.py:make")
+    study = replace(STUDY, network="module", code={"model": "nets.py:make"})
     assert wording.next_command(study) == "snugfit test loans --model nets.py:make"
     assert wording.next_command(replace(study, command=None)) == "study.test()"
+
+
+def test_a_users_loss_is_named_again_to_test_but_not_to_predict():
+    study = replace(STUDY, network="module", code={"model": "my nets.py:make", "loss": "a.py:f"})
+    assert wording.next_command(study).endswith("--model 'my nets.py:make' --loss a.py:f")
+    assert wording.next_command(summaries.opened(study)).endswith("--model 'my nets.py:make'")

@@ -1,1 +1,1 @@
-"""Options in, tables out."""
+"""The `snugfit` command line."""

@@ -1,14 +1,11 @@
-"""What all commands share: option types, and printing that treats users' text as text."""
+"""The options that several commands share, and their output as JSON and on standard error."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from snugfit.records.errors import printable
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Seed = Annotated[int, typer.Option(help="Seeds the split, the starting weights and the batches.")]
@@ -32,24 +29,8 @@ Loss = Annotated[
 ]
 
 
-def show(*parts: "RenderableType") -> None:
-    """Print text and rich tables. No string is markup, and an indented one never wraps."""
-    from rich.console import Console
-
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
-    for part in parts:
-        if isinstance(part, str):
-            console.print(
-                printable(part), soft_wrap=part.startswith("  ") or not console.is_terminal
-            )
-        else:
-            console.print(part)
-
-
 def show_json(record: object) -> None:
-    """Plain data or records, as one line of ASCII that any console can carry."""
+    """Print plain data or records as one line of JSON, in ASCII so that any console shows it."""
     import json
 
     from snugfit.records.storage import plain_data
@@ -58,5 +39,5 @@ def show_json(record: object) -> None:
 
 
 def say(message: str) -> None:
-    """A message that is not the command's result, so on standard error."""
+    """Print a message on standard error, apart from the command's result."""
     print(printable(message), file=sys.stderr)

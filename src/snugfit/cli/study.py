@@ -1,4 +1,4 @@
-"""`snugfit fit` and `snugfit demo`"""
+"""The commands that make and use a study: `fit`, `demo`, `test`, `refit` and `predict`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,6 @@ from snugfit.cli.common import (
     Sheet,
     Vary,
     say,
-    show,
     show_json,
 )
 from snugfit.records.errors import SnugfitError, counted
@@ -26,6 +25,9 @@ if TYPE_CHECKING:
     from snugfit.records.recipe import Recipe
     from snugfit.records.summary import DataSummary, Notice
     from snugfit.report.progress import Progress
+
+
+StudyFolder = Annotated[Path, Argument(help="The folder that fit wrote.")]
 
 
 def _column(text: str) -> object:
@@ -125,7 +127,7 @@ def fit(
     if as_json:
         show_json(study.record)
     else:
-        show(*terminal.results(study.record), *terminal.next_step(study.record))
+        terminal.show(*terminal.results(study.record), *terminal.next_step(study.record))
 
 
 def demo(
@@ -137,38 +139,24 @@ def demo(
     from sklearn.datasets import load_breast_cancer
 
     from snugfit.report import terminal
+    from snugfit.report.blocks import Code
     from snugfit.study.fit import fit as run_study
 
     bundled = load_breast_cancer()
     table = pl.DataFrame(bundled.data, schema=bundled.feature_names.tolist(), orient="row")
     table = table.with_columns(diagnosis=pl.Series(bundled.target_names[bundled.target]))
     if not as_json:
-        show("Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn.\n")
+        terminal.show(
+            "Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn.\n"
+        )
     study = run_study(table, "diagnosis", out=out, progress=_progress(as_json, built_in=True))
     study.test()
     if as_json:
         show_json(study.record)
     else:
-        show(*terminal.results(study.record), *terminal.test_result(study.record))
-        show(f"\nOpen {out / 'report.html'}. Then try a table of your own:")
-        show("  snugfit fit table.csv --target COLUMN --out study")
-
-
-def _progress(as_json: bool, built_in: bool) -> "Progress":
-    from snugfit.report import terminal
-    from snugfit.report.progress import Progress
-
-    def introduce(data: "DataSummary", notices: Sequence["Notice"], base: "Recipe") -> None:
-        if as_json:
-            for notice in notices:
-                say(f"Note: {notice.message}")
-        else:
-            show(*terminal.introduction(data, notices, base, built_in))
-
-    return Progress(on_start=introduce)
-
-
-StudyFolder = Annotated[Path, Argument(help="The folder that fit wrote.")]
+        terminal.show(*terminal.results(study.record), *terminal.test_result(study.record))
+        terminal.show(f"\nOpen {out / 'report.html'}. Then try a table of your own:")
+        terminal.show(Code("", "snugfit fit table.csv --target COLUMN --out study"))
 
 
 def test(
@@ -185,7 +173,7 @@ def test(
     if as_json:
         show_json(study.summary() | result)
     else:
-        show(*terminal.test_result(study.record), *terminal.next_step(study.record))
+        terminal.show(*terminal.test_result(study.record), *terminal.next_step(study.record))
 
 
 def refit(
@@ -206,10 +194,12 @@ def refit(
     if as_json:
         show_json(study.record)
         return
-    show(f"{folder / REFIT_MODEL} is trained on all rows, and predict now uses it.")
+    terminal.show(f"{folder / REFIT_MODEL} is trained on all rows, and predict now uses it.")
     if study.record.test:
-        show(f"The test figure describes the tested model, which is kept as {folder / MODEL}.")
-    show(*terminal.next_step(study.record))
+        terminal.show(
+            f"The test figure describes the tested model, which is kept as {folder / MODEL}."
+        )
+    terminal.show(*terminal.next_step(study.record))
 
 
 def predict(
@@ -228,6 +218,7 @@ def predict(
     from snugfit.data.read.schema import ReadOptions
     from snugfit.data.write import write_table
     from snugfit.records.summary import Notice
+    from snugfit.report import terminal
     from snugfit.study.folder import check_not_a_study_file, latest_model
     from snugfit.torch.optional import import_named
 
@@ -246,4 +237,19 @@ def predict(
     if as_json:
         show_json({"rows": rows, "out": str(out), "notices": notices})
     else:
-        show(f"Wrote {counted(rows, 'row')} to {out}.")
+        terminal.show(f"Wrote {counted(rows, 'row')} to {out}.")
+
+
+def _progress(as_json: bool, built_in: bool) -> "Progress":
+    """A progress display that also prints the data's description before training starts."""
+    from snugfit.report import terminal
+    from snugfit.report.progress import Progress
+
+    def introduce(data: "DataSummary", notices: Sequence["Notice"], base: "Recipe") -> None:
+        if as_json:
+            for notice in notices:
+                say(f"Note: {notice.message}")
+        else:
+            terminal.show(*terminal.introduction(data, notices, base, built_in))
+
+    return Progress(on_start=introduce)

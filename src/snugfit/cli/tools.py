@@ -1,14 +1,12 @@
-"""`snugfit diagnose`: a verdict on another trainer's log."""
+"""The commands that need no study: `diagnose` and `lesson`."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
-from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, show, show_json
+from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, show_json
 from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.errors import SnugfitError
 
@@ -18,38 +16,39 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Timing:
-    """A diagnosis counts validations; this counts the run's epochs, from 1."""
+    """When the best validation came, in epochs from 1. A log may validate more or less often."""
 
     epochs: float
     best_epoch: float | None = None
     wasted_epochs: float = 0
     logged_best_epoch: float | None = None
-    """As the log numbers it."""
+    """The best epoch as the log numbers it, which may be from 0."""
     best_step: float | None = None
 
 
 def diagnose(
     file: Annotated[
-        Path, typer.Argument(help="A Keras, Lightning, fastai or Hugging Face log, or any CSV.")
+        Path, Argument(help="A Keras, Lightning, fastai or Hugging Face log, or any CSV.")
     ],
     train: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The training loss's column.")
+        str | None, Option(metavar="COLUMN", help="The training loss's column.")
     ] = None,
     validation: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The validation loss's column.")
+        str | None, Option(metavar="COLUMN", help="The validation loss's column.")
     ] = None,
     constant_loss: Annotated[
-        float | None, typer.Option(help="The loss of always predicting the mean or class shares.")
+        float | None, Option(help="The loss of always predicting the mean or class shares.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Draw the curves in this .html file.")] = None,
+    out: Annotated[Path | None, Option(help="Draw the curves in this .html file.")] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Say whether another trainer's run overfit, from its log."""
     from snugfit.data.logs.curves import read_log
     from snugfit.data.read.schema import ReadOptions
     from snugfit.evidence import diagnosis as evidence
+    from snugfit.report import terminal
 
     if out and out.suffix.lower() not in (".html", ".htm"):  # So no log is ever overwritten.
         raise SnugfitError(f"--out names a web page, so it must end in .html; got {out}.")
@@ -61,11 +60,46 @@ def diagnose(
     timing = _timing(log, found)
     if out:
         _draw(out, file.name, log, found)
-    if json:
+    if as_json:
         columns = {"train_column": log.train_column, "validation_column": log.validation_column}
         show_json(asdict(found) | asdict(timing) | columns | {"out": out and str(out)})
     else:
-        show(*_lines(log, found, timing), *([f"Drew the curves in {out}"] if out else []))
+        terminal.show(*_lines(log, found, timing), *([f"Drew the curves in {out}"] if out else []))
+
+
+def lesson(
+    name: Annotated[str | None, Argument(help="Leave it out to list the lessons.")] = None,
+    out: Annotated[Path, Option(help="The folder for its files.")] = Path("snugfit-lessons"),
+    fixed: Set = None,
+    vary: Vary = None,
+    seed: Annotated[int | None, Option(help="Draws other points, weights and masks.")] = None,
+    data: Annotated[
+        Path | None, Option(help="For digits: a table of pixels with a column named digit.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a short experiment that makes overfitting visible."""
+    from snugfit.lessons.catalog import LESSONS, run_lesson, save
+    from snugfit.lessons.common import Request
+    from snugfit.records.settings import parse_set, parse_vary
+    from snugfit.report import terminal
+    from snugfit.report.blocks import TableBlock
+
+    if name is None:
+        shows = {name: each.shows for name, each in LESSONS.items()}
+        if as_json:
+            show_json({"lessons": shows})
+        else:
+            table = TableBlock("", ["lesson", "shows"], list(shows.items()))
+            terminal.show(table, "Run one: snugfit lesson curve")
+        return
+    request = Request(set=parse_set(fixed or ()), vary=parse_vary(vary or ()), seed=seed, data=data)
+    result = run_lesson(name, request)
+    page, curves = save(name, result, out)
+    if as_json:
+        show_json({"lesson": name, **result.findings(), "page": str(page), "curves": str(curves)})
+    else:
+        terminal.show(*result.tables, result.page, f"\nPage: {page}", f"Curves: {curves}")
 
 
 def _timing(log: "Log", found: Diagnosis) -> _Timing:
@@ -112,72 +146,10 @@ def _lines(log: "Log", found: Diagnosis, timing: _Timing) -> list[str]:
 
 
 def _in_the_log(timing: _Timing) -> str:
-    """How to find the best epoch's row, where the log numbers it otherwise."""
+    """The best epoch's own number and step in the log, as a remark in brackets, or nothing."""
     names = []
     if timing.logged_best_epoch not in (None, timing.best_epoch):
         names.append(f"epoch {timing.logged_best_epoch}")
     if timing.best_step is not None:
         names.append(f"step {timing.best_step}")
     return f" ({', '.join(names)} in the log)" if names else ""
-
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-    from snugfit.lessons.common import LessonResult
-
-
-def lesson(
-    name: Annotated[str | None, Argument(help="Leave it out to list the lessons.")] = None,
-    out: Annotated[Path, Option(help="The folder for its files.")] = Path("snugfit-lessons"),
-    fixed: Set = None,
-    vary: Vary = None,
-    seed: Annotated[int | None, Option(help="Draws other points, weights and masks.")] = None,
-    data: Annotated[
-        Path | None, Option(help="For digits: a table of pixels with a column named digit.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Run a short experiment that makes overfitting visible."""
-    from snugfit.lessons.catalog import run_lesson
-    from snugfit.lessons.common import Request, save
-    from snugfit.records.settings import parse_set, parse_vary
-
-    if name is None:
-        _list_lessons(as_json)
-        return
-    request = Request(set=parse_set(fixed or ()), vary=parse_vary(vary or ()), seed=seed, data=data)
-    outcome = run_lesson(name, request)
-    page, curves = save(name, outcome, out)
-    if as_json:
-        show_json({"lesson": name, **outcome.findings(), "page": str(page), "curves": str(curves)})
-    else:
-        show(*_parts(outcome), f"\nPage: {page}", f"Curves: {curves}")
-
-
-def _list_lessons(as_json: bool) -> None:
-    from snugfit.lessons.catalog import LESSONS
-    from snugfit.report.terminal import table
-
-    shows = {name: each.shows for name, each in LESSONS.items()}
-    if as_json:
-        show_json({"lessons": shows})
-    else:
-        show(table(("Lesson", "Shows"), shows.items(), left=2), "Run one: snugfit lesson curve")
-
-
-def _parts(outcome: "LessonResult") -> Iterator["RenderableType"]:
-    from rich.text import Text
-
-    from snugfit.records.errors import printable
-    from snugfit.report.terminal import table
-
-    for each in outcome.tables:
-        yield Text(each.title, "bold")
-        rows = ([each.text(cell) for cell in row] for row in each.rows)
-        yield table(each.headings, rows, left=each.numeric_columns.count(False))
-        yield from [f"{each.caption}\n"] if each.caption else []
-    yield Text(outcome.page.headline, "bold")
-    for answer in outcome.page.answers:
-        yield Text(f"{answer.question}: {printable(answer.text)}")
-    yield from (Text(f"Note: {printable(note)}") for note in outcome.page.warnings)

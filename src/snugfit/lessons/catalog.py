@@ -1,20 +1,32 @@
-"""The list of lessons, and running one by name."""
+"""The list of lessons, and how one is run by name and saved."""
 
+import csv
+import io
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
+from pathlib import Path
 
 from snugfit.lessons.common import CLASSIC_SEED, LessonOptions, LessonResult, Request, Setting
 from snugfit.records import rules
 from snugfit.records.errors import SnugfitError, suggestion
 from snugfit.records.settings import spell
+from snugfit.records.storage import write_whole
 from snugfit.report.blocks import Code, Section, TableBlock
+from snugfit.report.html import render
+
+# A lesson's files start with this word, which is how a later run knows that it may replace them.
+_SIGNATURE = "snugfit_lesson"
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """Its module, loaded only to run it, has `SETTINGS` and `teach(plan)`."""
+    """An entry in the catalog.
+
+    The lesson itself is the module of the same name, which is imported only to run it. It defines
+    `SETTINGS` and `teach(options)`.
+    """
 
     shows: str
     seed: int = 0
@@ -31,6 +43,7 @@ LESSONS = {
 
 
 def run_lesson(name: str, request: Request) -> LessonResult:
+    """Check the request against the lesson's settings, run it, and return what it found."""
     if name not in LESSONS:
         raise SnugfitError(f"There is no lesson {name!r}. {suggestion(name, LESSONS)}")
     lesson = LESSONS[name]
@@ -38,11 +51,24 @@ def run_lesson(name: str, request: Request) -> LessonResult:
         raise SnugfitError(f"The {name} lesson makes its own data. Leave out --data.")
     module = import_module(f"snugfit.lessons.{name.replace('-', '_')}")
     seed = rules.check("seed", lesson.seed if request.seed is None else request.seed, rules.Seed)
-    plan = LessonOptions(request.values(module.SETTINGS), seed, request.data)
-    outcome: LessonResult = module.teach(plan)
-    command, settings = Code("This page", _command(name, request)), _settings(plan, module.SETTINGS)
-    sections = [*outcome.page.sections, Section("Try it yourself", [command, settings])]
-    return replace(outcome, page=replace(outcome.page, sections=sections))
+    options = LessonOptions(request.values(module.SETTINGS), seed, request.data)
+    result: LessonResult = module.teach(options)
+    command, settings = (
+        Code("This page", _command(name, request)),
+        _settings(options, module.SETTINGS),
+    )
+    sections = [*result.page.sections, Section("Try it yourself", [command, settings])]
+    return replace(result, page=replace(result.page, sections=sections))
+
+
+def save(name: str, result: LessonResult, folder: Path) -> tuple[Path, Path]:
+    """Write `NAME.html` and `NAME.csv` in the folder, and return their paths."""
+    page, curves = folder / f"{name}.html", folder / f"{name}.csv"
+    for path in (page, curves):
+        _refuse_if_foreign(path)
+    write_whole(page, f"<!-- {_SIGNATURE} -->\n{render(result.page)}".encode())
+    write_whole(curves, _csv(name, result).encode())
+    return page, curves
 
 
 def _command(name: str, request: Request) -> str:
@@ -56,9 +82,36 @@ def _command(name: str, request: Request) -> str:
     return shlex.join(words)
 
 
-def _settings(plan: LessonOptions, settings: Mapping[str, Setting]) -> TableBlock:
+def _settings(options: LessonOptions, settings: Mapping[str, Setting]) -> TableBlock:
     rows = [
-        [name, ", ".join(map(spell, plan.values[name])), "--set" + " or --vary" * setting.varies]
+        [name, ", ".join(map(spell, options.values[name])), "--set" + " or --vary" * setting.varies]
         for name, setting in settings.items()
     ]
-    return TableBlock("Settings", ["name", "here", "change it with"], rows, f"Seed: {plan.seed}.")
+    return TableBlock(
+        "Settings", ["name", "here", "change it with"], rows, f"Seed: {options.seed}."
+    )
+
+
+def _csv(name: str, result: LessonResult) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [_SIGNATURE, *result.curves[0]])
+    writer.writeheader()
+    writer.writerows({_SIGNATURE: name, **row} for row in result.curves)
+    return text.getvalue()
+
+
+def _refuse_if_foreign(path: Path) -> None:
+    try:
+        is_free = not path.exists() or _SIGNATURE.encode() in _opening(path)
+    except OSError:
+        is_free = False
+    if not is_free:
+        raise SnugfitError(
+            f"A lesson replaces only its own files, and {path} is not one. "
+            "Choose another folder with --out."
+        )
+
+
+def _opening(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(2 * len(_SIGNATURE))

@@ -1,4 +1,4 @@
-"""The setting that is taught as an example of overfitting, run as it is taught."""
+"""The noisy circle: the classic setting, which does not learn, then one that does overfit."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,10 +24,69 @@ from snugfit.report.blocks import Answer, Block, Frame, Page, Row, Section, Swit
 from snugfit.report.run_sections import effects_table
 from snugfit.report.wording import VERDICT_PHRASES, number
 
+# The settings of the textbook C program, which are often taught as an example of overfitting.
 _CLASSIC = Recipe(
     hidden=(20,), activation="sigmoid", loss="mse", batch_size=None, epochs=500, penalize_bias=True
 )
 _EPOCHS_BETWEEN_ROWS = 50
+
+
+_BASE = replace(_CLASSIC, lr=0.05, epochs=5000, l2=1e-4, dropout=0.3, patience=200)
+_RECORDED = Limit("epochs in a lesson, over all runs", 1_000_000, "Use fewer epochs or runs.")
+
+SETTINGS = {
+    "rows": Setting(rules.whole(10, 5000), [200]),
+    "noise": Setting(NOISE, [1.0]),
+    "width": Setting(rules.whole(1, 2000), _BASE.hidden),
+} | {name: each for name, each in recipe_settings(_BASE).items() if name != "hidden"}
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The regularizers compared at one combination of the other settings."""
+
+    title: str
+    trained: CircleRuns
+
+    @property
+    def effects(self) -> list[Effect]:
+        losses = {name: self.trained.fresh_losses(name) for name in self.trained.runs}
+        plain = losses.pop(PLAIN)
+        return fresh_effects(plain, losses)
+
+    @property
+    def verdict(self) -> str:
+        return VERDICT_PHRASES[self.trained.diagnosis(PLAIN).verdict]
+
+    @property
+    def finding(self) -> str:
+        return (
+            f"Without a regularizer the network {self.verdict}. "
+            f"{self.trained.diagnosis(PLAIN).reason} Judged on {FRESH_ROWS:,} fresh "
+            f"points: {conclusion(self.effects)}"
+        )
+
+
+def teach(options: LessonOptions) -> LessonResult:
+    """Train the classic setting and the second one, each with and without regularizers."""
+    scenes, classic = _scenes(options), _classic_run()
+    first = scenes[0]
+    classic_verdict = VERDICT_PHRASES[classic.diagnosis(PLAIN).verdict]
+    boundaries = [Frame(n, first.trained.boundary_chart(n)) for n in first.trained.runs]
+    page = Page(
+        subject="Lesson: the noisy circle",
+        headline=f"The classic network {classic_verdict}. The second one {first.verdict}.",
+        answers=[
+            Answer("The task", "Tell the points inside a circle from the rest. Its edge is noisy."),
+            Answer("The classic setting", _classic_finding(classic)),
+            *(Answer(scene.title, scene.finding) for scene in scenes),
+        ],
+        exhibits=[Switcher("Second setting", boundaries, menu=True)],
+        sections=[_classic_section(classic), *map(_section, scenes)],
+    )
+    tables = [*_classic_tables(classic), *(s.trained.table(s.title) for s in scenes)]
+    curves = [row for scene in scenes for row in scene.trained.curve_rows(scene.title)]
+    return LessonResult(page, tables, [*classic.curve_rows("The classic setting"), *curves])
 
 
 def _classic_run() -> CircleRuns:
@@ -82,110 +141,54 @@ def _classic_section(classic: CircleRuns) -> Section:
     return Section("The classic setting", [setting, pictures, overview, *pairs])
 
 
-_BASE = replace(_CLASSIC, lr=0.05, epochs=5000, l2=1e-4, dropout=0.3, patience=200)
-_RECORDED = Limit("epochs in a lesson, over all runs", 1_000_000, "Use fewer epochs or runs.")
-
-SETTINGS = {
-    "rows": Setting(rules.whole(10, 5000), [200]),
-    "noise": Setting(NOISE, [1.0]),
-    "width": Setting(rules.whole(1, 2000), _BASE.hidden),
-} | {name: each for name, each in recipe_settings(_BASE).items() if name != "hidden"}
-
-
-@dataclass(frozen=True, eq=False)
-class Scene:
-    """The regularizers compared at one combination of the other settings."""
-
-    title: str
-    experiment: CircleRuns
-
-    @property
-    def effects(self) -> list[Effect]:
-        losses = {name: self.experiment.fresh_losses(name) for name in self.experiment.runs}
-        plain = losses.pop(PLAIN)
-        return fresh_effects(plain, losses)
-
-    @property
-    def verdict(self) -> str:
-        return VERDICT_PHRASES[self.experiment.diagnosis(PLAIN).verdict]
-
-    @property
-    def finding(self) -> str:
-        return (
-            f"Without a regularizer the network {self.verdict}. "
-            f"{self.experiment.diagnosis(PLAIN).reason} Judged on {FRESH_ROWS:,} fresh "
-            f"points: {conclusion(self.effects)}"
-        )
-
-
-def teach(plan: LessonOptions) -> LessonResult:
-    scenes, classic = _scenes(plan), _classic_run()
-    first = scenes[0]
-    classic_verdict = VERDICT_PHRASES[classic.diagnosis(PLAIN).verdict]
-    boundaries = [Frame(n, first.experiment.boundary_chart(n)) for n in first.experiment.runs]
-    page = Page(
-        subject="Lesson: the noisy circle",
-        headline=f"The classic network {classic_verdict}. The second one {first.verdict}.",
-        answers=[
-            Answer("The task", "Tell the points inside a circle from the rest. Its edge is noisy."),
-            Answer("The classic setting", _classic_finding(classic)),
-            *(Answer(scene.title, scene.finding) for scene in scenes),
-        ],
-        exhibits=[Switcher("Second setting", boundaries, menu=True)],
-        sections=[_classic_section(classic), *map(_section, scenes)],
-    )
-    tables = [*_classic_tables(classic), *(s.experiment.table(s.title) for s in scenes)]
-    curves = [row for scene in scenes for row in scene.experiment.curve_rows(scene.title)]
-    return LessonResult(page, tables, [*classic.curve_rows("The classic setting"), *curves])
-
-
-def _scenes(plan: LessonOptions) -> list[Scene]:
-    shared = list(plan.combinations([name for name in SETTINGS if name not in REGULARIZERS]))
-    recipes = [_recipes(plan, settings) for settings in shared]
+def _scenes(options: LessonOptions) -> list[Scene]:
+    shared = list(options.combinations([name for name in SETTINGS if name not in REGULARIZERS]))
+    recipes = [_recipes(options, settings) for settings in shared]
     _RECORDED.check(sum(recipe.epochs for named in recipes for recipe in named.values()))
     scenes = []
     for settings, named in zip(shared, recipes, strict=True):
-        varied = {name: value for name, value in settings.items() if plan.values[name][1:]}
+        varied = {name: value for name, value in settings.items() if options.values[name][1:]}
         title = "The second setting" + (f", {spell_all(varied)}" if varied else "")
-        experiment = CircleRuns.run(named, settings["rows"], settings["noise"], plan.seed)
-        scenes.append(Scene(title, experiment))
+        trained = CircleRuns.run(named, settings["rows"], settings["noise"], options.seed)
+        scenes.append(Scene(title, trained))
     return scenes
 
 
-def _recipes(plan: LessonOptions, settings: dict[str, Any]) -> dict[str, Recipe]:
+def _recipes(options: LessonOptions, settings: dict[str, Any]) -> dict[str, Recipe]:
     """No regularizer, each one alone at each of its values, then all of them together."""
     own = {name: value for name, value in settings.items() if name in SETTING_TYPES}
     plain = changed(_BASE.without(), own | {"hidden": (settings["width"],)})
-    alone = [{name: value} for name in REGULARIZERS for value in plan.values[name]]
-    remedies = [*alone, *plan.combinations(list(REGULARIZERS))]
+    alone = [{name: value} for name in REGULARIZERS for value in options.values[name]]
+    remedies = [*alone, *options.combinations(list(REGULARIZERS))]
     recipes = [plain, *(changed(plain, remedy) for remedy in remedies)]
-    return {_name(recipe, plan): recipe for recipe in recipes}
+    return {_name(recipe, options): recipe for recipe in recipes}
 
 
-def _name(recipe: Recipe, plan: LessonOptions) -> str:
+def _name(recipe: Recipe, options: LessonOptions) -> str:
     on = recipe.regularizers
     name = "all three" if len(on) == 3 else " + ".join(REGULARIZERS[each].title for each in on)
-    varied = [spell(getattr(recipe, each)) for each in on if plan.values[each][1:]]
+    varied = [spell(getattr(recipe, each)) for each in on if options.values[each][1:]]
     return f"{name} ({', '.join(varied)})" if varied else name or PLAIN
 
 
 def _section(scene: Scene) -> Section:
-    experiment = scene.experiment
-    recipe = experiment.runs[PLAIN].recipe
-    last = [*experiment.runs.values()][-1].recipe
+    trained = scene.trained
+    recipe = trained.runs[PLAIN].recipe
+    last = [*trained.runs.values()][-1].recipe
     strengths = spell_all({name: getattr(last, name) for name in last.regularizers})
     setting = (
-        f"{len(experiment.training[1]):,} points with noise of {experiment.noise:g} train a "
+        f"{len(trained.training[1]):,} points with noise of {trained.noise:g} train a "
         f"network of {recipe.hidden[0]:,} units, for up to {recipe.epochs:,} epochs at a learning "
         f"rate of {recipe.lr:g}. All runs start from the same weights, and the last one has "
         f"{strengths or PLAIN}. Early stopping changes how long we train, L2 what we minimize, and "
         "dropout what the network can rely on."
     )
-    blocks: list[Block] = [setting, experiment.table("The runs")]
+    blocks: list[Block] = [setting, trained.table("The runs")]
     if effects := scene.effects:
-        blocks.append(effects_table("Change in loss on fresh points", effects))
+        blocks.append(
+            effects_table("Change in loss on fresh points", "remedy", effects).without("against")
+        )
     blocks += [
-        Row([experiment.loss_chart(name), experiment.boundary_chart(name)])
-        for name in experiment.runs
+        Row([trained.loss_chart(name), trained.boundary_chart(name)]) for name in trained.runs
     ]
-    return Section(scene.title, [*blocks, experiment.weights_chart()])
+    return Section(scene.title, [*blocks, trained.weights_chart()])

@@ -1,4 +1,7 @@
-"""The noisy circle's points and starting weights, drawn as the classic C program draws them."""
+"""Trains networks on the noisy circle, and draws what they did.
+
+Points and starting weights are drawn exactly as the classic C program draws them.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,14 +16,19 @@ from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.network import Layer
 from snugfit.records.recipe import Recipe
 from snugfit.report.blocks import Cell, TableBlock
-from snugfit.report.charts import COLOURS, DASHES, Axis, Canvas, Chart, Line
+from snugfit.report.charts import COLOURS, DASHES, Axis, Chart, Line, PredictionPlot
 from snugfit.report.curves import LossCurves, LossScale, thinned
 from snugfit.training.api import train
 from snugfit.training.protocol import Run
 
+PLAIN = "no regularizer"
+Rows = tuple[Floats, Floats]
+
 HALF_SIDE = 2.0
 RADIUS_SQUARED = 1.44
 _LARGEST_START = 0.2
+_LONG_RUN = 1000
+"""Beyond this many epochs, only a logarithmic axis shows the early ones."""
 
 
 class Draws:
@@ -46,7 +54,7 @@ def points(draws: Draws, rows: int, noise: float) -> tuple[Floats, Floats]:
 
 
 def starting_weights(draws: Draws, hidden: Sequence[int]) -> list[Layer]:
-    """Layer by layer: each unit's weights in turn, then the biases."""
+    """Random `(weight, bias)` for each layer, drawn unit by unit and then the biases."""
     layers: list[Layer] = []
     for inputs, units in pairwise((2, *hidden, 1)):
         weight = _spread(draws.take(units * inputs), _LARGEST_START).reshape(units, inputs)
@@ -56,13 +64,6 @@ def starting_weights(draws: Draws, hidden: Sequence[int]) -> list[Layer]:
 
 def _spread(drawn: Floats, reach: float) -> Floats:
     return (drawn * 2 - 1) * np.float32(reach)
-
-
-PLAIN = "no regularizer"
-Rows = tuple[Floats, Floats]
-
-_LONG_RUN = 1000
-"""Beyond this many epochs, only a logarithmic axis shows the early ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,7 @@ class CircleRuns:
 
     @staticmethod
     def run(recipes: Mapping[str, Recipe], rows: int, noise: float, seed: int) -> "CircleRuns":
+        """Draw the points, train each named recipe on 80% of them, and validate on the rest."""
         draws = Draws(seed)
         inputs, labels = points(draws, rows, noise)
         init = starting_weights(draws, recipes[PLAIN].hidden)
@@ -92,6 +94,7 @@ class CircleRuns:
         return float(objective.row_losses(guess.repeat(len(rows[1]), axis=0), rows[1]).mean())
 
     def fresh_losses(self, name: str) -> Floats:
+        """The named run's loss on each fresh point."""
         run, (inputs, labels) = self.runs[name], self.fresh
         predictions = run.objective.predictions(run.fitted.outputs(inputs))
         return run.objective.row_losses(predictions, labels)
@@ -124,8 +127,8 @@ class CircleRuns:
         axis = np.linspace(-HALF_SIDE, HALF_SIDE, 65)
         grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
         rows = np.column_stack(self.training)
-        canvas = Canvas(["x1", "x2"], [axis, axis], rows, "inside", ["outside", "inside"])
-        return canvas.chart(name, self.runs[name].predict(grid).round(3))
+        plot = PredictionPlot(["x1", "x2"], [axis, axis], rows, "inside", ["outside", "inside"])
+        return plot.chart(name, self.runs[name].predict(grid).round(3))
 
     def weights_chart(self) -> Chart:
         lines = []
@@ -137,6 +140,7 @@ class CircleRuns:
         return Chart("Weight size", lines, Axis("epoch", log=True), y)
 
     def curve_rows(self, setting: str) -> list[dict[str, str | float]]:
+        """The rows of the lesson's CSV file: one per run and epoch."""
         return [
             {"setting": setting, "run": name, "epoch": at + 1, **_figures(run, at + 1)}
             for name, run in self.runs.items()

@@ -1,7 +1,5 @@
-"""What a student asks of a lesson, checked against the settings that the lesson has."""
+"""What all lessons share: their settings, their result, and how they judge a remedy."""
 
-import csv
-import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,13 +16,20 @@ from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError, listing, suggestion
 from snugfit.records.limits import Limit
 from snugfit.records.recipe import SETTING_TYPES, Recipe
-from snugfit.records.storage import write_whole
 from snugfit.records.summary import Effect, Finding
 from snugfit.report.blocks import Page, TableBlock
-from snugfit.report.html import render
 from snugfit.report.wording import capitalized, joined
 
 _COMBINATIONS = Limit("combinations of settings in a lesson", 100, "Vary fewer values at once.")
+
+FRESH_ROWS = 5000
+"""Remedies are judged on this many new points, which nothing was trained or chosen on."""
+
+_FINDINGS: dict[Finding, str] = {
+    "helped": "helped",
+    "hurt": "hurt",
+    "no detectable difference": "made no detectable difference",
+}
 
 CLASSIC_SEED = 42
 """The seed of the C program that the circle lesson reproduces."""
@@ -35,18 +40,21 @@ NOISE = Annotated[float, Meta(ge=0, le=100, description="a number from 0 to 100"
 
 @dataclass(frozen=True)
 class Setting:
+    """A setting of a lesson: its checked type, its defaults, and whether `--vary` accepts it."""
+
     kind: Any
     defaults: Sequence[Any]
     varies: bool = True
 
 
 def recipe_settings(base: Recipe) -> dict[str, Setting]:
+    """A setting for each field of a recipe, with `base`'s values as the defaults."""
     return {name: Setting(SETTING_TYPES[name], [value]) for name, value in vars(base).items()}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """The command's options, parsed."""
+    """The options of `snugfit lesson`, parsed but not yet checked."""
 
     set: Mapping[str, Any] = field(default_factory=dict)
     vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
@@ -83,7 +91,7 @@ class Request:
 
 @dataclass(frozen=True)
 class LessonOptions:
-    """A request with the lesson's defaults filled in."""
+    """What a lesson runs with: a checked request, with the defaults filled in."""
 
     values: Mapping[str, Sequence[Any]]
     seed: int
@@ -99,19 +107,18 @@ class LessonOptions:
         return sorted({0.0, *self.values[name]})
 
     def combinations(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """Every combination of the values of the named settings."""
         for values in product(*(self.values[name] for name in names)):
             yield dict(zip(names, values, strict=True))
 
 
-# Both files hold this word, which is how a later run knows that it may replace them.
-_SIGNATURE = "snugfit_lesson"
-
-
 @dataclass(frozen=True)
 class LessonResult:
+    """What a lesson returns: its page, the tables to print, and its curves."""
+
     page: Page
     tables: Sequence[TableBlock]
-    """For the terminal: their cells are text and numbers only."""
+    """For the terminal and `--json`, so their cells are text and numbers only."""
     curves: Sequence[Mapping[str, str | float | None]]
     """The rows of the CSV file."""
 
@@ -127,52 +134,11 @@ class LessonResult:
         }
 
 
-def save(name: str, outcome: LessonResult, folder: Path) -> tuple[Path, Path]:
-    """Write the page and the curves, and return their paths."""
-    page, curves = folder / f"{name}.html", folder / f"{name}.csv"
-    for path in (page, curves):
-        _refuse_if_foreign(path)
-    write_whole(page, f"<!-- {_SIGNATURE} -->\n{render(outcome.page)}".encode())
-    write_whole(curves, _csv(name, outcome).encode())
-    return page, curves
-
-
-def _csv(name: str, outcome: LessonResult) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, [_SIGNATURE, *outcome.curves[0]])
-    writer.writeheader()
-    writer.writerows({_SIGNATURE: name, **row} for row in outcome.curves)
-    return text.getvalue()
-
-
-def _refuse_if_foreign(path: Path) -> None:
-    try:
-        is_free = not path.exists() or _SIGNATURE.encode() in _opening(path)
-    except OSError:
-        is_free = False
-    if not is_free:
-        raise SnugfitError(
-            f"A lesson replaces only its own files, and {path} is not one. "
-            "Choose another folder with --out."
-        )
-
-
-def _opening(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(2 * len(_SIGNATURE))
-
-
-FRESH_ROWS = 5000
-
-_FINDINGS: dict[Finding, str] = {
-    "helped": "helped",
-    "hurt": "hurt",
-    "no detectable difference": "made no detectable difference",
-}
-
-
 def fresh_effects(plain: Floats, remedies: Mapping[str, Floats]) -> list[Effect]:
-    """Each remedy's paired change in row losses, with intervals widened for their number."""
+    """Each remedy's effect, from the losses per row without it (`plain`) and with it.
+
+    The intervals are widened for the number of remedies.
+    """
     rows = Sample(np.ones(len(plain)), [np.arange(len(plain))])
     changes = {
         name: rows.interval(losses - plain, comparisons=len(remedies))
@@ -186,7 +152,7 @@ def fresh_effects(plain: Floats, remedies: Mapping[str, Floats]) -> list[Effect]
 
 
 def conclusion(found: Sequence[Effect]) -> str:
-    """`L2 and dropout helped; early stopping made no detectable difference.`"""
+    """The effects in a sentence, such as `L2 and dropout helped; early stopping hurt.`"""
     clauses = [
         f"{joined(names)} {words}"
         for kind, words in _FINDINGS.items()

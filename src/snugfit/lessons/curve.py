@@ -35,6 +35,8 @@ _GRID = np.linspace(0, 1, 201)
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """Noisy points of the sine wave, on which a polynomial's coefficients are scored."""
+
     x: Floats
     y: Floats
 
@@ -49,6 +51,8 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
+    """A fitted polynomial and its losses. `coefficients` start with the intercept."""
+
     name: str
     l2: float
     coefficients: Floats
@@ -73,9 +77,10 @@ def penalized_polynomial(sample: Points, degree: int, l2: float) -> Floats:
     return np.asarray(np.linalg.lstsq(powers, np.append(sample.y, np.zeros(degree)))[0])
 
 
-def teach(plan: LessonOptions) -> LessonResult:
-    train, validation, fresh = _samples(plan)
-    fits = _fits(plan, train, validation)
+def teach(options: LessonOptions) -> LessonResult:
+    """Fit each degree at each strength, and judge the best penalty on fresh points."""
+    train, validation, fresh = _samples(options)
+    fits = _fits(options, train, validation)
     plain = fits[0]
     penalized = [fit for fit in fits if fit.l2 and len(fit.coefficients) == len(plain.coefficients)]
     best = min(penalized, key=lambda fit: fit.validation_loss, default=plain)
@@ -83,11 +88,14 @@ def teach(plan: LessonOptions) -> LessonResult:
     (effect,) = fresh_effects(fresh.losses(plain.coefficients), judged)
     rows = [(fit.name, fit.train_loss, fit.validation_loss, fit.largest) for fit in fits]
     headings = ["fit", "training", "validation", "largest coefficient"]
-    table = TableBlock("Mean squared error of each fit", headings, rows, marked=[fits.index(best)])
+    caption = "The marked fit is the one that validation picks."
+    table = TableBlock(
+        "Mean squared error of each fit", headings, rows, caption, [fits.index(best)]
+    )
     page = Page(
         subject="Lesson: a curve through noisy points",
         headline=f"On new points, {conclusion([effect]).lower()}",
-        answers=_answers(plan, plain, best, effect),
+        answers=_answers(options, plain, best, effect),
         exhibits=[Switcher("penalty", [_frame(fit, train) for fit in fits])],
         sections=[
             Section("Side by side", [Row([_chart(plain, train), _chart(best, train)])]),
@@ -106,18 +114,18 @@ def _truth(x: Floats) -> Floats:
     return np.asarray(np.sin(2 * np.pi * x))
 
 
-def _samples(plan: LessonOptions) -> list[Points]:
+def _samples(options: LessonOptions) -> list[Points]:
     """Evenly spaced training points, then validation points and fresh ones at random."""
-    random = np.random.default_rng(plan.seed)
+    random = np.random.default_rng(options.seed)
     held_out = (random.random(rows) for rows in (_VALIDATION_ROWS, FRESH_ROWS))
-    places = [np.linspace(0, 1, plan.one("rows")), *held_out]
-    return [Points(x, _truth(x) + random.normal(0, plan.one("noise"), len(x))) for x in places]
+    places = [np.linspace(0, 1, options.one("rows")), *held_out]
+    return [Points(x, _truth(x) + random.normal(0, options.one("noise"), len(x))) for x in places]
 
 
-def _fits(plan: LessonOptions, train: Points, validation: Points) -> list[Polynomial]:
+def _fits(options: LessonOptions, train: Points, validation: Points) -> list[Polynomial]:
     fits = []
-    for degree in sorted(plan.values["degree"], reverse=True):
-        for l2 in plan.with_zero("l2"):
+    for degree in sorted(options.values["degree"], reverse=True):
+        for l2 in options.with_zero("l2"):
             coefficients = penalized_polynomial(train, degree, l2)
             losses = (sample.mean_loss(coefficients) for sample in (train, validation))
             fits.append(Polynomial(f"degree={degree} l2={spell(l2)}", l2, coefficients, *losses))
@@ -125,7 +133,7 @@ def _fits(plan: LessonOptions, train: Points, validation: Points) -> list[Polyno
 
 
 def _answers(
-    plan: LessonOptions, plain: Polynomial, best: Polynomial, effect: Effect
+    options: LessonOptions, plain: Polynomial, best: Polynomial, effect: Effect
 ) -> list[Answer]:
     def figures(fit: Polynomial) -> str:
         return (
@@ -134,8 +142,8 @@ def _answers(
         )
 
     setting = (
-        f"A polynomial of degree {len(plain.coefficients) - 1} is fitted to {plan.one('rows')} "
-        f"points from a sine wave with noise of size {plan.one('noise'):g}. The penalty adds "
+        f"A polynomial of degree {len(plain.coefficients) - 1} is fitted to {options.one('rows')} "
+        f"points from a sine wave with noise of size {options.one('noise'):g}. The penalty adds "
         "l2 times the sum of its squared coefficients to the loss."
     )
     judgement = (

@@ -14,12 +14,12 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import SETTING_TYPES, Recipe
 from snugfit.records.settings import changed, spell
 from snugfit.records.summary import Summary
-from snugfit.report import run_sections, wording
+from snugfit.report import run_sections, sweep_sections, wording
 from snugfit.report.blocks import Answer, Page, Section, TableBlock
+from snugfit.report.curves import before_and_after
 from snugfit.report.model_sections import sealed_rows_section
-from snugfit.report.pages import before_and_after, key_facts
+from snugfit.report.pages import key_facts
 from snugfit.report.progress import Progress
-from snugfit.report.run_sections import effects_section
 from snugfit.report.wording import number
 from snugfit.study.fit import fit
 
@@ -39,18 +39,19 @@ SETTINGS = (
 )
 
 
-def teach(plan: LessonOptions) -> LessonResult:
-    data = plan.data or _bundled_digits()
-    values = {name: list(plan.values[name]) for name in SETTING_TYPES}
-    values |= {"l2": plan.with_zero("l2"), "patience": [None, *plan.values["patience"]]}
+def teach(options: LessonOptions) -> LessonResult:
+    """Run a study on a few images, then score its choice on all the others."""
+    data = options.data or _bundled_digits()
+    values = {name: list(options.values[name]) for name in SETTING_TYPES}
+    values |= {"l2": options.with_zero("l2"), "patience": [None, *options.values["patience"]]}
     study = fit(
         data,
         _TARGET,
         task="classification",
         base=changed(_BASE, {name: each[0] for name, each in values.items()}),
         vary={name: each for name, each in values.items() if each[1:]},
-        test_fraction=_test_fraction(data, plan),
-        seed=plan.seed,
+        test_fraction=_test_fraction(data, options),
+        seed=options.seed,
         # The page shows what the study notices, so nothing need be raised as a warning.
         progress=Progress(shown=False, on_start=lambda *_: None),
     )
@@ -72,9 +73,9 @@ def _bundled_digits() -> pl.DataFrame:
     return table.with_columns(pl.Series(_TARGET, digits[kept]))
 
 
-def _test_fraction(data: Path | pl.DataFrame, plan: LessonOptions) -> float:
+def _test_fraction(data: Path | pl.DataFrame, options: LessonOptions) -> float:
     """The share of images to seal so that `rows` are left to train and choose on."""
-    rows: int = plan.one("rows") or (_FILE_ROWS if plan.data else _BUNDLED_ROWS)
+    rows: int = options.one("rows") or (_FILE_ROWS if options.data else _BUNDLED_ROWS)
     images = read_table(data, Roles(target=_TARGET), ReadOptions()).frame.height
     if rows >= images:
         raise SnugfitError(
@@ -86,8 +87,8 @@ def _test_fraction(data: Path | pl.DataFrame, plan: LessonOptions) -> float:
 
 def _page(sealed: Summary, tested: Summary) -> Page:
     sections = [
-        Section(_model(family.runs[0].recipe), run_sections.family_blocks(tested, family))
-        for family in run_sections.lined_up(tested.runs, "l2")
+        Section(_model(family.runs[0].recipe), sweep_sections.family_blocks(tested, family))
+        for family in sweep_sections.find_families(tested.runs, "l2")
         if not family.runs[0].recipe.patience
     ]
     return Page(
@@ -98,8 +99,8 @@ def _page(sealed: Summary, tested: Summary) -> Page:
         warnings=[notice.message for notice in tested.notices],
         sections=[
             *sections,
-            effects_section(tested),
-            run_sections.stopping_section(tested),
+            run_sections.effects_section(tested),
+            sweep_sections.stopping_section(tested),
             run_sections.runs_section(tested),
             sealed_rows_section(tested),
         ],
@@ -127,6 +128,7 @@ def _answers(sealed: Summary, tested: Summary) -> list[Answer]:
 
 
 def _tables(tested: Summary) -> list[TableBlock]:
+    """The study's figures as plain numbers, since `--json` prints these cells unformatted."""
     runs = [
         (r.name, r.verdict, r.train_loss, r.validation_loss, r.best_epoch, r.weight_norm)
         for r in tested.runs

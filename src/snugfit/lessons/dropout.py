@@ -24,13 +24,15 @@ SETTINGS = {
 
 @dataclass(frozen=True, eq=False)
 class DropoutDraws:
+    """Dropout at one rate, applied to the same activations many times."""
+
     rate: float
     activations: Floats
     survivors: Floats
-    """Of the first draw, as are `slopes`."""
+    """The outputs of the first draw; `slopes` are their gradients."""
     slopes: Floats
     sums: Floats
-    """Of the survivors, in each draw."""
+    """The sum of the outputs in each draw."""
 
     @staticmethod
     def run(activations: Floats, rate: float, draws: int, seed: int) -> "DropoutDraws":
@@ -48,13 +50,14 @@ class DropoutDraws:
         return np.cumsum(self.sums) / np.arange(1, len(self.sums) + 1)
 
 
-def teach(plan: LessonOptions) -> LessonResult:
-    activations = np.arange(1.0, plan.one("units") + 1)
-    draws, rates = plan.one("draws"), plan.values["dropout"]
-    trials = [DropoutDraws.run(activations, rate, draws, plan.seed) for rate in rates]
-    first = trials[0]
-    masks, means = [_one_draw(trial) for trial in trials], _means(trials)
-    frames = [Frame(spell(trial.rate), _chart(trial)) for trial in trials]
+def teach(options: LessonOptions) -> LessonResult:
+    """Draw many dropout masks at each rate, and show the first draw and the mean sum."""
+    activations = np.arange(1.0, options.one("units") + 1)
+    draws, rates = options.one("draws"), options.values["dropout"]
+    by_rate = [DropoutDraws.run(activations, rate, draws, options.seed) for rate in rates]
+    first = by_rate[0]
+    masks, means = [_one_draw(drawn) for drawn in by_rate], _means(by_rate)
+    frames = [Frame(spell(drawn.rate), _chart(drawn)) for drawn in by_rate]
     exhibit: Block = Switcher("rate", frames) if frames[1:] else frames[0].chart
     page = Page(
         subject="Lesson: dropout",
@@ -65,22 +68,22 @@ def teach(plan: LessonOptions) -> LessonResult:
         sections=[Section("One draw", masks), Section("Many draws", [means])],
     )
     curves = [
-        {"dropout": trial.rate, "draw": draw, "sum": total, "mean_sum": mean}
-        for trial in trials
-        for draw, (total, mean) in enumerate(zip(trial.sums, trial.running_mean, strict=True), 1)
+        {"dropout": drawn.rate, "draw": draw, "sum": total, "mean_sum": mean}
+        for drawn in by_rate
+        for draw, (total, mean) in enumerate(zip(drawn.sums, drawn.running_mean, strict=True), 1)
     ]
     return LessonResult(page, [*masks, means], curves)
 
 
-def _answers(trial: DropoutDraws) -> list[Answer]:
-    silenced, scale = int((trial.slopes == 0).sum()), 1 / (1 - trial.rate)
+def _answers(drawn: DropoutDraws) -> list[Answer]:
+    silenced, scale = int((drawn.slopes == 0).sum()), 1 / (1 - drawn.rate)
     return [
         Answer(
             "Forward",
-            f"While training, each unit is silenced with a chance of {trial.rate:g}, and the "
-            f"survivors are multiplied by 1 / (1 - {trial.rate:g}) = {scale:.4g}. The first draw "
-            f"silenced {silenced} of {counted(len(trial.slopes), 'unit')}, and its sum was "
-            f"{number(trial.sums[0])}.",
+            f"While training, each unit is silenced with a chance of {drawn.rate:g}, and the "
+            f"survivors are multiplied by 1 / (1 - {drawn.rate:g}) = {scale:.4g}. The first draw "
+            f"silenced {silenced} of {counted(len(drawn.slopes), 'unit')}, and its sum was "
+            f"{number(drawn.sums[0])}.",
         ),
         Answer(
             "Backward",
@@ -89,38 +92,38 @@ def _answers(trial: DropoutDraws) -> list[Answer]:
         ),
         Answer(
             "Why scale",
-            f"Over {len(trial.sums):,} draws, single sums ranged from "
-            f"{number(trial.sums.min())} to {number(trial.sums.max())}, so "
+            f"Over {len(drawn.sums):,} draws, single sums ranged from "
+            f"{number(drawn.sums.min())} to {number(drawn.sums.max())}, so "
             "the next layer cannot lean on any one unit. Unscaled, their mean would have been "
-            f"{number(trial.sums.mean() / scale)}. Scaling keeps the expected sum at "
-            f"{trial.expected:,g}, so prediction can leave dropout out altogether.",
+            f"{number(drawn.sums.mean() / scale)}. Scaling keeps the expected sum at "
+            f"{drawn.expected:,g}, so prediction can leave dropout out altogether.",
         ),
     ]
 
 
-def _one_draw(trial: DropoutDraws) -> TableBlock:
-    units = zip(trial.activations, trial.survivors.tolist(), trial.slopes.tolist(), strict=True)
+def _one_draw(drawn: DropoutDraws) -> TableBlock:
+    units = zip(drawn.activations, drawn.survivors.tolist(), drawn.slopes.tolist(), strict=True)
     rows = [(int(value), int(slope > 0), survivor, slope) for value, survivor, slope in units]
     headings = ["activation", "mask", "output", "gradient"]
     caption = "The gradient is that of the outputs' sum."
-    return TableBlock(f"The first draw at rate {trial.rate:g}", headings, rows, caption)
+    return TableBlock(f"The first draw at rate {drawn.rate:g}", headings, rows, caption)
 
 
-def _means(trials: list[DropoutDraws]) -> TableBlock:
-    draws = len(trials[0].sums)
+def _means(by_rate: list[DropoutDraws]) -> TableBlock:
+    draws = len(by_rate[0].sums)
     counts = [*(10**power for power in range(len(str(draws - 1)))), draws]
-    means = [trial.running_mean.tolist() for trial in trials]
+    means = [drawn.running_mean.tolist() for drawn in by_rate]
     rows: list[list[Cell]] = [[count, *(mean[count - 1] for mean in means)] for count in counts]
-    headings = ["draws", *(f"rate {spell(trial.rate)}" for trial in trials)]
-    return TableBlock(f"The mean sum, which approaches {trials[0].expected:,g}", headings, rows)
+    headings = ["draws", *(f"rate {spell(drawn.rate)}" for drawn in by_rate)]
+    return TableBlock(f"The mean sum, which approaches {by_rate[0].expected:,g}", headings, rows)
 
 
-def _chart(trial: DropoutDraws) -> Chart:
-    draws, mean = thinned(range(1, len(trial.sums) + 1), trial.running_mean)
+def _chart(drawn: DropoutDraws) -> Chart:
+    draws, mean = thinned(range(1, len(drawn.sums) + 1), drawn.running_mean)
     series: list[Series] = [
         Line("with scaling", draws, mean, "blue"),
-        Line("without scaling", draws, mean * (1 - trial.rate), "orange", "dash"),
-        Line("no dropout", draws[[0, -1]], [trial.expected] * 2, "grey", "dot"),
+        Line("without scaling", draws, mean * (1 - drawn.rate), "orange", "dash"),
+        Line("no dropout", draws[[0, -1]], [drawn.expected] * 2, "grey", "dot"),
     ]
-    y = Axis("mean sum", padded([0, *mean, 1.25 * trial.expected]))
+    y = Axis("mean sum", padded([0, *mean, 1.25 * drawn.expected]))
     return Chart("The mean sum as draws add up", series, Axis("draws", log=True), y)

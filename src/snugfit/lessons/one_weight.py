@@ -25,6 +25,8 @@ _HEADINGS = ("l2", "best weight", "data loss", "penalty", "total")
 
 @dataclass(frozen=True)
 class Optimum:
+    """The weight with the lowest total loss at one strength, and the parts of that loss."""
+
     l2: float
     weight: float
     data_loss: float
@@ -38,9 +40,10 @@ class Optimum:
         return Optimum(l2, weight, data_loss, penalty, data_loss + penalty)
 
 
-def teach(plan: LessonOptions) -> LessonResult:
-    target = plan.one("target")
-    optima = [Optimum.of(target, l2) for l2 in plan.with_zero("l2")]
+def teach(options: LessonOptions) -> LessonResult:
+    """Solve for the best weight at each strength."""
+    target = options.one("target")
+    optima = [Optimum.of(target, l2) for l2 in options.with_zero("l2")]
     weights = np.linspace(-0.25 * target, 1.5 * target, 141)
     table = TableBlock("The best weight at each strength", _HEADINGS, [astuple(o) for o in optima])
     start = len(optima) // 2

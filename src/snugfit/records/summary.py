@@ -261,3 +261,5 @@ class Summary:
     python: str
     snippets: dict[str, str]
     """The chosen settings as code, by library."""
+    code: dict[str, str] = field(default_factory=dict)
+    """The `FILE.py:NAME` that `fit` was given for `model` and for `loss`, by option name."""

@@ -1,1 +1,1 @@
-"""A summary in; HTML, terminal text and code snippets out."""
+"""Turns a study's summary into an HTML page, terminal output and code snippets."""

@@ -1,7 +1,11 @@
-"""What a page is made of. All text is plain; the templates escape it."""
+"""The blocks that reports are made of: paragraphs, tables, charts, code and so on.
+
+A block holds content and no markup. `html.py` draws blocks as a page and `terminal.py` prints them,
+and each escapes the text for its own medium.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from snugfit.report.charts import Chart
 from snugfit.report.wording import number
@@ -9,13 +13,15 @@ from snugfit.report.wording import number
 
 @dataclass(frozen=True)
 class Bar:
+    """A table cell drawn as a horizontal bar."""
+
     share: float
-    """Of the cell's width."""
+    """The bar's length, as a share of the cell's width."""
 
 
 @dataclass(frozen=True)
 class Whisker:
-    """An estimate and its interval beside a line at zero, as shares of the cell's width."""
+    """A cell drawn as an estimate and its interval. Positions are shares of the cell's width."""
 
     zero: float
     low: float
@@ -26,14 +32,14 @@ class Whisker:
 
 @dataclass(frozen=True)
 class Numeral:
-    """A figure that is written already, and lines up with numbers."""
+    """A cell with a figure that is already formatted, aligned like a number."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Noted:
-    """Words with a quieter line beneath."""
+    """A cell of text. The page adds the note beneath it in small print."""
 
     text: str
     note: str
@@ -43,16 +49,36 @@ Cell = str | float | None | Noted | Numeral | Bar | Whisker
 
 
 @dataclass(frozen=True)
+class Fact:
+    """One labelled figure, shown large."""
+
+    label: str
+    value: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labelled figures side by side."""
+
+    facts: Sequence[Fact]
+
+
+@dataclass(frozen=True)
 class TableBlock:
+    """Rows of cells under headings. Headings are in lower case; a terminal capitalizes them."""
+
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
     marked: Sequence[int] = ()
-    """The rows to stand out."""
+    """The positions of the rows to highlight."""
     digits: int = 4
+    """Significant digits for cells that are numbers."""
 
     def text(self, cell: Cell) -> str:
+        """The cell as it is written; a drawing has no text."""
         if isinstance(cell, Bar | Whisker):
             return ""
         if isinstance(cell, Noted | Numeral):
@@ -61,26 +87,30 @@ class TableBlock:
 
     @property
     def numeric_columns(self) -> list[bool]:
+        """For each column, whether it holds only figures, which are aligned to the right."""
         return [
             not any(isinstance(row[column], str | Noted | Bar | Whisker) for row in self.rows)
             for column in range(len(self.headings))
         ]
 
+    def without(self, *headings: str) -> "TableBlock":
+        """A copy that leaves out the columns with these headings."""
+        kept = [at for at, heading in enumerate(self.headings) if heading not in headings]
+        rows = [[row[at] for at in kept] for row in self.rows]
+        return replace(self, headings=[self.headings[at] for at in kept], rows=rows)
 
-@dataclass(frozen=True)
-class Fact:
-    label: str
-    value: str
-    note: str = ""
-
-
-@dataclass(frozen=True)
-class Facts:
-    facts: Sequence[Fact]
+    def as_facts(self) -> list[Fact]:
+        """A fact for each row of a three-column table: a label, a figure and one to compare."""
+        return [
+            Fact(self.text(label), self.text(value), f"{self.headings[2]}: {self.text(other)}")
+            for label, value, other in self.rows
+        ]
 
 
 @dataclass(frozen=True)
 class Frame:
+    """One position of a `Switcher`: a chart and the figures beneath it."""
+
     label: str
     chart: Chart
     facts: Sequence[Fact] = ()
@@ -98,6 +128,8 @@ class Switcher:
 
 @dataclass(frozen=True)
 class Code:
+    """Preformatted text. On the page, a `folded` one is hidden until its title is clicked."""
+
     title: str
     text: str
     folded: bool = False
@@ -121,13 +153,16 @@ Block = str | Chart | TableBlock | Facts | Switcher | Code | Bullets | Row
 
 @dataclass(frozen=True)
 class Section:
+    """Blocks under a heading. The page leaves out a section that has none."""
+
     title: str
     blocks: Sequence[Block]
-    """A section without any is left out."""
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A short labelled paragraph, with any command that it tells the reader to type."""
+
     question: str
     text: str
     code: str = ""
@@ -135,7 +170,7 @@ class Answer:
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """All but `sections` is the first screen."""
+    """A whole HTML page. Everything except `sections` is on its first screen."""
 
     subject: str
     headline: str

@@ -28,6 +28,8 @@ SYMBOLS: tuple[Symbol, ...] = ("circle", "diamond", "square", "triangle-up", "cr
 
 @dataclass(frozen=True)
 class Line:
+    """A curve through the points `(x, y)`."""
+
     name: str
     x: Values
     y: Values
@@ -49,6 +51,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Dots:
+    """A scatter of the points `(x, y)`."""
+
     name: str
     x: Values
     y: Values
@@ -64,7 +68,7 @@ class Dots:
 
 
 @dataclass(frozen=True)
-class Field:
+class Heatmap:
     """Values over a grid, running along `x` fastest, in tints spread evenly over `span`."""
 
     x: Values
@@ -105,11 +109,13 @@ class Boundary:
         }
 
 
-Series = Line | Dots | Field | Boundary
+Series = Line | Dots | Heatmap | Boundary
 
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis of a chart. Without a `span`, Plotly chooses its range."""
+
     title: str
     span: tuple[float, float] | None = None
     log: bool = False
@@ -131,6 +137,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Chart:
+    """Series drawn over two axes. Those with a name are listed in the legend."""
+
     title: str
     series: Sequence[Series]
     x: Axis
@@ -139,13 +147,14 @@ class Chart:
 
     @property
     def legend(self) -> list[Series]:
-        return [part for part in self.series if not isinstance(part, Field) and part.name]
+        return [part for part in self.series if not isinstance(part, Heatmap) and part.name]
 
     @property
     def is_map(self) -> bool:
-        return any(isinstance(part, Field) for part in self.series)
+        return any(isinstance(part, Heatmap) for part in self.series)
 
     def figure(self) -> Json:
+        """The chart as a Plotly figure in plain JSON."""
         layout = {"xaxis": self.x.layout(), "yaxis": self.y.layout()}
         return {"data": [part.trace() for part in self.series], "layout": layout}
 
@@ -160,7 +169,7 @@ def padded(values: Iterable[float | None], share: float = 0.05) -> tuple[float, 
 
 
 def _literal(text: str) -> str:
-    """Text that is not taken for Plotly's tags, `%{templates}` or `$TeX$`, nor for a colour."""
+    """Escape text so that it is not read as a tag, a `%{template}`, `$TeX$` or a colour."""
     return re.sub(r"[&<>%$(]", lambda found: f"&#{ord(found[0])};", text)
 
 
@@ -182,8 +191,8 @@ def _grid(x: Values, y: Values, z: Values) -> Json:
 
 
 @dataclass(frozen=True, eq=False)
-class Canvas:
-    """The inputs, their grid and the rows, on which any model's predictions can be drawn."""
+class PredictionPlot:
+    """Draws a model's predictions over a grid of one or two inputs, with data rows on top."""
 
     inputs: Sequence[str]
     axes: Sequence[Values]
@@ -193,6 +202,7 @@ class Canvas:
     classes: Sequence[Label]
 
     def chart(self, title: str, predictions: Values, cutoff: float = 0.5) -> Chart:
+        """A curve for one input or a map for two, from one prediction per grid point."""
         if len(self.inputs) == 1:
             return self._curve(title, predictions)
         x, y = (
@@ -214,14 +224,14 @@ class Canvas:
         x, y = self.axes
         if not self.classes:
             span = padded(self.points[:, -1], 0) or (0, 1)
-            return [Field(x, y, predictions, span, ("blue", "plain", "orange"))]
+            return [Heatmap(x, y, predictions, span, ("blue", "plain", "orange"))]
         if len(self.classes) == 2:
             return [
-                Field(x, y, predictions, (0, 1), ("blue", "plain", "orange")),
+                Heatmap(x, y, predictions, (0, 1), ("blue", "plain", "orange")),
                 Boundary("boundary", x, y, predictions, cutoff),
             ]
         tint = np.asarray(predictions, dtype=float) % len(COLOURS)
-        return [Field(x, y, tint, (0, len(COLOURS) - 1), COLOURS, smooth=False)]
+        return [Heatmap(x, y, tint, (0, len(COLOURS) - 1), COLOURS, smooth=False)]
 
     def _rows(self) -> list[Series]:
         x, y, targets = self.points.T

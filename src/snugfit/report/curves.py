@@ -1,20 +1,23 @@
-"""The chart of a training and a validation loss, epoch by epoch."""
+"""Charts of training and validation loss by epoch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from snugfit.records.arrays import Floats
+from snugfit.records.summary import RunSummary, Summary
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, Values, padded
 
 _MOST_POINTS = 200
 _HEADROOM = 4
-"""Losses beyond this many times the constant guess's leave the chart, lest they flatten it."""
+"""The loss axis ends at this multiple of the constant guess, so that spikes do not flatten it."""
 
 
 @dataclass(frozen=True, eq=False)
 class LossCurves:
+    """One run's losses at each of `epochs`, and the epochs to mark on its chart."""
+
     epochs: Values
     train: Values
     validation: Values
@@ -33,6 +36,7 @@ class LossScale:
 
     @staticmethod
     def of(runs: Iterable[LossCurves], loss_name: str, constant: float | None) -> "LossScale":
+        """Axes wide enough for all of `runs`. `constant` is the constant guess's loss, if known."""
         runs = list(runs)
         losses = _floats(np.concatenate([part for r in runs for part in (r.train, r.validation)]))
         losses = losses[np.isfinite(losses)]
@@ -48,18 +52,22 @@ class LossScale:
         return [Line("constant guess", self.x.span, [self.constant] * 2, "grey", "dot")]
 
     def chart(self, title: str, curves: LossCurves, caption: str = "") -> Chart:
+        """One run's chart on these axes."""
         epochs, train, validation = thinned(curves.epochs, curves.train, curves.validation)
         series = [
             Line("training", *_known(epochs, train), "blue", "dash"),
             Line("validation", *_known(epochs, validation), "orange", shaded="gap"),
             *self.constant_line(),
-            *_moments(curves),
+            *_epoch_markers(curves),
         ]
         return Chart(title, series, self.x, self.y, caption)
 
 
 def thinned(epochs: Values, *curves: Values) -> list[Floats]:
-    """The epochs and the curves at a few hundred points, the last curve's lowest among them."""
+    """The epochs, then each curve, cut to about 200 points for drawing.
+
+    Both ends are kept, and so is the lowest point of the last curve.
+    """
     parts = [_floats(part) for part in (epochs, *curves)]
     count = len(epochs)
     kept = np.arange(count)
@@ -71,13 +79,52 @@ def thinned(epochs: Values, *curves: Values) -> list[Floats]:
     return [parts[0][kept], *(_shortened(part[kept]) for part in parts[1:])]
 
 
+def curves_of(run: RunSummary) -> LossCurves:
+    """A run's curves. It is marked as stopped only if it ended before its last epoch."""
+    curves = run.curves
+    early = run.recipe.patience and run.stopped_epoch < run.recipe.epochs
+    stopped = run.stopped_epoch if early else None
+    return LossCurves(
+        curves.epochs, curves.train_loss, curves.validation_loss, run.best_epoch, stopped
+    )
+
+
+def scale_of(summary: Summary, runs: Sequence[RunSummary]) -> LossScale:
+    """Axes on which these runs of the study can be compared."""
+    return LossScale.of(map(curves_of, runs), summary.loss_name, summary.constant.validation_loss)
+
+
+def before_and_after(summary: Summary) -> Chart:
+    """The first screen's chart: the baseline's curves, and the chosen run's validation loss."""
+    baseline = next(run for run in summary.runs if run.role == "baseline")
+    chosen = next((run for run in summary.runs if run.name == summary.chosen.name), baseline)
+    epochs, train, validation = thinned(
+        baseline.curves.epochs, baseline.curves.train_loss, baseline.curves.validation_loss
+    )
+    series: list[Series] = [
+        Line("baseline, on rows it trained on", epochs, train, "blue", "dash"),
+        Line("baseline, on new rows", epochs, validation, "orange"),
+    ]
+    if chosen is not baseline:
+        epochs, validation = thinned(chosen.curves.epochs, chosen.curves.validation_loss)
+        part = "leading" if summary.chosen.members[1:] else "chosen"
+        series.append(Line(f"{part} recipe, on new rows", epochs, validation, "green", "dashdot"))
+    if chosen.recipe.patience:
+        kept = [summary.chosen.epochs]
+        loss = np.interp(kept, epochs, validation)
+        series.append(Dots("epoch kept", kept, loss, "ink", "diamond", 11))
+    scale = scale_of(summary, [baseline, chosen])
+    title = "Loss as training goes on: lower is better"
+    return Chart(title, [*series, *scale.constant_line()], scale.x, scale.y)
+
+
 def _known(epochs: Floats, losses: Floats) -> tuple[Floats, Floats]:
     """The epochs that have a value, and those values: a log may skip some."""
     known = np.isfinite(losses)
     return epochs[known], losses[known]
 
 
-def _moments(curves: LossCurves) -> list[Series]:
+def _epoch_markers(curves: LossCurves) -> list[Series]:
     epochs, losses = _known(_floats(curves.epochs), _floats(curves.validation))
     if not len(losses):
         return []
@@ -85,12 +132,12 @@ def _moments(curves: LossCurves) -> list[Series]:
     def at(epoch: float) -> tuple[Values, Values]:
         return [epoch], [float(np.interp(epoch, epochs, losses))]
 
-    moments: list[Series] = []
+    markers: list[Series] = []
     if (best := curves.best_epoch) is not None:
-        moments.append(Dots(f"best epoch, {best:,g}", *at(best), "ink", "diamond", 11))
+        markers.append(Dots(f"best epoch, {best:,g}", *at(best), "ink", "diamond", 11))
     if (stopped := curves.stopped_epoch) is not None:
-        moments.append(Dots(f"stopped, {stopped:,g}", *at(stopped), "red", "square", 9))
-    return moments
+        markers.append(Dots(f"stopped, {stopped:,g}", *at(stopped), "red", "square", 9))
+    return markers
 
 
 def _span(values: Floats) -> tuple[float, float] | None:

@@ -1,4 +1,4 @@
-"""A page as one HTML file that needs nothing else."""
+"""Draws blocks as HTML. The markup, styles and script are in `templates/`."""
 
 from functools import cache
 from importlib.resources import files
@@ -9,12 +9,13 @@ from snugfit.report.blocks import Frame, Page
 
 
 def render(page: Page) -> str:
+    """The page as one HTML document with Plotly inlined, so that it opens offline."""
     plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
     return _environment().get_template("page.html").render(page=page, plotly=plotly)
 
 
 def render_framed(page: Page) -> str:
-    """The page inside a frame, which keeps its styles and scripts apart from its host's."""
+    """The page in an iframe, which keeps its styles and scripts apart from a notebook's."""
     return _environment().get_template("framed.html").render(page=page, html=render(page))
 
 

@@ -1,49 +1,51 @@
-"""The sections on predictions: their shape, and how they did on validation and test rows."""
+"""The report's sections on the chosen model: its scores, its data, and how to train it again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from snugfit.records.errors import counted
 from snugfit.records.recipe import BUILT_IN_ONLY
 from snugfit.records.settings import spell_all
-from snugfit.records.summary import Point, Scores, Summary
+from snugfit.records.summary import ColumnNote, Point, Scores, Summary
 from snugfit.report import wording
 from snugfit.report.blocks import (
     Bar,
     Block,
     Cell,
     Code,
-    Fact,
     Facts,
     Numeral,
     Row,
     Section,
     TableBlock,
 )
-from snugfit.report.charts import Axis, Canvas, Chart, Dots, Line, padded
-from snugfit.report.run_sections import ENCODING_MEANINGS
-from snugfit.report.wording import capitalized, percent
+from snugfit.report.charts import Axis, Chart, Dots, Line, PredictionPlot, padded
+from snugfit.report.wording import ENCODING_MEANINGS, capitalized, percent
 
 _MOST_CLASSES_IN_A_MATRIX = 10
+_MOST_COLUMNS = 5_000
 
 
 def surface_section(summary: Summary) -> Section:
+    """The baseline's and the model's predictions drawn; empty with more than two inputs."""
     surface, data = summary.surface, summary.data
     if surface is None:
         return Section("The fit", [])
-    canvas = Canvas(
+    plot = PredictionPlot(
         surface.inputs, surface.axes, np.array(surface.points), data.target, data.classes
     )
     charts = [
-        canvas.chart("The baseline", surface.baseline),
-        canvas.chart("The chosen model", surface.chosen, summary.chosen.cutoff or 0.5),
+        plot.chart("The baseline", surface.baseline),
+        plot.chart("The chosen model", surface.chosen, summary.chosen.cutoff or 0.5),
     ]
     text = "What each model predicts, with a sample of the rows. An overfit one chases stray rows."
     return Section("The fit", [text, Row(charts)])
 
 
 def validation_section(summary: Summary) -> Section:
+    """The model's scores on the validation rows."""
     scores = summary.validation
     text = (
         f"How the chosen model did on {counted(scores.rows, 'validation row')}, each predicted by "
@@ -53,6 +55,7 @@ def validation_section(summary: Summary) -> Section:
 
 
 def sealed_rows_section(summary: Summary) -> Section:
+    """The model's scores on the test rows, or why there are none."""
     test, rows = summary.test, counted(summary.split.test_rows, "test row")
     if not summary.split.test_rows:
         return Section("Test", ["No rows were set aside for a test."])
@@ -66,21 +69,88 @@ def sealed_rows_section(summary: Summary) -> Section:
     return Section("Test", [text, *_score_blocks(test)])
 
 
-def _score_blocks(scores: Scores) -> list[Block]:
-    facts = [
-        Fact(
+def columns_section(summary: Summary) -> Section:
+    """How much each column matters, and what was done to it."""
+    tables = [_importance(summary), _treatments(summary)]
+    return Section("Columns", [table for table in tables if table.rows])
+
+
+def split_section(summary: Summary) -> Section:
+    """Where the rows came from, and how many each fold has."""
+    data, split = summary.data, summary.split
+    read = f" ({data.reading})" if data.reading else ""
+    logarithm = " Losses are those of its logarithm." if data.log_target else ""
+    source = (
+        f"{counted(data.rows, 'row')} came from {data.source}{read}. Predicting {data.target} is "
+        f"a {data.task}. {capitalized(data.task_reason).rstrip('.')}.{logarithm}"
+    )
+    folds = enumerate(zip(split.train_rows, split.validation_rows, strict=True), start=1)
+    rows: list[list[Cell]] = [[f"fold {at}", *counts, split.test_rows] for at, counts in folds]
+    table = TableBlock("Rows", ["", "training", "validation", "test"], rows)
+    return Section("Split", [source, f"{split.description} The seed was {split.seed}.", table])
+
+
+def repeat_section(summary: Summary) -> Section:
+    """The command and code that repeat the study, and the chosen recipe."""
+    chosen = summary.chosen
+    settings = {
+        name: value
+        for name, value in vars(chosen.recipe).items()
+        if summary.network == "built-in" or name not in BUILT_IN_ONLY
+    }
+    blocks: list[Block] = [Code("The command", summary.command)] if summary.command else []
+    blocks.append(Code("In Python", summary.python))
+    if len(chosen.members) > 1:
+        shares = [(member.run, Numeral(percent(member.share))) for member in chosen.members]
+        blocks.append(TableBlock("The chosen blend", ["run", "share"], shares))
+    part = "leading" if chosen.members[1:] else "chosen"
+    recipe = f"The {part} recipe (encoding: {chosen.encoding}; epoch kept: {chosen.epochs:,})"
+    blocks.append(Code(recipe, spell_all(settings)))
+    blocks += [
+        Code(f"The same in {name}", code, folded=True) for name, code in summary.snippets.items()
+    ]
+    return Section("Repeat it", blocks)
+
+
+def metrics_table(scores: Scores) -> TableBlock:
+    """Each metric of the model beside the constant guess's."""
+    rows: list[list[Cell]] = [
+        [
             wording.METRIC_NAMES.get(name, name),
-            wording.metric(name, value),
-            f"constant guess: {wording.metric(name, scores.constant_metrics.get(name))}",
-        )
+            Numeral(wording.metric(name, value)),
+            Numeral(wording.metric(name, scores.constant_metrics.get(name))),
+        ]
         for name, value in scores.metrics.items()
     ]
-    tables = [_confusions(scores), _recalls(scores)] if scores.classes else []
-    drawings = ((_calibration, scores.calibration), (_lift, scores.lift))
-    charts = [
-        draw(points) for draw, points in (*drawings, (_residuals, scores.residuals)) if points
+    return TableBlock("Metrics", ["metric", "model", "constant guess"], rows)
+
+
+def recall_table(scores: Scores, heading: str = "recall") -> TableBlock:
+    """Each class's rows, the model's recall under `heading`, and the constant guess's recall."""
+    rows: list[list[Cell]] = [
+        [str(c.label), c.rows, Numeral(percent(c.recall)), Numeral(percent(c.constant_recall))]
+        for c in scores.classes
     ]
-    return [Facts(facts), *(Row(blocks) for blocks in (tables, charts) if blocks)]
+    caption = "Recall is the share of a class's rows that were recognized."
+    return TableBlock("Recall", ["class", "rows", heading, "constant guess"], rows, caption)
+
+
+def columns_table(columns: Sequence[ColumnNote]) -> TableBlock:
+    """Each column's kind, whether it is used, and how it was prepared or why it was left out."""
+    rows = [[c.name, c.kind, "used" if c.used else "left out", c.treatment] for c in columns]
+    return TableBlock("What was done to each", ["column", "kind", "role", "what was done"], rows)
+
+
+def _score_blocks(scores: Scores) -> list[Block]:
+    tables = [_confusions(scores), recall_table(scores)] if scores.classes else []
+    drawings = [
+        (_calibration, scores.calibration),
+        (_lift, scores.lift),
+        (_residuals, scores.residuals),
+    ]
+    charts = [draw(points) for draw, points in drawings if points]
+    facts = Facts(metrics_table(scores).as_facts())
+    return [facts, *(Row(blocks) for blocks in (tables, charts) if blocks)]
 
 
 def _confusions(scores: Scores) -> TableBlock:
@@ -94,15 +164,6 @@ def _confusions(scores: Scores) -> TableBlock:
     largest_first = sorted(counts.items(), key=lambda cell: -cell[1])
     rows = [[str(a), str(p), count] for (a, p), count in largest_first if a != p]
     return TableBlock("The commonest confusions", ["actual", "predicted", "rows"], rows)
-
-
-def _recalls(scores: Scores) -> TableBlock:
-    rows: list[list[Cell]] = [
-        [str(c.label), c.rows, Numeral(percent(c.recall)), Numeral(percent(c.constant_recall))]
-        for c in scores.classes
-    ]
-    caption = "Recall is the share of a class's rows that were recognized."
-    return TableBlock("Recall", ["class", "rows", "model", "constant guess"], rows, caption)
 
 
 def _calibration(points: Sequence[Point]) -> Chart:
@@ -129,49 +190,6 @@ def _residuals(points: Sequence[Point]) -> Chart:
     return Chart("Residuals", [dots, exact], x, y, caption)
 
 
-_MOST_COLUMNS = 5_000
-
-
-def columns_section(summary: Summary) -> Section:
-    tables = [_importance(summary), _treatments(summary)]
-    return Section("Columns", [table for table in tables if table.rows])
-
-
-def split_section(summary: Summary) -> Section:
-    data, split = summary.data, summary.split
-    read = f" ({data.reading})" if data.reading else ""
-    logarithm = " Losses are those of its logarithm." if data.log_target else ""
-    source = (
-        f"{counted(data.rows, 'row')} came from {data.source}{read}. Predicting {data.target} is "
-        f"a {data.task}. {capitalized(data.task_reason).rstrip('.')}.{logarithm}"
-    )
-    folds = enumerate(zip(split.train_rows, split.validation_rows, strict=True), start=1)
-    rows: list[list[Cell]] = [[f"fold {at}", *counts, split.test_rows] for at, counts in folds]
-    table = TableBlock("Rows", ["", "training", "validation", "test"], rows)
-    return Section("Split", [source, f"{split.description} The seed was {split.seed}.", table])
-
-
-def repeat_section(summary: Summary) -> Section:
-    chosen = summary.chosen
-    settings = {
-        name: value
-        for name, value in vars(chosen.recipe).items()
-        if summary.network == "built-in" or name not in BUILT_IN_ONLY
-    }
-    blocks: list[Block] = [Code("The command", summary.command)] if summary.command else []
-    blocks.append(Code("In Python", summary.python))
-    if len(chosen.members) > 1:
-        shares = [(member.run, Numeral(percent(member.share))) for member in chosen.members]
-        blocks.append(TableBlock("The chosen blend", ["run", "share"], shares))
-    part = "leading" if chosen.members[1:] else "chosen"
-    recipe = f"The {part} recipe (encoding: {chosen.encoding}; epoch kept: {chosen.epochs:,})"
-    blocks.append(Code(recipe, spell_all(settings)))
-    blocks += [
-        Code(f"The same in {name}", code, folded=True) for name, code in summary.snippets.items()
-    ]
-    return Section("Repeat it", blocks)
-
-
 def _importance(summary: Summary) -> TableBlock:
     ranked = sorted(summary.importance, key=lambda each: -each.loss_increase)[:_MOST_COLUMNS]
     largest = max((each.loss_increase for each in ranked), default=0) or 1
@@ -185,8 +203,7 @@ def _importance(summary: Summary) -> TableBlock:
 
 def _treatments(summary: Summary) -> TableBlock:
     columns = sorted(summary.data.columns, key=lambda column: column.used)
-    rows = [[c.name, c.kind, "used" if c.used else "left out", c.treatment] for c in columns]
-    unlisted = len(rows) - _MOST_COLUMNS
+    unlisted = len(columns) - _MOST_COLUMNS
     members = {member.run for member in summary.chosen.members}
     encodings = {run.encoding for run in summary.runs if run.name in members}
     notes = [
@@ -195,5 +212,4 @@ def _treatments(summary: Summary) -> TableBlock:
         if name in encodings
     ]
     notes += [f"The study's summary lists {unlisted:,} more."] if unlisted > 0 else []
-    headings = ["column", "kind", "role", "treatment"]
-    return TableBlock("What was done to each", headings, rows[:_MOST_COLUMNS], " ".join(notes))
+    return replace(columns_table(columns[:_MOST_COLUMNS]), caption=" ".join(notes))

@@ -1,7 +1,6 @@
-"""A recipe as PyTorch, Keras and scikit-learn code. The code itself is in `templates/snippets/`."""
+"""Writes a recipe as PyTorch, Keras and scikit-learn code, from `templates/snippets/`."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -17,21 +16,6 @@ _TEMPLATES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Training:
-    """What the templates need beside the recipe."""
-
-    objective: Objective
-    inputs: int | None
-    rows: int
-    batch_size: int
-    epochs: int
-    schedule_steps: int
-    """Of the recipe's whole schedule, even when `epochs` stops short of its end."""
-    l2: float
-    """The factor on `sum(w**2)`, whatever the recipe's reduction."""
-
-
 def snippets(
     recipe: Recipe,
     *,
@@ -41,25 +25,28 @@ def snippets(
     epochs: int,
     penalized_values: int,
 ) -> dict[str, str]:
-    """Code by library that trains with these settings, and names those that it cannot follow.
+    """Training code for the recipe, by library name. Comments name any setting it cannot follow.
 
     `classes` is 0 for regression. `inputs` is `None` for a user's own module, which gets PyTorch
     code alone. `epochs` is where to stop, and `penalized_values` is what `l2_reduction="mean"`
     divides by.
     """
     batch_size = min(recipe.batch_size or train_rows, train_rows)
-    training = _Training(
-        objective=Objective.of(classes, recipe.loss),
-        inputs=inputs,
-        rows=train_rows,
-        batch_size=batch_size,
-        epochs=epochs,
-        schedule_steps=recipe.epochs * math.ceil(train_rows / batch_size),
-        l2=recipe.l2 / max(penalized_values, 1) if recipe.l2_reduction == "mean" else recipe.l2,
-    )
+    values = {
+        "recipe": recipe,
+        "objective": Objective.of(classes, recipe.loss),
+        "inputs": inputs,
+        "rows": train_rows,
+        "batch_size": batch_size,
+        "epochs": epochs,
+        # The whole schedule, even when `epochs` stops short of its end.
+        "schedule_steps": recipe.epochs * math.ceil(train_rows / batch_size),
+        # The factor on sum(w**2), whatever the recipe's reduction.
+        "l2": recipe.l2 / max(penalized_values, 1) if recipe.l2_reduction == "mean" else recipe.l2,
+    }
     environment = _environment()
     return {
-        library: environment.get_template(template).render(vars(training), recipe=recipe).strip()
+        library: environment.get_template(template).render(values).strip()
         for library, template in _TEMPLATES.items()
         if inputs is not None or library == "PyTorch"
     }

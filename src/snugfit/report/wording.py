@@ -1,9 +1,8 @@
-"""A study's findings in plain words, and the way that figures are written."""
+"""Formats figures, and puts a study's findings into sentences for the page and the terminal."""
 
 import math
 import shlex
 from collections.abc import Sequence
-from itertools import pairwise
 
 from snugfit.records.diagnosis import Verdict
 from snugfit.records.errors import counted
@@ -30,6 +29,10 @@ VERDICT_MEANINGS: dict[Verdict, str] = {
     "good-fit": "nearly all that it learned carried over to new rows",
     "inconclusive": "its curves show neither overfitting nor a good fit for certain",
 }
+ENCODING_MEANINGS = {
+    "bins": "also cuts each number into ranges, which suits steps and thresholds",
+    "whitened": "merges numbers that nearly repeat each other into uncorrelated ones",
+}
 _GAIN_MEANINGS = {
     "other recipes": "trying other recipes",
     "encoding": "encoding the numbers differently",
@@ -47,6 +50,7 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def signed(value: float | None) -> str:
+    """A number to three digits, with `+` before a positive one."""
     return ("+" if value and value > 0 else "") + number(value, digits=3)
 
 
@@ -60,6 +64,7 @@ def metric(name: str, value: float | None) -> str:
 
 
 def ends(interval: Interval) -> str:
+    """An interval's ends, such as `0.120 to 0.450`."""
     if interval.low is None or interval.high is None:
         return "unknown on so few rows"
     return f"{number(interval.low, 3)} to {number(interval.high, 3)}"
@@ -75,7 +80,7 @@ def capitalized(text: str) -> str:
 
 
 def shows_skill(summary: Summary) -> bool:
-    """Whether the model beats the constant guess. A test that is clear has the last word."""
+    """Whether the model beats the constant guess. A clear test result overrides validation."""
     if summary.test and (high := summary.test.against_constant.high) is not None and high < 0:
         return True
     is_refuted = summary.test is not None and (summary.test.against_constant.low or 0) > 0
@@ -83,6 +88,7 @@ def shows_skill(summary: Summary) -> bool:
 
 
 def headline(summary: Summary) -> str:
+    """The study's main finding in a sentence or two."""
     if not shows_skill(summary):
         return "There is no evidence that the model beats a constant guess."
     baseline = f"The baseline network {VERDICT_PHRASES[summary.verdict]}"
@@ -95,6 +101,7 @@ def headline(summary: Summary) -> str:
 
 
 def what_happened(summary: Summary) -> str:
+    """How the baseline did, and which remedies helped."""
     story = (
         f"The baseline is the network that all others are compared with. It "
         f"{VERDICT_PHRASES[summary.verdict]}: {VERDICT_MEANINGS[summary.verdict]}."
@@ -113,6 +120,7 @@ def what_happened(summary: Summary) -> str:
 
 
 def what_was_chosen(summary: Summary) -> str:
+    """The chosen model and its regularizers in words."""
     chosen = summary.chosen
     if not chosen.networks:
         return "The constant guess, which ignores the inputs: no network did better."
@@ -131,6 +139,7 @@ def what_was_chosen(summary: Summary) -> str:
 
 
 def how_sure(summary: Summary) -> str:
+    """The model's loss beside the constant guess's, and whether the gain could be chance."""
     test, chosen = summary.test, summary.chosen
     if test is None:
         rows, change = "validation rows that did not pick it", chosen.against_constant
@@ -151,6 +160,7 @@ def how_sure(summary: Summary) -> str:
 
 
 def what_next(summary: Summary) -> str:
+    """Advice on the next step, which `next_command` spells out."""
     sentences = ["Read the notes first."] if summary.notices else []
     if not shows_skill(summary):
         sentences.append("Do not rely on this model yet: look for more rows or better inputs.")
@@ -164,23 +174,26 @@ def what_next(summary: Summary) -> str:
 
 
 def next_command(summary: Summary) -> str:
-    """What to type next: a command where one would work, or else Python; or nothing."""
+    """The command to type next, or Python where no command would work.
+
+    It is empty if the model has shown no skill.
+    """
     if not shows_skill(summary):
         return ""
     is_table = bool(summary.data.columns)
     if summary.folder and (summary.command or (is_table and summary.network == "built-in")):
         if _can_test(summary):
-            code = _repeated(summary, "--model", "--loss")
+            code = _code_options(summary, "model", "loss")
             return shlex.join(["snugfit", "test", summary.folder, *code])
         files = [summary.folder, "new.csv" if is_table else "new.npz", "--out", "scored.csv"]
-        return shlex.join(["snugfit", "predict", *files, *_repeated(summary, "--model")])
+        return shlex.join(["snugfit", "predict", *files, *_code_options(summary, "model")])
     return "study.test()" if _can_test(summary) else "study.model.predict(rows)"
 
 
-def _repeated(summary: Summary, *flags: str) -> list[str]:
-    """Those options as `fit` was given them: a folder never names code for itself to run."""
-    pairs = pairwise(shlex.split(summary.command or ""))
-    return [word for pair in pairs if pair[0] in flags for word in pair]
+def _code_options(summary: Summary, *names: str) -> list[str]:
+    """`--model` and `--loss` as `fit` got them. Users repeat them, as a folder imports no code."""
+    given = [name for name in names if name in summary.code]
+    return [word for name in given for word in (f"--{name}", summary.code[name])]
 
 
 def _regularizer(name: str, recipe: Recipe) -> str:

@@ -59,6 +59,7 @@ def summarize(
     on_train, on_validation = leader.constant_losses().tolist()
     importance, surface = _look_inside(runner, chosen, baseline, model)
     loss_name = (module and module.loss_name) or LOSSES[dataset.objective.loss].title
+    code = {"model": sources.model, "loss": sources.loss}
     return Summary(
         verdict=baseline.diagnosis.verdict,
         beats_constant=bool(chosen.shares) and finding(choice.against_constant) == "helped",
@@ -88,6 +89,7 @@ def summarize(
         command=as_command(sources, options, out),
         python=as_python(sources, options, out),
         snippets=_snippets(runner, leader),
+        code={name: str(each) for name, each in code.items() if isinstance(each, str | Path)},
     )
 
 

@@ -49,6 +49,7 @@ def test_fit_then_test_refit_and_predict_in_a_new_process(labels):
     fitted = command(f"{FIT} --json")
     assert "one after another: about" in fitted.stderr
     assert MODEL in json.loads(fitted.stdout)["command"]
+    assert json.loads(fitted.stdout)["code"] == {"model": "nets.py:make_net"}
     later = ["test study", f"refit study {MODEL}", f"predict study data.npz {MODEL}", FIT]
     script = "".join(f"app({words.split()}, standalone_mode=False)\n" for words in later)
     done = subprocess.run(

@@ -1,0 +1,176 @@
+"""The report's sections that compare runs differing in one setting, and how those are found."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from snugfit.records.recipe import REGULARIZERS
+from snugfit.records.settings import differences, spell
+from snugfit.records.summary import RunSummary, Summary
+from snugfit.report.blocks import (
+    Block,
+    Cell,
+    Row,
+    Section,
+    Switcher,
+    TableBlock,
+)
+from snugfit.report.charts import Axis, Chart, Line, Series, padded
+from snugfit.report.curves import curves_of, scale_of
+from snugfit.report.run_sections import complete_runs, kept_epoch, loss_or_infinity, run_frame
+
+_PENALTIES = ("l2", "weight_decay")
+_STRENGTHS = (*_PENALTIES, "dropout")
+
+
+@dataclass(frozen=True)
+class Family:
+    """Runs that differ in `setting` alone, in order of its value."""
+
+    setting: str
+    runs: list[RunSummary]
+
+    @property
+    def values(self) -> list[object]:
+        return [getattr(run.recipe, self.setting) for run in self.runs]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A run without regularizers, and the same with early stopping alone or a penalty alone."""
+
+    plain: RunSummary
+    stopped: RunSummary | None
+    penalized: RunSummary
+
+
+def strengths_section(summary: Summary) -> Section:
+    """A slider and two charts for each setting that was tried at several values."""
+    found = longest_families(summary)
+    introduction = (
+        "Each slider starts at its best run, and moves through runs that differ in that one "
+        "setting. Too little restraint leaves a wide gap; too much raises both curves. The size "
+        "of the weights is a clue, never the goal."
+    )
+    blocks = [block for family in found for block in family_blocks(summary, family)]
+    return Section("Strengths", [introduction, *blocks] if blocks else [])
+
+
+def family_blocks(summary: Summary, family: Family) -> list[Block]:
+    """A slider through a family's curves, then its losses and weight sizes."""
+    name = REGULARIZERS[family.setting].title if family.setting in REGULARIZERS else family.setting
+    labels = [spell(value) for value in family.values]
+    runs, positions = family.runs, range(len(family.runs))
+    scale = scale_of(summary, runs)
+    frames = [
+        run_frame(label, run, scale, summary) for label, run in zip(labels, runs, strict=True)
+    ]
+    losses: list[Series] = [
+        Line("training", positions, [run.train_loss for run in runs], "blue", "dash", True),
+        Line(
+            "validation", positions, [run.validation_loss for run in runs], "orange", markers=True
+        ),
+    ]
+    twins = [_stopped_twin(run, complete_runs(summary)) for run in runs]
+    if all(twins):
+        stopped = [twin.validation_loss for twin in twins if twin]
+        losses.append(Line("validation, stopped early", positions, stopped, "green", "dot", True))
+    sizes = Line("", positions, [run.weight_norm for run in runs], "pink", markers=True)
+    x = Axis(name, labels=labels)
+    size_axis = Axis("sum of squared weights", padded([0, *sizes.y]))
+    return [
+        Switcher(name, frames, runs.index(min(runs, key=loss_or_infinity))),
+        Row(
+            [
+                Chart(f"Loss against {name}", losses, x, Axis(summary.loss_name)),
+                Chart(f"Weight size against {name}", [sizes], x, size_axis),
+            ]
+        ),
+    ]
+
+
+def stopping_section(summary: Summary) -> Section:
+    """Early stopping beside a weight penalty; empty if no runs show a penalty alone."""
+    title = "Stopping or penalizing"
+    found = find_contrast(complete_runs(summary))
+    if found is None:
+        return Section(title, [])
+    plain, stopped, penalized = found.plain, found.stopped, found.penalized
+    scale = scale_of(summary, [plain, penalized])
+    stopping = (
+        f"It follows the same path as {plain.name}, and goes back to the best epoch."
+        if stopped
+        else "No run stopped early. One would follow this path, and go back to its best epoch."
+    )
+    penalty = f"{penalized.name} trains for as long, but pays for large weights on the way."
+    charts = [
+        scale.chart("Early stopping: how long we train", curves_of(stopped or plain), stopping),
+        scale.chart("A penalty: what we minimize", curves_of(penalized), penalty),
+    ]
+    rows: list[list[Cell]] = [
+        [cure, run.name, kept_epoch(run), run.weight_norm, run.train_loss, run.validation_loss]
+        for cure, run in (("neither", plain), ("early stopping", stopped), ("penalty", penalized))
+        if run
+    ]
+    headings = ["cure", "run", "epoch kept", "weight size", "training", "validation"]
+    return Section(title, [Row(charts), TableBlock("What each one changed", headings, rows)])
+
+
+def find_families(runs: Sequence[RunSummary], setting: str) -> list[Family]:
+    """Every group of two or more runs that differ only in `setting`."""
+    groups = defaultdict(list)
+    for run in runs:
+        shared = tuple(value for name, value in vars(run.recipe).items() if name != setting)
+        groups[run.encoding, shared].append(run)
+    return [Family(setting, _in_order(group, setting)) for group in groups.values() if group[1:]]
+
+
+def longest_families(summary: Summary) -> list[Family]:
+    """The family to show for each regularizer strength and varied setting that has one."""
+    settings = dict.fromkeys([*_STRENGTHS, *summary.varied])
+    candidates = (
+        find_families(complete_runs(summary), name) for name in settings if name != "patience"
+    )
+    return [min(families, key=_rank) for families in candidates if families]
+
+
+def find_contrast(runs: Sequence[RunSummary]) -> Contrast | None:
+    """The runs that best show early stopping and a penalty each alone, or `None`."""
+    found = []
+    for plain in (run for run in runs if not set(run.recipe.regularizers) - {"dropout"}):
+        if penalized := [run for run in runs if _differ(run, plain, *_PENALTIES)]:
+            found.append(
+                Contrast(plain, _stopped_twin(plain, runs), min(penalized, key=loss_or_infinity))
+            )
+    return min(
+        found,
+        key=lambda c: (c.stopped is None, c.plain.recipe.dropout, c.plain.role != "baseline"),
+        default=None,
+    )
+
+
+def _stopped_twin(run: RunSummary, runs: Iterable[RunSummary]) -> RunSummary | None:
+    """The best run that differs from this one only by stopping early."""
+    twins = [other for other in runs if other.recipe.patience and _differ(other, run, "patience")]
+    return None if run.recipe.patience else min(twins, key=loss_or_infinity, default=None)
+
+
+def _differ(run: RunSummary, other: RunSummary, *settings: str) -> bool:
+    """Whether the runs differ, and only in `settings`."""
+    changed = set(differences(run.recipe, other.recipe))
+    return run.encoding == other.encoding and bool(changed) and changed <= set(settings)
+
+
+def _in_order(runs: list[RunSummary], setting: str) -> list[RunSummary]:
+    values = [getattr(run.recipe, setting) for run in runs]
+    return runs if None in values else sorted(runs, key=lambda run: getattr(run.recipe, setting))
+
+
+def _rank(family: Family) -> tuple[bool, int, bool, float]:
+    """Sort key: the baseline's family, then the longest, then the one with the lowest loss.
+
+    Among equally long ones, early stopping comes last because it hides what a strength does.
+    """
+    apart = all(run.role != "baseline" for run in family.runs)
+    stops = family.runs[0].recipe.patience is not None
+    return apart, -len(family.runs), stops, min(map(loss_or_infinity, family.runs))

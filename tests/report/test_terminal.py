@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import pytest
+from report import summaries
+from report.summaries import run
+
+from snugfit.records.recipe import Recipe
+from snugfit.records.summary import Notice
+from snugfit.report import terminal
+from snugfit.report.blocks import Answer, Bullets, Code, Page, Section, TableBlock
+
+
+@pytest.fixture
+def printed(capsys, monkeypatch):
+    """Shows blocks in a terminal of 80 columns, and returns the lines."""
+    for name, value in {"TTY_COMPATIBLE": "1", "TERM": "dumb", "COLUMNS": "80"}.items():
+        monkeypatch.setenv(name, value)
+
+    def lines_of(*blocks):
+        terminal.show(*blocks)
+        return capsys.readouterr().out.splitlines()
+
+    return lines_of
+
+
+def test_the_runs_fit_80_columns_in_the_order_of_training_and_say_what_cut_one_short(printed):
+    diverged = replace(run(Recipe(l2=1.0)), verdict="diverged", validation_loss=None)
+    runs = [run(Recipe()), diverged, run(Recipe(l2=2.0), folds=2), run(Recipe(l2=1e-2))]
+    lines = printed(*terminal.results(summaries.summary(runs)))
+    assert max(map(len, lines)) <= 80
+    assert "\N{HORIZONTAL ELLIPSIS}" not in "".join(lines)
+    first = next(at for at, line in enumerate(lines) if line.startswith(" baseline"))
+    assert [line.split("  ")[0].strip() for line in lines[first : first + 5]] == [
+        "baseline",
+        "l2=1 (diverged)",
+        "l2=2 (2 of 5 folds)",
+        "* l2=0.01",
+        "constant guess",
+    ]
+
+
+def test_many_columns_and_classes_are_cut_short(printed):
+    study = summaries.summary(columns=[f"c{at}" for at in range(30)], labels=list(range(25)))
+    blocks = [*terminal.introduction(study.data, [], study.base, True), *terminal.results(study)]
+    text = " ".join(" ".join(printed(*blocks)).split())
+    assert ("c11" in text, "c12" in text, "18 more" in text) == (True, False, True)
+    assert "19 100 80.0% 0.0% and 5 more, in the report" in text
+
+
+def test_text_stays_text_in_every_block(printed):
+    text = "[red]:smile:\x1b[2J"
+    page = Page(subject="", headline=text, answers=[Answer(text, text, text)], exhibits=[])
+    table = TableBlock(text, [text], [[text]], text)
+    lines = printed(page, Section(text, [text, Bullets([text]), table]), Notice("leak", text))
+    assert "".join(lines).count("[red]:smile:\\x1b[2J") == 12
+
+
+def test_a_long_command_stays_on_one_line(printed):
+    command = "snugfit test " + "a folder/" * 12
+    assert printed(Code("", command)) == [f"  {command}"]
