@@ -31,6 +31,31 @@ def test_categories_are_one_hot():
     np.testing.assert_array_equal(encoder_of(codes, categories=True).encode(codes), expected)
 
 
+@pytest.mark.parametrize("encoding", ["plain", "bins"])
+def test_lookups_stand_for_the_dense_columns(encoding):
+    generator = np.random.default_rng(0)
+    numbers = generator.normal(size=(900, 5)).round(1)
+    features = np.hstack([numbers, generator.integers(-1, 40, (900, 2))])
+    features[generator.random(features.shape) < 0.05] = np.nan
+    encoder = learn_encoder(features, np.arange(7) >= 5, np.arange(150), encoding)
+    inputs = encoder.encode(features)
+    assert inputs.dense.shape == (900, 5)
+
+    centre, scale, lowest, highest = encoder.scaling
+    scaled = np.nan_to_num(np.clip((features[:, :5] - centre) / scale, lowest, highest))
+    start, width, mean = encoder.ramps
+    expected = np.hstack(
+        [
+            inputs.dense,
+            np.clip((scaled[:, encoder.binned] - start) / width, 0, 1) - mean,
+            np.isnan(features),
+            features[:, encoder.hot_features] == encoder.hot_values,
+        ]
+    )
+    np.testing.assert_allclose(inputs, expected, atol=1e-6)
+    assert encoder.encode(features[:0]).shape == (0, expected.shape[1])
+
+
 def test_whitening_uncovers_the_difference_between_nearly_equal_columns():
     common, faint = np.random.default_rng(0).normal(size=(2, 200))
     features = np.column_stack([common, common + 1e-3 * faint])

@@ -25,6 +25,7 @@ PYTORCH = EVERYWHERE | {
     "adamw": replace(TUNED, weight_decay=0.5),
     "both, on biases too": replace(TUNED, weight_decay=0.5, l2=0.02, penalize_bias=True),
     "momentum and decay": replace(SGD, momentum=0.8, weight_decay=0.3, schedule="cosine"),
+    "averaged": replace(TUNED, ema=2.5),
     "warmup alone": replace(BASE, warmup=0.5),
 }
 
@@ -163,11 +164,13 @@ def test_sklearn_names_each_setting_that_it_cannot_follow():
     recipe = replace(
         TUNED, weight_decay=0.1, dropout=0.2, l2=0.1, penalize_bias=True, input_scale=6, loss="mae"
     )
-    lines = code(replace(recipe, start="constant"))["scikit-learn"].splitlines()
+    lines = code(replace(recipe, start="constant", ema=1, optimizer="muon"))[
+        "scikit-learn"
+    ].splitlines()
     named = {line.split()[3].split("=")[0].strip(".") for line in lines if "No equivalent" in line}
     assert named == {
         *("weight_decay", "dropout", "penalize_bias", "input_scale", "loss"),
-        *("activation", "schedule", "warmup", "start"),
+        *("activation", "schedule", "warmup", "start", "ema", "optimizer"),
     }
 
 

@@ -25,6 +25,12 @@ def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "copy")
 
 
+def with_newer_settings(stored):
+    """A recipe that was stored before a setting existed has that setting's default."""
+    is_recipe = "l2_reduction" in stored
+    return vars(snugfit.Recipe()) | stored if is_recipe else stored
+
+
 def check(study, name, rows="loans.csv"):
     expected = EXPECTED[name]
     found = study.model.predict_proba(rows)[:5, 1]
@@ -34,7 +40,7 @@ def check(study, name, rows="loans.csv"):
 
 def test_a_search_opens_whole():
     study, rows = snugfit.load("study"), pl.read_csv("scored.csv")
-    stored = json.loads(Path("study/summary.json").read_text())
+    stored = json.loads(Path("study/summary.json").read_text(), object_hook=with_newer_settings)
     del stored["folder"]
     assert {name: study.summary()[name] for name in stored} == stored
     found = study.model.predict_proba(rows)[:, 1]

@@ -26,12 +26,14 @@ SETTINGS = [
     {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 0.5, "l2": 0.01},
     {"schedule": "cosine", "warmup": 0.2, "weight_decay": 1.0},
     {"batch_size": None},
+    {"ema": 1.5, "patience": 2, "lr": 0.1, "epochs": 12},
     {"patience": 2, "lr": 0.1, "epochs": 20},
 ]
 BUILT_IN_SETTINGS = [
     {"input_scale": 5.0, "input_l1": 0.02, "weight_decay": 1.0, "l2": 0.01, "penalize_bias": True},
     {"start": "constant", "activation": "sigmoid"},
     {"hidden": ()},
+    {"optimizer": "muon", "hidden": (5, 8, 6), "l2": 0.01, "weight_decay": 1.0, "ema": 1.0},
     {"activation": "relu"},
 ]
 
@@ -74,6 +76,16 @@ def test_users_module(settings):
         layers += [linear, nn.SiLU()]
     (expected,) = CompiledTrainer().train(Job((recipe,), fold), lambda _: False)
     assert_same(run(nn.Sequential(*layers[:-1]), recipe, fold), expected, fold.train.inputs)
+
+
+def test_batch_norm_statistics_are_averaged_with_the_weights():
+    fold = fold_of(3)
+    inputs = fold.train.inputs
+    module = nn.Sequential(nn.BatchNorm1d(inputs.shape[1]), nn.Linear(inputs.shape[1], 3))
+    found = run(module, replace(BASE, batch_size=None, ema=2.0), fold).fitted.tensors()
+    steps = np.arange(1, BASE.epochs + 1)
+    share = np.average(1 - 0.9**steps, weights=np.exp(steps / 2))
+    np.testing.assert_allclose(found["0.running_mean"], share * inputs.mean(axis=0), atol=1e-6)
 
 
 def test_one_training_serves_several_patiences():

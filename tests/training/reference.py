@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from snugfit.training.compiled.layers import drop_out
-from snugfit.training.schedule import shuffle
+from snugfit.training.schedule import NEWTON_SCHULZ, shuffle
 
 ACTIVATIONS = {"relu": torch.relu, "sigmoid": torch.sigmoid, "silu": torch.nn.functional.silu}
 
@@ -21,6 +21,16 @@ def row_losses(outputs, y, classes, loss):
     return error.abs() if loss == "mae" else error**2
 
 
+def orthogonalized(matrix):
+    """Muon's rounds, as what they do to the singular values."""
+    left, sizes, right = torch.linalg.svd(matrix, full_matrices=False)
+    sizes = sizes / (sizes.norm() + 1e-20)
+    sizes = sizes / (sizes.norm(8) + 1e-3)
+    for a, b, c in NEWTON_SCHULZ:
+        sizes = a * sizes + b * sizes**3 + c * sizes**5
+    return left * sizes @ right
+
+
 class Reference:
     """Shares only the random draws with the engine: the rows' order and the dropout masks."""
 
@@ -31,6 +41,9 @@ class Reference:
             for part in (0, 1)
         )
         self.scales = torch.ones(len(init[0][0]), dtype=torch.float64, requires_grad=True)
+        self.trained = [*self.weights, *self.biases, self.scales]
+        self.muon = {w: 0 for w in self.weights[1:-1] if recipe.optimizer == "muon"}
+        self.trail = []
         self.penalized = self.weights + (self.biases if recipe.penalize_bias else [])
 
     def layers(self):
@@ -48,10 +61,10 @@ class Reference:
         return (weights * row_losses(values, y, self.classes, self.recipe.loss)).mean()
 
     def mask(self, rows, units):
-        columns = math.ceil(rows / 16) * 16
-        _, factors = drop_out(np.ones(units * columns), self.recipe.dropout, self.seed, self.draws)
-        self.draws += 1
-        return torch.tensor(factors.reshape(units, columns)[:, :rows].T)
+        draws = range(self.draws, self.draws + units)
+        self.draws += units
+        masks = [drop_out(np.ones(rows), self.recipe.dropout, self.seed, at)[1] for at in draws]
+        return torch.tensor(np.transpose(masks))
 
     def train(self, data, validation):
         """The curves, a row per epoch."""
@@ -72,15 +85,32 @@ class Reference:
                     factor *= (1 + math.cos(math.pi * step / steps)) / 2
                 self.step(optimizer, [part[order[start : start + size]] for part in data], factor)
                 step += 1
+            latest = self.load(self.average(math.ceil(rows / size)))
             norm = sum((weight**2).sum() for weight, _ in self.layers())
             curves.append(
                 [value.item() for value in (self.loss(data), self.loss(validation), norm)]
             )
+            if epoch < recipe.epochs:
+                self.load(latest)
         return np.array(curves)
+
+    def average(self, steps_per_epoch):
+        """By its definition: a weighted mean of the parameters after every step so far."""
+        if not self.recipe.ema:
+            return self.trail[-1]
+        ages = np.arange(len(self.trail))[::-1] / steps_per_epoch
+        shares = np.exp(-ages / self.recipe.ema)
+        return [np.average(each, 0, shares) for each in zip(*self.trail, strict=True)]
+
+    def load(self, arrays):
+        before = [values.data for values in self.trained]
+        for values, array in zip(self.trained, arrays, strict=True):
+            values.data = torch.as_tensor(array).clone()
+        return before
 
     def optimizer(self):
         groups = [
-            {"params": self.weights + self.biases, "speed": 1},
+            {"params": [w for w in self.weights + self.biases if w not in self.muon], "speed": 1},
             {"params": [self.scales], "speed": self.recipe.input_scale},
         ]
         if self.recipe.optimizer == "sgd":
@@ -93,7 +123,8 @@ class Reference:
         if recipe.l2_reduction == "mean":
             penalty = penalty / sum(values.numel() for values in self.penalized)
         sparsity = recipe.input_l1 * self.scales.abs().sum()
-        optimizer.zero_grad()
+        for values in self.trained:
+            values.grad = None
         (self.loss(batch, recipe.dropout) + recipe.l2 * penalty + sparsity).backward()
         with torch.no_grad():
             for values in self.penalized + ([self.scales] if recipe.input_scale else []):
@@ -101,3 +132,9 @@ class Reference:
         for group in optimizer.param_groups:
             group["lr"] = recipe.lr * factor * group["speed"]
         optimizer.step()
+        beta = recipe.betas[0]
+        for weight in self.muon:
+            self.muon[weight] = beta * self.muon[weight] + weight.grad
+            direction = orthogonalized(weight.grad + beta * self.muon[weight])
+            weight.data -= recipe.lr * factor * 0.2 * max(weight.shape) ** 0.5 * direction
+        self.trail.append([values.detach().numpy().copy() for values in self.trained])

@@ -27,6 +27,7 @@ CHANGES = {
     "dropout": {"dropout": 0.3},
     "input scales": {"input_scale": 4, "input_l1": 0.02},
     "everything": EVERYTHING | {"schedule": "cosine", "warmup": 0.3, "betas": (0.8, 0.95)},
+    "averaged": {"ema": 0.7, "input_scale": 2, "weight_decay": 0.5},
     "linear": {"hidden": (), "l2": 0.01},
     "deep sigmoid": {"hidden": (5, 1, 17, 3), "activation": "sigmoid"},
     "relu, full batch": {"activation": "relu", "batch_size": None},
@@ -82,6 +83,32 @@ def test_training_matches_pytorch_step_for_step(task, change, optimizer):
 def test_batches_of_any_size_match_pytorch(batch_size):
     recipe = Recipe(hidden=(4,), optimizer="sgd", lr=0.01, batch_size=batch_size, epochs=2)
     assert_matches_pytorch(replace(recipe, input_scale=1), 3, rows=610)
+
+
+def test_dropout_masks_do_not_depend_on_padding_or_chunks():
+    recipe = Recipe(hidden=(5, 3), activation="silu", dropout=0.4, batch_size=300, epochs=2)
+    assert_matches_pytorch(recipe, 3, rows=610)
+
+
+@pytest.mark.parametrize("hidden", [(6,), (9, 6), (5, 12, 12, 1), (130, 141)], ids=str)
+@pytest.mark.parametrize("change", [{}, EVERYTHING | {"ema": 1, "schedule": "cosine"}])
+def test_muon_matches_its_definition_by_singular_values(hidden, change):
+    recipe = Recipe(hidden=hidden, activation="silu", optimizer="muon", lr=0.01, epochs=3)
+    assert_matches_pytorch(replace(recipe, **change), 7)
+
+
+def test_a_muon_step_is_nearly_orthogonal_and_about_as_large_as_adams():
+    data, _, init = problem(7, (16, 5), rows=200, inputs=30)
+    recipe = Recipe(hidden=(16, 5), optimizer="muon", lr=0.01, batch_size=None, epochs=1)
+    step = run_of(recipe, 7, data, None, init).weights[1][0] - init[1][0]
+    np.testing.assert_allclose(np.linalg.svdvals(step) / (0.2 * 0.01 * 16**0.5), 1, atol=0.46)
+
+
+def test_muon_waits_while_a_zeroed_last_layer_passes_it_no_gradient():
+    data, _, _ = problem(0, ())
+    recipe = Recipe(optimizer="muon", start="constant", lr=0.01, epochs=20)
+    losses = run_of(recipe, 0, data, None, None).history.train_loss
+    assert losses[-1] < losses[0] / 2
 
 
 def test_layers_wide_enough_for_blas_match_pytorch():

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.sparse import csr_array
 from sklearn.metrics import log_loss
 
 from snugfit import Recipe, SnugfitError, train
@@ -44,8 +45,9 @@ def job_of(*recipes, panels=None):
 
 
 @pytest.mark.parametrize("patience", [3, 1000])
-def test_the_best_weights_return_whether_patience_or_the_epochs_run_out(patience):
-    (run,) = train([replace(OVERFITS, patience=patience)], DATA, VALIDATION)
+@pytest.mark.parametrize("ema", [0, 2])
+def test_the_best_weights_return_whether_patience_or_the_epochs_run_out(patience, ema):
+    (run,) = train([replace(OVERFITS, patience=patience, ema=ema)], DATA, VALIDATION)
     assert run.history.epochs == min(run.best_epoch + patience, 40) > run.best_epoch
     assert loss_of(run, VALIDATION) == pytest.approx(run.history.validation_loss.min(), rel=1e-5)
 
@@ -101,7 +103,7 @@ def test_a_run_is_the_same_alone_or_in_a_sweep_on_any_number_of_threads():
 
 
 def test_training_resumes_at_any_chunk():
-    job = job_of(replace(OVERFITS, dropout=0.2, epochs=3))
+    job = job_of(replace(OVERFITS, dropout=0.2, ema=1, epochs=3))
     whole, pieces = _start(job), _start(job)
     assert not advance(whole, 10**6)
     while advance(pieces, 1):
@@ -157,6 +159,8 @@ def test_every_order_of_the_rows_is_equally_likely():
         ({"data": (DATA[0], DATA[2])}, 'task="regression"'),
         ({"data": (*DATA[:2], -DATA[2])}, "Weights must be 0 or more"),
         ({"validation": (DATA[0][:, :2], DATA[1])}, "6 columns; got 2"),
+        ({"validation": (csr_array(DATA[0]), DATA[1])}, "sparse in both"),
+        ({"data": (csr_array(DATA[0] * np.inf), DATA[1])}, "finite numbers"),
         ({"recipes": [Recipe(patience=3)]}, "patience needs validation rows"),
         ({"recipes": [Recipe(loss="mae")], "task": "regression"}, "exactly two classes"),
         ({"recipes": [Recipe(hidden=(10**5, 10**5))]}, "at most 100,000,000 weights"),

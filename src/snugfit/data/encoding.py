@@ -9,11 +9,14 @@ Every encoding one-hots the categories and flags the blanks. They differ in the 
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from itertools import pairwise
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.records.inputs import Inputs, Ramps, sparse_rows
 
 Encoding = Literal["plain", "bins", "whitened"]
 
@@ -26,6 +29,8 @@ _MOST_NUMBERS_TO_WHITEN = 5_000
 _SOFT_CLIP = 3.0
 _ROWS_TO_LEARN_FROM = 50_000
 _CELLS_AT_ONCE = 1_000_000
+_LOOKUP_OVERHEAD, _NUMBER_COST, _CATEGORY_COST = 24, 6, 4
+"""What lookups cost the compiled trainer, in dense columns: any at all, and each feature's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,29 +52,65 @@ class Encoder:
     projection: Floats
     """`[numbers + 1, components]`, the last row an offset; no components unless whitened."""
 
-    def encode(self, features: Floats) -> Floats:
-        """`[rows, features]` to float32 `[rows, inputs]`."""
-        width = self._encode(features[:0]).shape[1]
-        inputs = np.empty((len(features), width), np.float32)
-        step = max(1, _CELLS_AT_ONCE // max(width, features.shape[1]))
-        for start in range(0, len(features), step):
-            inputs[start : start + step] = self._encode(features[start : start + step])
-        return inputs
+    def encode(self, features: Floats) -> Floats | Inputs:
+        """`[rows, features]` to float32 `[rows, inputs]`, with lookups where those are faster.
 
-    def _encode(self, features: Floats) -> Floats:
+        The columns are the numbers, the ramps, the flags and the categories. Which of them are
+        lookups depends on the encoder alone, so it is the same for any rows.
+        """
+        blank = self._encode(features[:0])
+        parts = [np.empty((len(features), part.shape[1]), part.dtype) for part in blank]
+        step = max(1, _CELLS_AT_ONCE // max(blank[0].shape[1], features.shape[1]))
+        for start in range(0, len(features), step):
+            rows = slice(start, start + step)
+            for whole, part in zip(parts, self._encode(features[rows]), strict=True):
+                whole[rows] = part
+
+        dense, *lookups = parts
+        if not lookups:
+            return dense
+        sparse = sparse_rows(lookups[0], len(self.flagged) + len(self.hot_values))
+        if not lookups[1:]:
+            return Inputs.of(sparse, dense)
+        means = self.ramps[2].astype(np.float32)
+        return Inputs(dense, Ramps(lookups[1], lookups[2], _run_starts(self.binned), means), sparse)
+
+    def _encode(self, features: Floats) -> list[NDArray[Any]]:
+        """The dense columns, and then `_ones` and `_bins` as far as they are lookups."""
         scaled = _scaled(features[:, self.numbers], self.scaling)
         if self.projection.shape[1]:
             numbers = 0.75 * _soft_clip(scaled @ self.projection[:-1] + self.projection[-1], 6.0)
         else:
             numbers = _soft_clip(scaled, _SOFT_CLIP)
+        if _pays_to_look_up(self.binned, _NUMBER_COST):
+            return [numbers.astype(np.float32), self._ones(features), *self._bins(scaled)]
         start, width, mean = self.ramps
-        parts = (
-            numbers,
-            np.clip((scaled[:, self.binned] - start) / width, 0, 1) - mean,
-            np.isnan(features[:, self.flagged]),
-            features[:, self.hot_features] == self.hot_values,
-        )
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        dense = [numbers, _climbed(scaled[:, self.binned], start, width) - mean]
+        if _pays_to_look_up(self.hot_features, _CATEGORY_COST):
+            return [np.concatenate(dense, axis=1, dtype=np.float32), self._ones(features)]
+        flags, hot = np.isnan(features[:, self.flagged]), features[:, self.hot_features]
+        return [np.concatenate([*dense, flags, hot == self.hot_values], axis=1, dtype=np.float32)]
+
+    def _ones(self, features: Floats) -> Ints:
+        """`[rows, flags + categories]`: the sparse column in which each has its 1, or else -1."""
+        flags = len(self.flagged)
+        columns = [np.where(np.isnan(features[:, self.flagged]), np.arange(flags), -1)]
+        for first, stop in pairwise(_run_starts(self.hot_features)):
+            listed, values = self.hot_values[first:stop], features[:, self.hot_features[first]]
+            nearest = np.searchsorted(listed[:-1], values)
+            columns.append(np.where(listed[nearest] == values, flags + first + nearest, -1))
+        return np.column_stack(columns).astype(np.int32)
+
+    def _bins(self, scaled: Floats) -> tuple[Ints, Floats]:
+        """`[rows, binned numbers]` twice: the ramp that each value is on, and how far up it."""
+        start, width, _ = self.ramps
+        found = [
+            first + np.searchsorted(start[first + 1 : stop], scaled[:, self.binned[first]])
+            for first, stop in pairwise(_run_starts(self.binned))
+        ]
+        bins = np.column_stack(found)
+        values = np.take_along_axis(scaled, self.binned[bins], axis=1)
+        return bins.astype(np.int32), _climbed(values, start[bins], width[bins]).astype(np.float32)
 
 
 def learn_encoder(features: Floats, is_category: Mask, rows: Ints, encoding: Encoding) -> Encoder:
@@ -105,6 +146,21 @@ def extra_inputs(encoding: Encoding, numbers: int) -> int | None:
     if encoding == "bins":
         return numbers * _bins(numbers) if 0 < numbers <= _MOST_NUMBERS_TO_BIN else None
     return 0 if 1 < numbers <= _MOST_NUMBERS_TO_WHITEN else None
+
+
+def _run_starts(owners: Ints) -> Ints:
+    """Where each run of equal values starts, and then where the last one ends."""
+    return np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
+
+
+def _pays_to_look_up(owners: Ints, cost: int) -> bool:
+    """Whether these columns, given by the feature that each comes from, are faster as lookups."""
+    return len(owners) > _LOOKUP_OVERHEAD + cost * len(np.unique(owners))
+
+
+def _climbed(values: Floats, start: Floats, width: Floats) -> Floats:
+    """How far up its ramp each value is, from 0 to 1."""
+    return np.asarray(np.clip((values - start) / width, 0, 1))
 
 
 def _sample(features: Floats) -> Floats:
@@ -157,7 +213,7 @@ def _ramps(scaled: Floats) -> tuple[Ints, Floats]:
     real = widths > 1e-9
     columns, bins = np.nonzero((real & has_between & (real.sum(axis=0) > 1)).T)
     start, width = edges[bins, columns], widths[bins, columns]
-    mean = np.clip((scaled[:, columns] - start) / width, 0, 1).mean(axis=0)
+    mean = _climbed(scaled[:, columns], start, width).mean(axis=0)
     return columns, np.array([start, width, mean])
 
 

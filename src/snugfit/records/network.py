@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from snugfit.records.arrays import Floats
+from snugfit.records.inputs import Inputs
 from snugfit.records.recipe import Activation
 
 Layer = tuple[Floats, Floats]
@@ -27,11 +28,15 @@ class Fitted(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Network:
+    """A multilayer perceptron: `activation` follows each layer but the last."""
+
     layers: list[Layer]
     activation: Activation
 
-    def outputs(self, inputs: Floats) -> Floats:
-        """`[rows, inputs]` to `[rows, outputs]`."""
+    def outputs(self, inputs: Floats | Inputs) -> Floats:
+        """`[rows, inputs]`, which may also be a SciPy sparse matrix, to `[rows, outputs]`."""
+        if hasattr(inputs, "tocsr"):
+            inputs = Inputs.of(inputs)
         starts = range(0, max(len(inputs), 1), _ROWS_AT_ONCE)
         return np.vstack([self._forward(inputs[at : at + _ROWS_AT_ONCE]) for at in starts])
 
@@ -47,10 +52,12 @@ class Network:
         depths = range(len(tensors) // 2)
         return Network([(tensors[f"{d}.weight"], tensors[f"{d}.bias"]) for d in depths], activation)
 
-    def _forward(self, values: Floats) -> Floats:
+    def _forward(self, inputs: Floats | Inputs) -> Floats:
+        (weight, bias), *later = self.layers
         with np.errstate(over="ignore", invalid="ignore"):
-            for depth, (weight, bias) in enumerate(self.layers):
-                values = (self._activate(values) if depth else values) @ weight + bias
+            values: Floats = inputs @ weight + bias
+            for weight, bias in later:
+                values = self._activate(values) @ weight + bias
         return values
 
     def _activate(self, values: Floats) -> Floats:

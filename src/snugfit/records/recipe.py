@@ -51,7 +51,8 @@ class Recipe:
     """Above 0, each input is multiplied by a scale that learns this many times faster than the
     weights, and decays with them. The scales are folded into the weights that a run returns."""
 
-    optimizer: Literal["adam", "sgd"] = "adam"
+    optimizer: Literal["adam", "sgd", "muon"] = "adam"
+    """`"muon"` is Muon on the matrices between two hidden layers, and Adam on the rest."""
     betas: Betas = (0.9, 0.999)
     momentum: Fraction = 0.0
     """For SGD: `velocity = momentum * velocity + gradient`, as in PyTorch."""
@@ -91,6 +92,14 @@ class Recipe:
     input_l1: Annotated[
         NotNegative,
         Regularizer("input L1", "turns useless inputs off", "loss + input_l1 * sum(abs(scale))"),
+    ] = 0.0
+    ema: Annotated[
+        NotNegative,
+        Regularizer(
+            "weight averaging",
+            "keeps a moving average of the weights",
+            "w = the mean of the weights after each step, weighted by exp(-epochs since / ema)",
+        ),
     ] = 0.0
     patience: Annotated[
         Epochs | None,

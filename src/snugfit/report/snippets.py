@@ -32,6 +32,7 @@ def snippets(
     divides by.
     """
     batch_size = min(recipe.batch_size or train_rows, train_rows)
+    batches = math.ceil(train_rows / batch_size)
     values = {
         "recipe": recipe,
         "objective": Objective.of(classes, recipe.loss),
@@ -40,7 +41,9 @@ def snippets(
         "batch_size": batch_size,
         "epochs": epochs,
         # The whole schedule, even when `epochs` stops short of its end.
-        "schedule_steps": recipe.epochs * math.ceil(train_rows / batch_size),
+        "schedule_steps": recipe.epochs * batches,
+        # The share of the moving average that each step keeps.
+        "ema_decay": math.exp(-1 / (recipe.ema * batches)) if recipe.ema else 0.0,
         # The factor on sum(w**2), whatever the recipe's reduction.
         "l2": recipe.l2 / max(penalized_values, 1) if recipe.l2_reduction == "mean" else recipe.l2,
     }

@@ -295,6 +295,12 @@ def _check_settings(options: Options, loss: object) -> None:
             f"{listing(sorted(idle))} describes the built-in network, and would change nothing in "
             "your module. Leave it out, and make that change in the module."
         )
+    optimizers = [options.set.get("optimizer", options.base and options.base.optimizer)]
+    if "muon" in options.vary.get("optimizer", optimizers):
+        raise SnugfitError(
+            "optimizer=muon acts on the matrices between hidden layers, and snugfit cannot tell "
+            "which those are in your module. Use adam or sgd."
+        )
     if loss is not None and (isinstance(loss, type) or not callable(loss)):
         raise SnugfitError(
             f"loss must be a function of (outputs, targets), like nn.MSELoss(); got {loss!r}."

@@ -15,10 +15,14 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, SnugfitWarning
+from snugfit.records.inputs import Inputs
 from snugfit.torch.devices import forked, reseed, seeds
 
-Part = NDArray[Any] | DataLoader[Any]
-"""A loader lends its dataset, collate function and workers. The batches are dealt here."""
+Part = NDArray[Any] | Inputs | DataLoader[Any]
+"""A loader lends its dataset, collate function and workers. The batches are dealt here.
+
+`Inputs` become dense a batch at a time.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,7 @@ class Reader:
     def __init__(self, rows: Rows) -> None:
         self._index = rows.index
         self._plan: list[list[int]] = []
-        arrays = [part for part in rows.parts if isinstance(part, np.ndarray)]
+        arrays = [part for part in rows.parts if not isinstance(part, DataLoader)]
         self._source: Part
         if len(arrays) < len(rows.parts):
             self._source = _loader_for(rows.parts, self._plan)
@@ -75,10 +79,10 @@ class Reader:
         """Each batch starts from a seed of its own, so the key alone decides its augmentation,
         however many numbers a module's dropout drew before it. Call this inside `forked`."""
         source, (workers_seed, *batch_seeds) = self._source, seeds(len(batches) + 1, *key)
-        if isinstance(source, np.ndarray):
+        if not isinstance(source, DataLoader):
             for rows, seed in zip(batches, batch_seeds, strict=True):
                 torch.default_generator.manual_seed(seed)
-                yield Batch([torch.from_numpy(source[self._index[rows]])])
+                yield Batch([torch.from_numpy(np.asarray(source[self._index[rows]]))])
             return
         self._plan[:] = [self._index[rows].tolist() for rows in batches]
         reseed(workers_seed)
@@ -93,14 +97,16 @@ def in_order(rows: int, at_once: int) -> list[Ints]:
 
 
 def _size(part: Part) -> int:
-    return len(part if isinstance(part, np.ndarray) else part.dataset)  # type: ignore[arg-type]
+    return len(part.dataset if isinstance(part, DataLoader) else part)  # type: ignore[arg-type]
 
 
 def _loader_for(parts: Sequence[Part], plan: list[list[int]]) -> DataLoader[Any]:
     """A loader like the first of the parts, over all of them, that follows `plan`."""
     first = next(part for part in parts if isinstance(part, DataLoader))
     datasets = [
-        _ArrayItems(part, first.dataset) if isinstance(part, np.ndarray) else part.dataset
+        part.dataset
+        if isinstance(part, DataLoader)
+        else _ArrayItems(np.asarray(part), first.dataset)
         for part in parts
     ]
     return DataLoader(

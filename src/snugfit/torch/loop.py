@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,14 @@ from snugfit.torch.devices import Placement, forked
 from snugfit.torch.losses import TorchLoss, objective_outputs
 from snugfit.torch.module import evaluation_batch_size, forward, has_batch_norm, raw_outputs
 from snugfit.training.protocol import Examples, Job, Pulse, Run
-from snugfit.training.schedule import curve_rows, rate_factor, shuffle
+from snugfit.training.schedule import (
+    MUON_SIZE,
+    NEWTON_SCHULZ,
+    average_share,
+    curve_rows,
+    rate_factor,
+    shuffle,
+)
 from snugfit.training.stopping import finished_runs, start_watch, watch_epoch
 
 
@@ -33,6 +41,8 @@ class Learner:
     """What `l2` and `weight_decay` act on. The other parameters count as biases."""
     input_scales: Sequence[Tensor] = ()
     """These learn at a rate of their own, and decay, but carry no L2 penalty."""
+    hidden_matrices: Sequence[Tensor] = ()
+    """What Muon acts on, if the recipe has it."""
     measured: Callable[[], Sequence[Tensor]]
     """The weights whose size is recorded."""
     snapshot: Callable[[], Fitted]
@@ -40,7 +50,7 @@ class Learner:
 
 
 class Stepper:
-    """Adam or SGD with the recipe's schedule, L2 penalty and decoupled decay."""
+    """The recipe's optimizer, with its schedule, L2 penalty and decoupled decay."""
 
     def __init__(self, learner: Learner, recipe: Recipe, steps: int) -> None:
         self._recipe, self._steps, self._step = recipe, steps, 0
@@ -52,12 +62,14 @@ class Stepper:
         count = sum(values.numel() for values in self._penalized)
         self._l2 = recipe.l2 / max(count, 1) if recipe.l2_reduction == "mean" else recipe.l2
 
-        groups = [{"params": shared, "pace": 1.0}]
+        muon = learner.hidden_matrices if recipe.optimizer == "muon" else ()
+        self._momenta = {matrix: torch.zeros_like(matrix) for matrix in muon}
+        groups = [{"params": [one for one in shared if one not in self._momenta], "pace": 1.0}]
         groups += [{"params": scales, "pace": recipe.input_scale}] if scales else []
         fused = all(values.is_floating_point() for values in trained)
         self._optimizer = (
             torch.optim.Adam(groups, betas=recipe.betas, eps=ADAM_EPSILON, fused=fused)
-            if recipe.optimizer == "adam"
+            if recipe.optimizer != "sgd"
             else torch.optim.SGD(groups, momentum=recipe.momentum)
         )
 
@@ -68,10 +80,14 @@ class Stepper:
         for group in self._optimizer.param_groups:
             group["lr"] = rate * group["pace"]
         self._optimizer.zero_grad()
+        for matrix in self._momenta:
+            matrix.grad = None
         loss.backward()  # type: ignore[no-untyped-call]
         if self._l2 or recipe.weight_decay or recipe.input_l1:
             self._regularize(rate)
         self._optimizer.step()
+        for matrix, momentum in self._momenta.items():
+            _muon_step(matrix, momentum, recipe.betas[0], rate)
         self._step += 1
 
     @torch.no_grad()
@@ -86,6 +102,57 @@ class Stepper:
         for values in self._decayed if self._recipe.weight_decay else ():
             if values.grad is not None:
                 values.mul_(1 - rate * self._recipe.weight_decay)
+
+
+@torch.no_grad()
+def _muon_step(matrix: Tensor, momentum: Tensor, beta: float, rate: float) -> None:
+    """Step along Nesterov's momentum, with its singular values brought near 1."""
+    assert matrix.grad is not None
+    step = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - beta), beta)
+    step /= step.norm() + 1e-20
+    step /= (step @ step.T).matrix_power(2).norm() ** 0.25 + 1e-3
+    for a, b, c in NEWTON_SCHULZ:
+        gram = step @ step.T
+        step = a * step + (b * gram + c * gram @ gram) @ step
+    matrix.sub_(step, alpha=rate * MUON_SIZE * math.sqrt(max(matrix.shape)))
+
+
+class _MovingAverage:
+    """Of a module's trained parameters and its norm layers' statistics, over `length` steps."""
+
+    def __init__(self, module: nn.Module, length: float) -> None:
+        trained = [values for values in module.parameters() if values.requires_grad]
+        buffers = module.named_buffers()
+        statistics = [
+            one for name, one in buffers if name.endswith(("running_mean", "running_var"))
+        ]
+        self._values = [values for values in (*trained, *statistics) if length]
+        # In half precision, a small share of a small change would round to nothing.
+        self._averages = [
+            values.detach().to(torch.promote_types(values.dtype, torch.float32), copy=True)
+            for values in self._values
+        ]
+        self._length, self._step = length, 0
+
+    @torch.no_grad()
+    def update(self) -> None:
+        share = average_share(self._step, self._length)
+        for average, values in zip(self._averages, self._values, strict=True):
+            average.lerp_(values.to(average.dtype), share)
+        self._step += 1
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Meanwhile, the module holds the average."""
+        latest = [values.detach().clone() for values in self._values]
+        self._load(self._averages)
+        yield
+        self._load(latest)
+
+    @torch.no_grad()
+    def _load(self, sources: Sequence[Tensor]) -> None:
+        for values, source in zip(self._values, sources, strict=True):
+            values.copy_(source)
 
 
 _SECONDS_PER_PULSE = 0.1
@@ -106,6 +173,7 @@ class Training:
         self._curve_rows = curve_rows(len(train), job.fold.seed)
         self._sizes = self._batch_sizes(len(train))
         self._stepper = Stepper(learner, self._recipe, self._recipe.epochs * len(self._sizes))
+        self.average = _MovingAverage(learner.module, self._recipe.ema * len(self._sizes))
 
     def learn(self, epoch: int) -> Iterator[float]:
         """Take the epoch's steps, yielding the share of it that is done after each."""
@@ -122,6 +190,7 @@ class Training:
                 self._stepper.descend((loss.per_row(raw, targets[step]) * weights[step]).mean())
             else:
                 self._stepper.descend(loss.mean(raw, targets[step]))
+            self.average.update()
             yield (step + 1) / len(plan)
 
     def train_loss(self) -> float:
@@ -170,20 +239,22 @@ def train(learner: Learner, job: Job, pulse: Pulse) -> list[Run]:
         epochs = job.last_epoch or job.recipes[0].epochs
         for epoch in range(1, epochs + 1):
             pulses = [pulse((epoch - 1 + done) / epochs) for done in _paced(training.learn(epoch))]
-            train_loss, norm = training.train_loss(), training.weight_norm()
-            loss, row_losses, outputs = training.validate()
-            curves.append((train_loss, loss, norm))
-            if not math.isfinite(train_loss + norm + (loss if len(outputs) else 0)):
-                break
-            go_on = watch_epoch(watch, epoch, loss, row_losses, outputs)
-            if (improved := watch.best_epoch[:, -1] == epoch).any():
-                now = learner.snapshot()
-                best = [
-                    now if better else kept for better, kept in zip(improved, best, strict=True)
-                ]
+            with training.average.in_place():
+                train_loss, norm = training.train_loss(), training.weight_norm()
+                loss, row_losses, outputs = training.validate()
+                curves.append((train_loss, loss, norm))
+                if not math.isfinite(train_loss + norm + (loss if len(outputs) else 0)):
+                    break
+                go_on = watch_epoch(watch, epoch, loss, row_losses, outputs)
+                if (improved := watch.best_epoch[:, -1] == epoch).any():
+                    now = learner.snapshot()
+                    best = [
+                        now if better else kept for better, kept in zip(improved, best, strict=True)
+                    ]
             if any(pulses) or not go_on:
                 break
-    last = learner.snapshot()
+    with training.average.in_place():
+        last = learner.snapshot()
     kept = [fitted or last for fitted in best]
     return finished_runs(job, watch, np.array(curves).T, outputs, last, kept)
 

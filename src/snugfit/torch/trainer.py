@@ -101,6 +101,7 @@ class NetworkTrainer:
             loss=UsualLoss(Objective.of(job.fold.classes, recipe.loss)),
             weights=list(module.weights),
             input_scales=list(module.scales),
+            hidden_matrices=list(module.weights)[1:-1],
             measured=module.scaled_weights,
             snapshot=module.network,
         )

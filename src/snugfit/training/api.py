@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from snugfit.records import limits, rules
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
+from snugfit.records.inputs import Inputs
 from snugfit.records.network import Layer
 from snugfit.records.objective import Task
 from snugfit.records.recipe import Recipe
@@ -31,7 +33,8 @@ def train(
     """Train a network per recipe, all from the same weights and on the same batches.
 
     `data` and `validation` are `(X, y)` or `(X, y, sample_weights)`, with `X[rows, inputs]` and
-    classes numbered from 0. `init` is a `(weight[inputs, outputs], bias[outputs])` per layer.
+    classes numbered from 0. `X` may be a SciPy sparse matrix.
+    `init` is a `(weight[inputs, outputs], bias[outputs])` per layer.
     `jobs` is the number of threads, by default one per core; it does not change the result.
     """
     wanted = [recipes] if isinstance(recipes, Recipe) else list(recipes)
@@ -40,6 +43,8 @@ def train(
     rules.check("task", task, Task)
     training = _examples("data", data)
     validating = None if validation is None else _examples("validation", validation)
+    if validating and type(validating.inputs) is not type(training.inputs):
+        raise SnugfitError("X must be sparse in both data and validation, or in neither.")
     if validating is None and any(recipe.patience for recipe in wanted):
         raise SnugfitError("patience needs validation rows, and got none. Pass (X_val, y_val).")
     if validating and validating.inputs.shape[1] != training.inputs.shape[1]:
@@ -64,12 +69,13 @@ def train(
 def _examples(name: str, parts: Sequence[ArrayLike]) -> Examples:
     if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
         raise SnugfitError(f"{name} must be (X, y) or (X, y, weights); got {type(parts).__name__}.")
-    inputs, targets, *rest = (_numbers(name, part) for part in parts)
+    inputs = _sparse(name, parts[0]) if issparse(parts[0]) else _numbers(name, parts[0])
+    targets, *rest = (_numbers(name, part) for part in parts[1:])
     targets = targets[:, 0] if targets.shape[1:] == (1,) else targets
     weights = rest[0] if rest else np.ones_like(targets)
     if (
-        inputs.ndim != 2
-        or not inputs.size
+        len(inputs.shape) != 2
+        or 0 in inputs.shape
         or not targets.shape == weights.shape == inputs.shape[:1]
     ):
         shapes = ", ".join(str(part.shape) for part in (inputs, targets, *rest))
@@ -77,6 +83,14 @@ def _examples(name: str, parts: Sequence[ArrayLike]) -> Examples:
     if weights.min() < 0 or not weights.any():
         raise SnugfitError(f"Weights must be 0 or more and not all 0; {name} has {weights.min()}.")
     return Examples.weighted(inputs, targets, weights)
+
+
+def _sparse(name: str, matrix: Any) -> Inputs:
+    if matrix.ndim != 2:
+        raise SnugfitError(f"{name} must be X[rows, inputs]; got the shape {matrix.shape}.")
+    inputs = Inputs.of(matrix)
+    _numbers(name, inputs.sparse.data)
+    return inputs
 
 
 def _numbers(name: str, values: Any) -> Floats:

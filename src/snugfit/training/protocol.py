@@ -26,7 +26,7 @@ class Examples:
     """Rows to train or validate on."""
 
     inputs: Any
-    """A float32 `[rows, inputs]` array, or whatever else the trainer reads rows from."""
+    """A float32 `[rows, inputs]` array, `Inputs`, or a module's `Rows`."""
     targets: Floats
     """float32 `[rows]`: class indices or numbers."""
     weights: Floats
@@ -50,6 +50,7 @@ class Fold:
     """0 for regression."""
     train: Examples
     validation: Examples | None
+    """Its inputs have the same form as the training rows': the same columns are lookups."""
     seed: int
     panels: Ints | None = None
     """The panel, from 0 up, of each validation row. See `Run.held_out`."""

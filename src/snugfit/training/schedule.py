@@ -1,4 +1,4 @@
-"""What both trainers follow: the starting weights, the order of the rows and the learning rate."""
+"""What both trainers follow: the starting weights, the order of the rows and each step's size."""
 
 import math
 from itertools import pairwise
@@ -13,6 +13,15 @@ from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
 from snugfit.training.jit import entry
 from snugfit.training.protocol import TRAIN_CURVE_ROWS, Fold
+
+NEWTON_SCHULZ = ((7.29, -20.133, 14.425), (3.114, -2.402, 0.525))
+"""Muon's rounds, each of which takes a singular value `s` to `a s + b s**3 + c s**5`.
+
+Each is a minimax fit to 1, and together they take any `s` from 0.025 to 1 to within 0.46 of 1.
+The usual five rounds cost more than the rest of a step, and trained these networks no better.
+"""
+MUON_SIZE = 0.2
+"""The root mean square of a Muon step over `lr`, which is about that of an Adam step."""
 
 
 @entry
@@ -34,6 +43,15 @@ def rate_factor(step: int, steps: int, warmup: float, cosine: bool) -> float:
     """What `lr` is multiplied by at `step`, counted from 0, of `steps`."""
     factor = (step + 1) / (warmup * steps) if step + 1 < warmup * steps else 1.0
     return factor * (1 + math.cos(math.pi * step / steps)) / 2 if cosine else factor
+
+
+@entry
+def average_share(step: int, length: float) -> float:
+    """How far a moving average of `length` steps moves toward the weights after `step`, from 0.
+
+    The first share is 1, so the average owes nothing to the starting weights.
+    """
+    return math.expm1(-1 / length) / math.expm1(-(step + 1) / length) if length else 1.0
 
 
 def curve_rows(rows: int, seed: int) -> Ints:

@@ -253,6 +253,7 @@ def test_the_built_in_network_on_a_device_matches_the_compiled_engine(tmp_path):
         ({"model": net, "device": "cuda:99"}, "no device"),
         ({"device": "cuda:99"}, "no device"),
         ({"model": net, "set": {"hidden": (8,)}}, "describes the built-in network"),
+        ({"model": net, "set": {"optimizer": "muon"}}, "Use adam or sgd"),
         ({"model": net, "group": "customer"}, "table's columns"),
         ({"model": net, "test": (np.ones((9, 4)), np.arange(9) % 3)}, r"batch \(9, 4\)"),
         ({"model": net, "cluster": "tcp://127.0.0.1:1"}, "built-in network on CPUs"),

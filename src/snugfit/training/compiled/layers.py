@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from snugfit.records import rules
 from snugfit.records.arrays import Floats, Ints
 from snugfit.training.compiled.floats import ONE, ZERO, exp
-from snugfit.training.compiled.layout import RELU, SIGMOID, Net, RowArrays, RowBuffers
-from snugfit.training.compiled.matmul import COLUMN_MULTIPLE, multiply, multiply_rows
+from snugfit.training.compiled.layout import RELU, SIGMOID, Net, RowArrays, RowBuffers, Table
+from snugfit.training.compiled.matmul import COLUMN_MULTIPLE, add_scaled, multiply, multiply_rows
 from snugfit.training.jit import entry, kernel
 
 U = np.uint32
@@ -42,13 +42,16 @@ def _mix(x: np.uint32) -> np.uint32:
 
 
 @entry
-def apply_dropout(values: Floats, slopes: Floats, rate: float, seed: int, draw: int) -> None:
+def _apply_dropout(
+    values: Floats, slopes: Floats, rate: float, seed: int, draw: int, first: int
+) -> None:
     """Zero a share of `values` and scale up the rest; do the same to the backward pass's slopes.
 
-    The mask is a pure function of the seed and the draw's number. Runs that are compared therefore
-    see the same random numbers, on any thread, and a higher rate drops a superset of the units.
+    The mask is a pure function of the seed, the draw's number and each value's place in the draw,
+    counted from `first`. Runs that are compared therefore see the same random numbers, on any
+    thread, and a higher rate drops a superset of the units.
     """
-    key = _mix(U(_mix(U(seed)) + U(draw)))
+    key = U(_mix(U(_mix(U(seed)) + U(draw))) + U(first))
     threshold = U(rate * 2.0**32)
     scale = np.float32(1 / (1 - rate))
     for at in range(len(values)):
@@ -63,12 +66,12 @@ def drop_out(
     """The engine's dropout on a 1-D array: the result, and the factor on each gradient."""
     values = np.array(activations, np.float32)
     slopes = np.ones_like(values)
-    apply_dropout(values, slopes, rules.check("dropout", rate, rules.Fraction), seed, draw)
+    _apply_dropout(values, slopes, rules.check("dropout", rate, rules.Fraction), seed, draw, 0)
     return values, slopes
 
 
 @kernel
-def _layer_forward(net: Net, layer: int, columns: int) -> None:
+def _layer_forward(net: Net, layer: int | np.int64, columns: int) -> None:
     """Fill the block of `net.values` above a layer with its matrix times the block below."""
     inputs, outputs = net.widths[layer], net.widths[layer + 1]
     below, above = net.values[net.offsets[layer] :], net.values[net.offsets[layer + 1] :]
@@ -79,17 +82,28 @@ def _layer_forward(net: Net, layer: int, columns: int) -> None:
 
 
 @kernel
-def forward(net: Net, columns: int, activation: int, dropout: float, seed: int, draw: int) -> None:
-    """Fill every block of `net.values` from the first. Hidden layer `i` uses dropout `draw + i`."""
-    layers = len(net.widths) - 1
-    for layer in range(layers):
+def forward(
+    net: Net, columns: int, activation: int, dropout: float, seed: int, step: int, first: int
+) -> None:
+    """From the second block of `net.values`, which `inputs_forward` fills, fill the rest.
+
+    Each hidden unit has a dropout draw of its own at each step, and the chunk starts at row `first`
+    of its batch. So a mask depends neither on the padding nor on how a batch is cut into chunks.
+    """
+    draw = 0
+    for layer in range(1, len(net.widths) - 1):
+        draw += step * net.widths[layer]
+    for layer in range(1, len(net.widths) - 1):
+        units, start = net.widths[layer], net.offsets[layer]
+        values, slopes = net.values[start : start + units * columns], net.slopes[start:]
+        _activate(activation, values, slopes)
+        for unit in range(units if dropout else 0):
+            at = unit * columns
+            _apply_dropout(
+                values[at : at + columns], slopes[at:], dropout, seed, draw + unit, first
+            )
+        draw += units
         _layer_forward(net, layer, columns)
-        if layer < layers - 1:
-            start = net.offsets[layer + 1]
-            above = net.values[start : start + net.widths[layer + 1] * columns]
-            _activate(activation, above, net.slopes[start:])
-            if dropout:
-                apply_dropout(above, net.slopes[start:], dropout, seed, draw + layer)
 
 
 @kernel
@@ -108,32 +122,125 @@ def backward(net: Net, columns: int) -> None:
 
 
 @kernel
-def inputs_forward(
-    source: RowArrays, rows: Ints, columns: int, net: Net, chunk: RowBuffers
-) -> None:
-    """Copy the rows into the first block of `net.values`, transposed and scaled."""
+def gather(source: RowArrays, rows: Ints, columns: int, chunk: RowBuffers) -> None:
+    """Fill `chunk` with the rows' numbers, targets and weights."""
     for column in range(columns):
         row = rows[column if column < len(rows) else 0]
         chunk.rows[column], chunk.targets[column] = row, source.targets[row]
         chunk.weights[column] = source.weights[row] if column < len(rows) else ZERO
-    scales = net.parameters[net.starts[-1] :]
-    # A cache line of columns at a time. Unsigned indices spare the check for negative ones.
-    for first in range(0, columns, COLUMN_MULTIPLE):
-        these = chunk.rows[first:]
-        for unit in range(len(scales)):
-            scale, start = scales[unit], unit * columns + first
-            for at in range(COLUMN_MULTIPLE):
-                net.values[np.uint64(start + at)] = (
-                    scale * source.inputs[np.uint64(these[at]), unit]
-                )
 
 
 @kernel
-def inputs_backward(net: Net) -> None:
-    """The input scales' gradient, read off the first layer's: both act through `scale * weight`."""
-    width, scales = net.widths[1], net.starts[-1]
-    for unit in range(net.widths[0]):
-        weights, gradient = net.parameters[unit * width :], net.gradient[unit * width :]
+def _clear(matrix: Floats) -> None:
+    for row in range(len(matrix)):
+        for at in range(matrix.shape[1]):
+            matrix[row, at] = ZERO
+
+
+@kernel
+def _sum_ramps(table: Table) -> None:
+    """Fill `table.knots` with running sums of each number's weights, less what the means take."""
+    knots, starts = table.knots, table.ramp_starts
+    _clear(knots)
+    for number in range(len(starts) - 1):
+        lowest = knots[starts[number] + number]
+        for ramp in range(starts[number], starts[number + 1]):
+            add_scaled(
+                lowest, (-table.ramp_means[ramp] * table.scales[ramp],), (table.weights[ramp],)
+            )
+        for ramp in range(starts[number], starts[number + 1]):
+            knot = ramp + number
+            add_scaled(
+                knots[knot + 1], (ONE, table.scales[ramp]), (knots[knot], table.weights[ramp])
+            )
+
+
+@kernel
+def _sum_ramps_backward(table: Table) -> None:
+    """Add to the ramps' gradient, from that of the knots in `table.knots`."""
+    knots, starts = table.knots, table.ramp_starts
+    for number in range(len(starts) - 1):
+        for ramp in range(starts[number + 1] - 1, starts[number] - 1, -1):
+            add_scaled(knots[ramp + number], (ONE,), (knots[ramp + number + 1],))
+        total = knots[starts[number] + number]
+        for ramp in range(starts[number], starts[number + 1]):
+            scale, later = table.scales[ramp], knots[ramp + number + 1]
+            add_scaled(
+                table.gradient[ramp], (scale, -table.ramp_means[ramp] * scale), (later, total)
+            )
+
+
+@kernel
+def inputs_forward(source: RowArrays, rows: Ints, net: Net, table: Table) -> None:
+    """Fill the first two blocks of `net.values`: the dense inputs, and the first layer's sums.
+
+    `rows` has a row's number for each column.
+    """
+    columns, scales = len(rows), net.parameters[net.starts[-1] :]
+    # A cache line of columns at a time. Unsigned indices spare the check for negative ones.
+    for first in range(0, columns, COLUMN_MULTIPLE):
+        these = rows[first:]
+        for unit in range(net.widths[0]):
+            scale, start = scales[unit], unit * columns + first
+            for at in range(COLUMN_MULTIPLE):
+                net.values[np.uint64(start + at)] = scale * source.dense[np.uint64(these[at]), unit]
+    _layer_forward(net, np.int64(0), columns)  # For a literal 0, numba would compile it again.
+
+    _sum_ramps(table)
+    knots, sums, ramps = table.knots, table.sums, len(table.ramp_means)
+    for first in range(0, columns if len(table.weights) else 0, COLUMN_MULTIPLE):
+        _clear(sums)
+        for at in range(COLUMN_MULTIPLE):
+            row, total = rows[first + at], sums[at]
+            for number in range(source.bins.shape[1]):
+                knot, fraction = source.bins[row, number] + number, source.fractions[row, number]
+                add_scaled(total, (ONE - fraction, fraction), (knots[knot], knots[knot + 1]))
+            for place in range(source.sparse_starts[row], source.sparse_starts[row + 1]):
+                lookup = ramps + source.sparse_columns[place]
+                factor = source.sparse_values[place] * table.scales[lookup]
+                add_scaled(total, (factor,), (table.weights[lookup],))
+        for unit in range(sums.shape[1]):
+            start = net.offsets[1] + unit * columns + first
+            for at in range(COLUMN_MULTIPLE):
+                net.values[np.uint64(start + at)] += sums[at, unit]
+
+
+@kernel
+def inputs_backward(source: RowArrays, rows: Ints, columns: int, net: Net, table: Table) -> None:
+    """Add to `table.gradient`, from the second block of `net.deltas`. `rows` has no padding."""
+    knots, sums, ramps = table.knots, table.sums, len(table.ramp_means)
+    _clear(knots)
+    for first in range(0, len(rows) if len(table.weights) else 0, COLUMN_MULTIPLE):
+        for unit in range(sums.shape[1]):
+            start = net.offsets[1] + unit * columns + first
+            for at in range(COLUMN_MULTIPLE):
+                sums[at, unit] = net.deltas[np.uint64(start + at)]
+        for at in range(min(COLUMN_MULTIPLE, len(rows) - first)):
+            row, delta = rows[first + at], sums[at]
+            for number in range(source.bins.shape[1]):
+                knot, fraction = source.bins[row, number] + number, source.fractions[row, number]
+                add_scaled(knots[knot], (ONE - fraction,), (delta,))
+                add_scaled(knots[knot + 1], (fraction,), (delta,))
+            for place in range(source.sparse_starts[row], source.sparse_starts[row + 1]):
+                lookup = ramps + source.sparse_columns[place]
+                factor = source.sparse_values[place] * table.scales[lookup]
+                add_scaled(table.gradient[lookup], (factor,), (delta,))
+    _sum_ramps_backward(table)
+
+
+@kernel
+def scales_backward(net: Net, table: Table, lazy_rows: int, touched: Ints) -> None:
+    """The input scales' gradient, read off the first layer's: both act through `scale * weight`.
+
+    Of the table's last `lazy_rows`, only those `touched` have one.
+    """
+    dense, width, scales = net.widths[0], net.widths[1], net.starts[-1]
+    swept = dense + len(table.weights) - lazy_rows
+    lookups = len(net.parameters) - (dense + len(table.weights)) * width
+    for index in range(swept + len(touched)):
+        unit = index if index < swept else swept + touched[index - swept]
+        start = unit * width + (0 if unit < dense else lookups)
+        weights, gradient = net.parameters[start:], net.gradient[start:]
         total = ZERO
         for at in range(width):
             total += weights[at] * gradient[at]

@@ -1,15 +1,16 @@
 """The flat buffers of one training, allocated once. Kernels take these and nothing else."""
 
-from itertools import pairwise
 from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from snugfit.records.arrays import Floats, Ints
+from snugfit.records.inputs import Inputs, Ramps
 from snugfit.records.network import Layer
 from snugfit.records.objective import Objective
-from snugfit.records.recipe import Activation, Recipe
+from snugfit.records.recipe import ADAM_EPSILON, Activation, Recipe
+from snugfit.training.compiled.matmul import COLUMN_MULTIPLE
 from snugfit.training.protocol import Examples
 
 CHUNK_ROWS = 272
@@ -23,10 +24,32 @@ SQUARED_ERROR, SOFTMAX, LOGISTIC, SIGMOID_SQUARED, SIGMOID_ABSOLUTE = range(5)
 _TWO_CLASS_LOSSES = {"cross-entropy": LOGISTIC, "mse": SIGMOID_SQUARED, "mae": SIGMOID_ABSOLUTE}
 _CACHE_LINE = 64
 
+LONGEST_BACKLOG = 256
+"""A lazy table is brought up to date at least once in so many steps."""
+_LEAST_LAZY_WEIGHTS = 2**17
+_LAZY_COST, _LAZY_ROW_COST = 2, 32
+"""Updating a row lazily costs about as much as sweeping twice its weights and 32 more."""
+
 SEGMENT = np.dtype(
-    [("start", "i8"), ("stop", "i8"), ("pace", "f8"), ("l2", "f8"), ("decay", "f8"), ("l1", "f8")]
+    [
+        *((name, np.int64) for name in ("start", "stop", "columns", "muon")),
+        *((name, np.float64) for name in ("pace", "l2", "decay", "l1")),
+    ]
 )
-"""How `parameters[start:stop]` learn: at `pace` times the rate, and with these regularizers."""
+"""How the matrix `parameters[start:stop]` learns: at `pace` times the rate, with penalties."""
+
+_NOTHING_MISSED = {
+    **dict.fromkeys(("mean", "square", "fade", "kept", "average", "epsilon"), 1.0),
+    **dict.fromkeys(("moved", "pulled", "average_kept", "average_moved"), 0.0),
+}
+MISSED = np.dtype([(name, np.float64) for name in _NOTHING_MISSED])
+"""What a run of steps without a gradient does to a weight `w`, with moments `m` and `v`.
+
+With `d = m / (sqrt(v) + epsilon)`, `w` becomes `kept * w - moved * d`, and its moving average `a`
+becomes `average * a + average_kept * w - average_moved * d`. `mean`, `square` and `fade` are the
+factors on `m`, `v` and `d`, and `pulled` sums the step sizes that L2 has acted with.
+"""
+STEPS, TOUCHED = range(2)
 
 
 class Settings(NamedTuple):
@@ -44,21 +67,30 @@ class Settings(NamedTuple):
     lr: float
     warmup: float
     cosine: bool
+    average_steps: float
+    """The length of the moving average; 0 for none."""
     dropout: float
     learns_scales: bool
 
 
 class RowArrays(NamedTuple):
-    inputs: Floats
+    """`Examples`, with the parts of their `Inputs` as plain arrays."""
+
+    dense: Floats
+    bins: Ints
+    fractions: Floats
+    sparse_starts: Ints
+    sparse_columns: Ints
+    sparse_values: Floats
     targets: Floats
     weights: Floats
 
 
 class Net(NamedTuple):
     widths: Ints
-    """Of the inputs, each hidden layer and the outputs."""
+    """Of the dense inputs, each hidden layer and the outputs."""
     starts: Ints
-    """Where each layer's matrix starts in `parameters`; the input scales follow the last."""
+    """Where each layer's matrix starts in `parameters`. The scales and the lookups follow."""
     parameters: Floats
     offsets: Ints
     """Where each width's block starts in `values`, `slopes` and `deltas`."""
@@ -71,6 +103,22 @@ class Net(NamedTuple):
     """Of the current chunk, laid out like `parameters`."""
 
 
+class Table(NamedTuple):
+    """The first layer's weights for lookups: a row for each ramp, then for each sparse column."""
+
+    weights: Floats
+    """`[lookups, units]`, a view of the end of `Net.parameters`, as `gradient` is of `Net`'s."""
+    gradient: Floats
+    scales: Floats
+    """`[lookups]`, a view of their input scales."""
+    ramp_starts: Ints
+    ramp_means: Floats
+    knots: Floats
+    """`[ramps + numbers, units]`: what each number adds to the units at each edge of its bins."""
+    sums: Floats
+    """`[COLUMN_MULTIPLE, units]`: a few examples at a time, turned so that lookups add to rows."""
+
+
 class RowBuffers(NamedTuple):
     """A value per row in flight."""
 
@@ -81,84 +129,171 @@ class RowBuffers(NamedTuple):
     scratch: Floats
 
 
+class Backlog(NamedTuple):
+    """What the rows of a lazy table are owed. Steps count from when it was last all up to date."""
+
+    taken: Ints
+    """For each row, how many of the steps it has had. Empty if the table is not lazy."""
+    missed: NDArray[np.void]
+    """At `i`, the `MISSED` of a row that has had `i` steps. The last stays blank, to copy from."""
+    touched: Ints
+    """The rows that the current batch reads."""
+    counts: Ints
+    """Of the `STEPS`, and of the rows `TOUCHED`."""
+
+
 class Optimizer(NamedTuple):
     segments: NDArray[np.void]
-    """A `SEGMENT` for each stretch of the parameters that is trained."""
+    """A `SEGMENT` for each stretch of the parameters that is trained; last, the lazy table."""
     earlier: Floats
     """The summed gradient of the batch's earlier chunks."""
     mean: Floats
     """Adam's first moment, or SGD's velocity."""
     square: Floats
+    average: Floats
+    """The moving average of the parameters; empty for none."""
+    scratch: Floats
+    """For Muon."""
+    backlog: Backlog
 
 
 def settings_for(recipe: Recipe, objective: Objective, rows: int, seed: int) -> Settings:
     batch_size = min(recipe.batch_size or rows, rows)
+    batches = -(-rows // batch_size)
     many_or_none = SOFTMAX if objective.classes else SQUARED_ERROR
     return Settings(
         seed=int(seed),
         activation=get_args(Activation).index(recipe.activation),
         loss=_TWO_CLASS_LOSSES[objective.loss] if objective.classes == 2 else many_or_none,
         batch_size=batch_size,
-        steps=recipe.epochs * -(-rows // batch_size),
-        adam=recipe.optimizer == "adam",
-        beta1=recipe.betas[0] if recipe.optimizer == "adam" else recipe.momentum,
+        steps=recipe.epochs * batches,
+        adam=recipe.optimizer != "sgd",
+        beta1=recipe.momentum if recipe.optimizer == "sgd" else recipe.betas[0],
         beta2=recipe.betas[1],
         lr=recipe.lr,
         warmup=recipe.warmup,
         cosine=recipe.schedule == "cosine",
+        average_steps=float(recipe.ema * batches),
         dropout=recipe.dropout,
         learns_scales=recipe.input_scale > 0,
     )
 
 
 def rows_for(examples: Examples) -> RowArrays:
-    """Read-only views, because numba would compile again for arrays that differ in that."""
-    parts = (examples.inputs, examples.targets, examples.weights)
-    views = [np.require(part, np.float32, ["C", "A"]).view() for part in parts]
+    """Read-only views of fixed types, because numba would compile again for any that differ."""
+    inputs, rows = examples.inputs, len(examples)
+    if isinstance(inputs, Inputs):
+        dense, ramps = inputs.dense, inputs.ramps
+        sparse = inputs.sparse.indptr, inputs.sparse.indices, inputs.sparse.data
+    else:
+        dense, ramps, sparse = inputs, Ramps.none(rows), (np.zeros(rows + 1, np.int64), [], [])
+    parts = (dense, ramps.bins, ramps.fractions, *sparse, examples.targets, examples.weights)
+    kinds = ("f4", "i4", "f4", "i8", "i4", "f4", "f4", "f4")
+    views = [
+        np.require(part, kind, ["C", "A"]).view() for part, kind in zip(parts, kinds, strict=True)
+    ]
     for view in views:
         view.flags.writeable = False
     return RowArrays(*views)
 
 
-def net_for(layers: list[Layer]) -> Net:
-    widths = np.array([len(layers[0][0]), *(len(bias) for _, bias in layers)], np.int64)
+def net_for(layers: list[Layer], inputs: Floats | Inputs) -> tuple[Net, Table]:
+    """Buffers that hold these starting weights, laid out for inputs like these."""
+    dense, ramps = (
+        (inputs.dense, inputs.ramps) if isinstance(inputs, Inputs) else (inputs, Ramps.none(0))
+    )
+    widths = np.array([dense.shape[1], *(len(bias) for _, bias in layers)], np.int64)
     starts = np.cumsum([0, *((widths[:-1] + 1) * widths[1:])])
     offsets = np.cumsum([0, *((widths + 1) * CHUNK_ROWS)])
-    parameters = zeros(starts[-1] + widths[0])
-    np.concatenate(
-        [part.ravel() for layer in layers for part in layer], out=parameters[: starts[-1]]
-    )
-    parameters[starts[-1] :] = 1
+    first, lookups = np.split(layers[0][0], widths[:1])
+    scales_end = starts[-1] + inputs.shape[1]
+    table = scales_end + -scales_end % (_CACHE_LINE // 4)
+    parameters, gradient = zeros(table + lookups.size), zeros(table + lookups.size)
+    matrices = [first, *[part for layer in layers for part in layer][1:]]
+    np.concatenate([part.ravel() for part in matrices], out=parameters[: starts[-1]])
+    parameters[starts[-1] : scales_end] = 1
+    parameters[table:] = lookups.ravel()
     values, slopes, deltas = (zeros(offsets[-1]) for _ in range(3))
-    return Net(widths, starts, parameters, offsets, values, slopes, deltas, zeros(len(parameters)))
+    knots = len(ramps.means) + len(ramps.starts) - 1
+    return Net(widths, starts, parameters, offsets, values, slopes, deltas, gradient), Table(
+        weights=parameters[table:].reshape(lookups.shape),
+        gradient=gradient[table:].reshape(lookups.shape),
+        scales=parameters[starts[-1] + widths[0] : scales_end],
+        ramp_starts=ramps.starts.astype(np.int64),
+        ramp_means=ramps.means.astype(np.float32),
+        knots=zeros(knots * widths[1]).reshape(knots, widths[1]),
+        sums=zeros(COLUMN_MULTIPLE * widths[1]).reshape(COLUMN_MULTIPLE, widths[1]),
+    )
 
 
-def optimizer_for(recipe: Recipe, net: Net) -> Optimizer:
-    """Zeroed moments, and segments for each layer's weights and biases and for the input scales."""
-    penalized = recipe.penalized_values(int(net.widths[0]), int(net.widths[-1]))
+def optimizer_for(recipe: Recipe, net: Net, table: Table, lazy_rows: int) -> Optimizer:
+    """Zeroed moments, and the segments. The table's last `lazy_rows` are updated lazily."""
+    inputs, units, size = net.widths[0] + len(table.weights), net.widths[1], len(net.parameters)
+    penalized = recipe.penalized_values(int(inputs), int(net.widths[-1]))
     l2 = recipe.l2 / penalized if recipe.l2_reduction == "mean" else recipe.l2
     as_weights = (1.0, l2, recipe.weight_decay, 0.0)
     as_biases = as_weights if recipe.penalize_bias else (1.0, 0.0, 0.0, 0.0)
     as_scales = (recipe.input_scale, 0.0, recipe.weight_decay, recipe.input_l1)
+
     segments = []
-    for (start, stop), width in zip(pairwise(net.starts), net.widths[1:], strict=True):
-        segments += [(start, stop - width, *as_weights), (stop - width, stop, *as_biases)]
+    for layer, width in enumerate(net.widths[1:]):
+        start, stop = net.starts[layer : layer + 2]
+        muon = recipe.optimizer == "muon" and 0 < layer < len(recipe.hidden)
+        segments.append((start, stop - width, width, muon, *as_weights))
+        segments.append((stop - width, stop, width, False, *as_biases))
     if recipe.input_scale:
-        segments.append((net.starts[-1], len(net.parameters), *as_scales))
-    return Optimizer(np.array(segments, SEGMENT), *(zeros(len(net.parameters)) for _ in range(3)))
+        segments.append((net.starts[-1], net.starts[-1] + inputs, 1, False, *as_scales))
+    lazy = size - lazy_rows * units
+    segments.append((size - table.weights.size, lazy, units, False, *as_weights))
+    segments.append((lazy, size, units, False, *as_weights))
+
+    sides = map(min, recipe.hidden, recipe.hidden[1:] if recipe.optimizer == "muon" else ())
+    average = zeros(size if recipe.ema else 0)
+    average[:] = net.parameters[: len(average)]
+    # SGD has no second moment: left at 0, with an epsilon of 1, it divides by 1.
+    blank = _NOTHING_MISSED | {"epsilon": 1.0 if recipe.optimizer == "sgd" else ADAM_EPSILON}
+    return Optimizer(
+        segments=np.array(segments, SEGMENT),
+        earlier=zeros(net.starts[-1]),
+        mean=zeros(size),
+        square=zeros(size),
+        average=average,
+        scratch=zeros(2 * max(sides, default=0) ** 2),
+        backlog=Backlog(
+            taken=np.zeros(lazy_rows, np.int32),
+            missed=np.array([tuple(blank.values())] * (LONGEST_BACKLOG + 2), MISSED),
+            touched=np.zeros(lazy_rows, np.int64),
+            counts=np.zeros(2, np.int64),
+        ),
+    )
+
+
+def lazy_rows(settings: Settings, table: Table, train: RowArrays) -> int:
+    """The number of sparse columns if it pays to update their weights lazily, and otherwise 0."""
+    columns, units = len(table.weights) - len(table.ramp_means), table.weights.shape[1]
+    # With such betas, Adam's steps grow without bound while a row waits.
+    unstable = settings.adam and settings.beta1**2 >= settings.beta2
+    if columns * units < _LEAST_LAZY_WEIGHTS or unstable:
+        return 0
+    uses_per_batch = np.bincount(train.sparse_columns) * settings.batch_size / len(train.targets)
+    touched = -np.expm1(-uses_per_batch).sum()
+    return columns if touched * (_LAZY_COST * units + _LAZY_ROW_COST) < columns * units else 0
 
 
 def new_chunk() -> RowBuffers:
     return RowBuffers(np.zeros(CHUNK_ROWS, np.int64), *(zeros(CHUNK_ROWS) for _ in range(4)))
 
 
-def layers_of(net: Net, parameters: Floats) -> list[Layer]:
-    """A copy of `parameters` as layers, with the input scales folded into the first."""
-    *matrices, scales = np.split(parameters.copy(), net.starts[1:])
+def layers_of(net: Net, table: Table, parameters: Floats) -> list[Layer]:
+    """A copy of `parameters` as layers, with the lookups and the input scales in the first."""
+    *matrices, rest = np.split(parameters, net.starts[1:])
     shaped = [flat.reshape(-1, width) for flat, width in zip(matrices, net.widths[1:], strict=True)]
+    lookups = rest[len(rest) - table.weights.size :].reshape(table.weights.shape)
+    first = np.vstack([shaped[0][:-1], lookups])
     with np.errstate(over="ignore", invalid="ignore"):
-        shaped[0][:-1] *= scales[:, None]
-    return [(matrix[:-1], matrix[-1]) for matrix in shaped]
+        first *= rest[: len(first), None]
+    weights = [first, *(matrix[:-1].copy() for matrix in shaped[1:])]
+    return [(weight, matrix[-1].copy()) for weight, matrix in zip(weights, shaped, strict=True)]
 
 
 def zeros(count: int) -> Floats:

@@ -1,7 +1,8 @@
 """Training as a resumable step: `advance` moves a state on by so many chunks of rows.
 
 An epoch is one walk along `State.walk`: the shuffled training rows, then the rows of the training
-curve, then the validation rows. Python gets control back between any two chunks.
+curve, then the validation rows. Python gets control back between any two chunks. With a moving
+average, that stands in for the weights from the end of the training rows, and when training ends.
 """
 
 import hashlib
@@ -17,20 +18,24 @@ from snugfit.training.compiled import layers, losses
 from snugfit.training.compiled.floats import FLUSH_DENORMALS, swap_float_mode
 from snugfit.training.compiled.layout import (
     CHUNK_ROWS,
+    LONGEST_BACKLOG,
     SOFTMAX,
+    STEPS,
+    TOUCHED,
     Net,
     Optimizer,
     RowArrays,
     RowBuffers,
     Settings,
+    Table,
 )
 from snugfit.training.compiled.matmul import COLUMN_MULTIPLE
-from snugfit.training.compiled.optimizer import update
+from snugfit.training.compiled.optimizer import catch_up, settle, swap_average, update
 from snugfit.training.jit import entry, kernel
 from snugfit.training.schedule import shuffle
 from snugfit.training.stopping import Watch, watch_epoch
 
-EPOCH, LAST_EPOCH, POSITION, STEP, DRAW = range(5)
+EPOCH, LAST_EPOCH, POSITION, STEP = range(4)
 
 
 class Record(NamedTuple):
@@ -52,8 +57,9 @@ class State(NamedTuple):
     validation: RowArrays
     walk: Ints
     counters: Ints
-    """Epochs finished, the last to train, position in the walk, steps taken and masks drawn."""
+    """Epochs finished, the last to train, position in the walk, and steps taken."""
     net: Net
+    table: Table
     chunk: RowBuffers
     optimizer: Optimizer
     record: Record
@@ -63,7 +69,7 @@ class State(NamedTuple):
 @kernel
 def _add_up_batch(gradient: Floats, earlier: Floats, last: bool) -> None:
     """Sum the gradients of a batch's chunks; after the last one, `gradient` holds the total."""
-    for at in range(len(gradient)):
+    for at in range(len(earlier)):
         gradient[at] += earlier[at]
         earlier[at] = np.float32(0) if last else gradient[at]
 
@@ -77,7 +83,7 @@ def _total(values: Floats) -> float:
 
 
 @kernel
-def _weight_norm(net: Net) -> float:
+def _weight_norm(net: Net, table: Table) -> float:
     norm = 0.0
     for layer in range(len(net.widths) - 1):
         width = net.widths[layer + 1]
@@ -86,17 +92,21 @@ def _weight_norm(net: Net) -> float:
             scale = 1.0 if layer else float(net.parameters[net.starts[-1] + unit])
             for at in range(width):
                 norm += (scale * weights[at]) ** 2
+    for lookup in range(len(table.weights)):
+        weights, scale = table.weights[lookup], float(table.scales[lookup])
+        for at in range(len(weights)):
+            norm += (scale * weights[at]) ** 2
     return norm
 
 
 @kernel
-def _close_epoch(net: Net, record: Record, watch: Watch, epoch: int) -> bool:
+def _close_epoch(net: Net, table: Table, record: Record, watch: Watch, epoch: int) -> bool:
     """Record epoch number `epoch`, and say whether to train another."""
     validation_rows = len(record.outputs)
     split = len(record.row_losses) - validation_rows
     train_loss = _total(record.row_losses[:split]) / record.curve_weight
     loss = _total(record.row_losses[split:]) / validation_rows
-    norm = _weight_norm(net)
+    norm = _weight_norm(net, table)
     curves = record.curves
     curves[0, epoch - 1], curves[1, epoch - 1], curves[2, epoch - 1] = train_loss, loss, norm
     if not math.isfinite(train_loss + norm + (loss if validation_rows else 0.0)):
@@ -116,7 +126,9 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
         """Go on for this many chunks, and say whether training is still unfinished."""
         # numba's cache notices changes to this file and to the closure, but not to other kernels.
         _ = sources
-        settings, train, validation, walk, counters, net, chunk, optimizer, record, watch = state
+        settings, train, validation, walk, counters = state[:5]
+        net, table, chunk, optimizer, record, watch = state[5:]
+        backlog = optimizer.backlog
         train_rows, classes = len(train.targets), net.widths[-1]
         first_validation = len(walk) - len(validation.targets)
         outputs, deltas = net.values[net.offsets[-2] :], net.deltas[net.offsets[-2] :]
@@ -137,10 +149,14 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
             columns = -(-len(rows) // COLUMN_MULTIPLE) * COLUMN_MULTIPLE
             counters[POSITION] += len(rows)
 
-            layers.inputs_forward(validation if validating else train, rows, columns, net, chunk)
+            source, step = validation if validating else train, counters[STEP]
+            if learning and len(backlog.taken):
+                catch_up(net.parameters, optimizer, train, rows)
+            layers.gather(source, rows, columns, chunk)
+            layers.inputs_forward(source, chunk.rows[:columns], net, table)
             dropout = settings.dropout if learning else 0.0
             layers.forward(
-                net, columns, settings.activation, dropout, settings.seed, counters[DRAW]
+                net, columns, settings.activation, dropout, settings.seed, step, position - start
             )
             share = np.float32(1 / (end - start))
             if settings.loss == SOFTMAX:
@@ -149,15 +165,21 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
                 losses.one_output_loss(settings.loss, outputs, deltas, chunk, columns, share)
 
             if learning:
-                counters[DRAW] += len(net.widths) - 2
                 layers.backward(net, columns)
+                layers.inputs_backward(train, rows, columns, net, table)
                 if end - start > CHUNK_ROWS:
                     _add_up_batch(net.gradient, optimizer.earlier, counters[POSITION] == end)
-                if counters[POSITION] == end:
-                    if settings.learns_scales:
-                        layers.inputs_backward(net)
-                    update(settings, net, optimizer, counters[STEP])
-                    counters[STEP] += 1
+                if counters[POSITION] < end:
+                    continue
+                if settings.learns_scales:
+                    touched = backlog.touched[: backlog.counts[TOUCHED]]
+                    layers.scales_backward(net, table, len(backlog.taken), touched)
+                update(settings, net.parameters, net.gradient, optimizer, step)
+                counters[STEP] += 1
+                if end == train_rows or backlog.counts[STEPS] == LONGEST_BACKLOG:
+                    settle(net.parameters, optimizer)
+                if end == train_rows:
+                    swap_average(net.parameters, optimizer.average)
                 continue
 
             for column in range(len(rows)):
@@ -166,8 +188,10 @@ def _advance_for(sources: str) -> Callable[[State, int], bool]:
                     record.outputs[rows[column], output] = outputs[output * columns + column]
             if counters[POSITION] == len(walk):
                 counters[EPOCH], counters[POSITION] = counters[EPOCH] + 1, 0
-                go_on = _close_epoch(net, record, watch, counters[EPOCH])
+                go_on = _close_epoch(net, table, record, watch, counters[EPOCH])
                 unfinished = go_on and counters[EPOCH] < counters[LAST_EPOCH]
+                if unfinished:
+                    swap_average(net.parameters, optimizer.average)
         swap_float_mode(0, float_mode)
         return unfinished
 

@@ -67,9 +67,11 @@ class _Tile:
         return self.builder.shuffle_vector(left, right, mask)
 
     def broadcast(self, pointer: Any) -> Any:
-        value = self.builder.load(pointer)
+        return self.spread(self.builder.load(pointer), LANES)
+
+    def spread(self, value: Any, lanes: int) -> Any:
         vector = self.builder.insert_element(_VECTOR(None), value, cgutils.int32_t(0))
-        return self.pick(vector, vector, [0] * LANES)
+        return self.pick(vector, vector, [0] * lanes)
 
     def accumulate(
         self, steps: Any, shape: tuple[int, int], operands: Callable[[Any], tuple[Any, Any]]
@@ -168,15 +170,52 @@ def _dot_tile(_: Any, a: Any, b: Any, out: Any, shape: Any, corner: Any) -> Any:
 
 
 @intrinsic
-def _sgemm(_: Any, a: Any, b: Any, out: Any, transposed: Any, shape: Any, strides: Any) -> Any:
-    """Row-major `out[m, n] = a @ b`, which to column-major BLAS is `out.T = b.T @ a.T`."""
+def add_scaled(_: Any, total: Any, factors: Any, rows: Any) -> Any:
+    """`total += factors[0] * rows[0] + ...`, for tuples of float32s and of rows as long as `total`.
+
+    On rows this short, a loop in numba spends as long checking that they do not overlap.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, *sources = (
+            context.make_array(total)(context, builder, row)
+            for row in (arguments[0], *cgutils.unpack_tuple(builder, arguments[2]))
+        )
+        scalars, tile = cgutils.unpack_tuple(builder, arguments[1]), _Tile(builder)
+        start = _INDEX(0)
+        for lanes in (4 * LANES, LANES, 1):
+            pointer = ir.VectorType(ir.FloatType(), lanes).as_pointer()
+            stop = builder.and_(out.nitems, _INDEX(-lanes))
+            with cgutils.for_range_slice(builder, start, stop, _INDEX(lanes)) as (at, _):
+                place, *others = (
+                    builder.bitcast(tile.at(row.data, at), pointer) for row in (out, *sources)
+                )
+                value = builder.load(place, align=4)
+                for scalar, other in zip(scalars, others, strict=True):
+                    term = builder.fmul(
+                        tile.spread(scalar, lanes), builder.load(other, align=4), flags=["contract"]
+                    )
+                    value = builder.fadd(value, term, flags=["contract"])
+                builder.store(value, place, align=4)
+            start = stop
+
+    return types.void(total, factors, rows), emit
+
+
+@intrinsic
+def sgemm(_: Any, a: Any, b: Any, out: Any, transposed: Any, shape: Any) -> Any:
+    """`out[m, n] = a[m, k] @ b[k, n]`; `transposed` says of `a` and `b` which are stored so.
+
+    BLAS is column-major, so to it this is `out.T = b.T @ a.T`.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         a, b, out, *tuples = _addresses(context, builder, signature, arguments)
-        flips, sizes, steps = (cgutils.unpack_tuple(builder, values) for values in tuples)
+        flips, sizes = (cgutils.unpack_tuple(builder, values) for values in tuples)
         letter, number = cgutils.int8_t, ir.FloatType()
         flip_a, flip_b = (builder.select(f, letter(ord("T")), letter(ord("N"))) for f in flips)
-        m, n, k, lda, ldb = (builder.trunc(size, cgutils.int32_t) for size in (*sizes, *steps))
+        m, n, k = (builder.trunc(size, cgutils.int32_t) for size in sizes)
+        lda, ldb = builder.select(flips[0], m, k), builder.select(flips[1], k, n)
         by_reference = [
             value if value.type.is_pointer else cgutils.alloca_once_value(builder, value)
             for value in (flip_b, flip_a, n, m, k, number(1), b, ldb, a, lda, number(0), out, n)
@@ -184,14 +223,14 @@ def _sgemm(_: Any, a: Any, b: Any, out: Any, transposed: Any, shape: Any, stride
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in by_reference])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, _SGEMM), by_reference)
 
-    return types.void(a, b, out, transposed, shape, strides), emit
+    return types.void(a, b, out, transposed, shape), emit
 
 
 @kernel
 def multiply(a: Floats, b: Floats, out: Floats, m: int, n: int, k: int, flip: bool) -> None:
     """`out[m, n] = a[m, k] @ b[k, n]`; with `flip`, `a` is stored as `[k, m]`."""
     if m >= BLAS_FROM and k >= BLAS_FROM:
-        _sgemm(a, b, out, (flip, False), (m, n, k), (m if flip else k, n))
+        sgemm(a, b, out, (flip, False), (m, n, k))
         return
     strides = (1, m) if flip else (k, 1)
     for left in range(0, n, SUM_COLUMNS):
@@ -203,7 +242,7 @@ def multiply(a: Floats, b: Floats, out: Floats, m: int, n: int, k: int, flip: bo
 def multiply_rows(a: Floats, b: Floats, out: Floats, m: int, n: int, k: int) -> None:
     """`out[m, n] = a[m, k] @ b[n, k].T`"""
     if m >= BLAS_FROM and n >= BLAS_FROM:
-        _sgemm(a, b, out, (False, True), (m, n, k), (k, k))
+        sgemm(a, b, out, (False, True), (m, n, k))
         return
     for top in range(0, m, DOT_ROWS):
         for left in range(0, n, DOT_COLUMNS):

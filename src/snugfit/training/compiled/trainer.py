@@ -34,14 +34,16 @@ class CompiledTrainer:
         state = _start(job)
         net, record = state.net, state.record
         rows_at_once = min(state.settings.batch_size, layout.CHUNK_ROWS)
-        chunk_cost = max(rows_at_once, 64) * max(len(net.parameters), _LEAST_WEIGHTS)
+        # Every row uses the matrices. Of the lookups, few are read, but a step may sweep them all.
+        weights = net.starts[-1] + state.table.weights.size // 16
+        chunk_cost = max(rows_at_once, 64) * max(int(weights), _LEAST_WEIGHTS)
         while advance(state, max(1, _WEIGHT_USES_PER_PULSE // chunk_cost)):
             epochs = state.counters[EPOCH] + state.counters[POSITION] / len(state.walk)
             if pulse(epochs / state.counters[LAST_EPOCH]):
                 state.counters[LAST_EPOCH] = state.counters[EPOCH] + 1
 
         last, *best = (
-            Network(layout.layers_of(net, parameters), job.recipes[0].activation)
+            Network(layout.layers_of(net, state.table, parameters), job.recipes[0].activation)
             for parameters in (net.parameters, *record.best)
         )
         curves = record.curves[:, : state.counters[EPOCH]]
@@ -54,22 +56,27 @@ class CompiledTrainer:
 def _start(job: Job) -> State:
     recipe, fold = job.recipes[0], job.fold
     objective = Objective.of(fold.classes, recipe.loss)
-    net = layout.net_for(starting_layers(recipe, fold))
+    net, table = layout.net_for(starting_layers(recipe, fold), fold.train.inputs)
     train = layout.rows_for(fold.train)
-    validation = layout.rows_for(fold.validation or Examples(*(part[:0] for part in train)))
+    no_rows = Examples(*(part[:0] for part in (train.dense, train.targets, train.weights)))
+    validation = layout.rows_for(fold.validation or no_rows)
     rows, validation_rows = len(train.targets), len(validation.targets)
     sample = curve_rows(rows, fold.seed)
     watch = start_watch(job, objective.outputs)
     epochs = job.last_epoch or recipe.epochs
+    settings = layout.settings_for(recipe, objective, rows, fold.seed)
     return State(
-        settings=layout.settings_for(recipe, objective, rows, fold.seed),
+        settings=settings,
         train=train,
         validation=validation,
         walk=np.concatenate([np.arange(rows), sample, np.arange(validation_rows)]),
-        counters=np.array([0, epochs, 0, 0, 0], np.int64),
+        counters=np.array([0, epochs, 0, 0], np.int64),
         net=net,
+        table=table,
         chunk=layout.new_chunk(),
-        optimizer=layout.optimizer_for(recipe, net),
+        optimizer=layout.optimizer_for(
+            recipe, net, table, layout.lazy_rows(settings, table, train)
+        ),
         record=Record(
             curves=np.zeros((3, epochs)),
             row_losses=layout.zeros(len(sample) + validation_rows),
