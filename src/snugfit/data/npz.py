@@ -18,7 +18,7 @@ def is_npz(source: object) -> bool:
 
 
 def read_array(path: str | os.PathLike[str], name: str) -> NDArray[Any]:
-    """The array of that name, in either case."""
+    """The array of that name in the file. `X` also finds `x`, and `y` finds `Y`."""
     try:
         with Path(path).open("rb") as stream, NpzFile(stream, allow_pickle=False) as file:
             names = file.files

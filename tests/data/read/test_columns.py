@@ -213,3 +213,13 @@ def test_arrays_and_lists(read):
 def test_misshapen_pairs_are_refused(pair, message, read):
     with pytest.raises(SnugfitError, match=message):
         read(pair)
+
+
+def test_a_late_cell_counts_after_many_plain_decimals(small_blocks, read_column):
+    plain = ["1.5"] * 200 + ["2", "007", "1.234"] * 200
+    assert read_column(plain).frame["x"].to_list() == list(map(float, plain))
+    # 30 cells are a typo's share of all the rows, though not of the first block's.
+    with pytest.raises(SnugfitError, match="holds numbers, but has 'oops' in row 802"):
+        read_column(plain + ["oops"] * 30)
+    with pytest.raises(SnugfitError, match="written in two ways"):
+        read_column([*plain, "1,5"])

@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from snugfit.data.read.schema import ReadOptions
-from snugfit.data.read.table import read_cells
+from snugfit.data.read.files import open_source
+from snugfit.data.read.schema import ReadOptions, Roles
+from snugfit.data.read.table import read_cells, read_like
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError
 
@@ -205,6 +206,47 @@ def test_cells_come_as_text(saved, workbook):
 def test_a_cell_with_line_breaks_may_span_blocks(small_blocks, saved, read):
     table = read(saved("x,y\n" + "a,0\n" * 199 + '"b\nc\nd",1\n5" nail,0\n'))
     assert table.frame["x"].to_list() == ["a"] * 199 + ["b\nc\nd", '5" nail']
+
+
+def test_a_very_long_cell_is_read(saved, read):
+    long = "word, " * 100_000 + "\nend"
+    assert read(saved(f'x,y\na,0\n"{long}",1\n')).frame["x"].to_list() == ["a", long]
+
+
+def test_spaces_are_dropped_around_quotes_but_not_inside_them(saved):
+    path = saved('p,q\n "a"" ,\n"" , b" , "c, d" \n5" x, "e,f"\n')
+    cells = read_cells(path, ReadOptions(), ["p", "q"])
+    assert cells.rows() == [('a" ,\n" , b', "c, d"), ('5" x', "e,f")]
+
+
+def test_a_text_file_is_parsed_once(small_blocks, saved):
+    path = saved("x\n" + "".join(f"{row}\n" for row in range(700)), "new.csv")
+    cells = open_source(path, ReadOptions(), ["x"])
+    first = pl.concat(block.frame for block in cells.blocks())
+    path.unlink()
+    assert first.height == 700
+    assert_frame_equal(pl.concat(block.frame for block in cells.blocks()), first)
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_positions_join_to_what_pandas_reads(delimiter, small_blocks, saved, read):
+    odd = ["", "  ", ",,", "-1,a,", '""', '-2,"b\n\nc",1']
+    lines = [line for row in range(150) for line in (f"{row},d,{row % 2}", odd[row % len(odd)])]
+    path = saved("\n".join(["Sales", "", "x,z,y", *lines]).replace(",", delimiter))
+    table, theirs = read(path), pd.read_csv(path, sep=delimiter, skiprows=2)
+    assert table.positions.tolist() == theirs.index[theirs["y"].notna()].tolist()
+    assert theirs["x"][table.positions].tolist() == table.frame["x"].to_list()
+
+
+def test_positions_in_other_sources(small_blocks, tmp_path, workbook, read):
+    frame = pl.DataFrame({"x": range(500), "y": [0, None, 1, 1, None] * 100})
+    frame.write_parquet(tmp_path / "t.parquet")
+    sheet = workbook(data=[["Sales"], [], ["x", "y"], *frame.rows(), ["Total", 200]])
+    for source in (frame, frame.to_pandas(), tmp_path / "t.parquet", sheet):
+        table = read(source)
+        assert table.positions.tolist() == frame.drop_nulls()["x"].to_list()
+    later = read_like(frame.tail(4), table, Roles("y"), ReadOptions())
+    assert later.positions.tolist() == [1, 2]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))

@@ -27,6 +27,8 @@ class Moment:
 
 @dataclass(frozen=True, eq=False)
 class Log:
+    """A log's two loss curves, with one value of each for each of the `moments`."""
+
     moments: list[Moment]
     train_loss: Floats
     validation_loss: Floats
@@ -40,11 +42,11 @@ class Log:
 
 def read_log(path: Path, train: str | None, validation: str | None, options: ReadOptions) -> Log:
     """Read a Keras, Lightning, fastai or Hugging Face log, or any table with the named columns."""
-    entries = read_entries(path, train, validation, options)
-    rows, notes = one_run(entries.rows)
+    entries, train, validation = read_entries(path, train, validation, options)
+    rows, notes = _one_run(entries)
     for column, losses in (
-        (entries.train_column, [row.train_loss for row in rows]),
-        (entries.validation_column, [row.validation_loss for row in rows]),
+        (train, [row.train_loss for row in rows]),
+        (validation, [row.validation_loss for row in rows]),
     ):
         if all(loss is None for loss in losses):
             raise SnugfitError(
@@ -71,21 +73,21 @@ def read_log(path: Path, train: str | None, validation: str | None, options: Rea
         train_loss,
         np.array([check.validation_loss for check in checks]),
         epochs,
-        entries.train_column,
-        entries.validation_column,
+        train,
+        validation,
         tuple(notes),
     )
 
 
 def _validations(rows: list[Entry]) -> list[Entry]:
     """The rows with a validation loss, one for each place in the run."""
-    checks = list({place(row): row for row in rows if row.validation_loss is not None}.values())
+    checks = list({_place(row): row for row in rows if row.validation_loss is not None}.values())
     last = rows[-1]
     if len(checks) > 2 and last.train_loss is None and _is_next_step(checks[-2], last):
         # Lightning's validate() after fit() adds a row, in an epoch that never was.
         scored_again = not _is_next_step(checks[-3], checks[-2])
         return checks[:-1] if scored_again and last.epoch != checks[-2].epoch else checks
-    late = [row.train_loss for row in rows if place(row) > place(checks[-1])]
+    late = [row.train_loss for row in rows if _place(row) > _place(checks[-1])]
     if any(loss is not None and not math.isfinite(loss) for loss in late):
         checks.append(replace(last, validation_loss=math.nan))
     return checks
@@ -93,7 +95,7 @@ def _validations(rows: list[Entry]) -> list[Entry]:
 
 def _overlaid(rows: list[Entry]) -> bool:
     """Whether some place in the run has two different validation losses."""
-    checks = {(place(row), str(row.validation_loss)) for row in rows if row.validation_loss}
+    checks = {(_place(row), str(row.validation_loss)) for row in rows if row.validation_loss}
     return len(checks) > len(dict(checks))
 
 
@@ -106,11 +108,11 @@ def _train_losses(rows: list[Entry], checks: list[Entry]) -> tuple[Floats, int]:
 
     Also counts the validations that have none, whose loss is interpolated.
     """
-    ranks = {spot: rank for rank, spot in enumerate(dict.fromkeys(map(place, rows)))}
+    ranks = {spot: rank for rank, spot in enumerate(dict.fromkeys(map(_place, rows)))}
     trained = [row for row in rows if row.train_loss is not None]
     losses = np.array([row.train_loss for row in trained])
     epochs = np.array([row.epoch or 0.0 for row in trained])
-    logged_at, checked_at = ([ranks[place(row)] for row in part] for part in (trained, checks))
+    logged_at, checked_at = ([ranks[_place(row)] for row in part] for part in (trained, checks))
     ends = np.searchsorted(logged_at, checked_at, side="right")
     starts = np.maximum(
         [0, *ends[:-1]], np.searchsorted(epochs, [(c.epoch or 0.0) - 1 for c in checks], "right")
@@ -122,19 +124,19 @@ def _train_losses(rows: list[Entry], checks: list[Entry]) -> tuple[Floats, int]:
 
 
 def _moments(rows: list[Entry], checks: list[Entry]) -> tuple[list[Moment], float]:
-    """Of each validation, and the epochs in the whole run."""
+    """The moment of each validation, and the number of epochs in the whole run."""
     if rows[0].epoch is None:
         return [Moment(at, None, check.step) for at, check in enumerate(checks, 1)], len(checks)
     # A fraction is the epochs done so far, as Hugging Face logs them. So is a 0 before training.
-    elapsed = any(place(row)[0] % 1 for row in rows)
+    elapsed = any(_place(row)[0] % 1 for row in rows)
     from_zero = not elapsed and rows[0].epoch == 0 and not _before_training(rows, checks)
     in_epoch, seen = Counter(check.epoch for check in checks), Counter[float | None]()
     moments = []
     for check in checks:
         seen[check.epoch] += 1
         unfinished = 0 if elapsed else 1 - seen[check.epoch] / in_epoch[check.epoch]
-        moments.append(Moment(place(check)[0] + from_zero - unfinished, check.epoch, check.step))
-    last_trained = max(place(row)[0] for row in rows if row.train_loss is not None)
+        moments.append(Moment(_place(check)[0] + from_zero - unfinished, check.epoch, check.step))
+    last_trained = max(_place(row)[0] for row in rows if row.train_loss is not None)
     return moments, max(last_trained + from_zero, moments[-1].epoch)
 
 
@@ -145,11 +147,11 @@ def _before_training(rows: list[Entry], checks: list[Entry]) -> bool:
     return alone and not (len(checks) > 1 and _is_next_step(checks[0], checks[1]))
 
 
-def one_run(rows: list[Entry]) -> tuple[list[Entry], list[str]]:
-    """The rows that hold a loss, in the order of training, and notes on what had to be decided."""
+def _one_run(rows: list[Entry]) -> tuple[list[Entry], list[str]]:
+    """Put a resumed, appended or sorted log in training order, with notes on what was decided."""
     rows = _with_losses(_placed(rows))
-    if len({place(row) for row in rows}) == len(rows) and not _repeats_epochs(rows):
-        return sorted(rows, key=place), []
+    if len({_place(row) for row in rows}) == len(rows) and not _repeats_epochs(rows):
+        return sorted(rows, key=_place), []
     run: list[Entry] = []
     notes = []
     for part in _parts(rows):
@@ -161,7 +163,7 @@ def one_run(rows: list[Entry]) -> tuple[list[Entry], list[str]]:
     return run, list(dict.fromkeys(notes))
 
 
-def place(row: Entry) -> tuple[float, float]:
+def _place(row: Entry) -> tuple[float, float]:
     return row.epoch or 0.0, row.step or 0.0
 
 
@@ -197,18 +199,19 @@ def _repeats_epochs(rows: list[Entry]) -> bool:
 
 def _parts(rows: list[Entry]) -> list[list[Entry]]:
     """Cut wherever the log goes back in time, or stays put though it has a row per epoch."""
-    stays = sum(place(row) == place(later) for row, later in pairwise(rows))
+    stays = sum(_place(row) == _place(later) for row, later in pairwise(rows))
     row_per_place = stays < len(rows) / 3 and len(_logged_losses(rows)) == len(rows)
     parts = [rows[:1]]
     for row, later in pairwise(rows):
-        if place(later) < place(row) or (row_per_place and place(later) == place(row)):
+        if _place(later) < _place(row) or (row_per_place and _place(later) == _place(row)):
             parts.append([])
         parts[-1].append(later)
     return parts
 
 
 def _joined(run: list[Entry], part: list[Entry]) -> tuple[list[Entry], str]:
-    if before := [row for row in run if place(row) < place(part[0])]:
+    """Join a later part of the log to the run so far, with a note that says how."""
+    if before := [row for row in run if _place(row) < _place(part[0])]:
         return before + part, "The log was resumed. Where it repeats, the later rows were used."
     if not _carries_on(_logged_losses(run), _logged_losses(part)[0]):
         return part, "The log holds several runs, each from a fresh start. The last was used."

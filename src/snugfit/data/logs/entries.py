@@ -1,4 +1,4 @@
-"""Finding a log's columns, and reading its rows as numbers."""
+"""Reading a log, saved as a table or as JSON, into rows of epoch, step and the two losses."""
 
 import json
 import math
@@ -14,6 +14,8 @@ from snugfit.data.read.schema import ReadOptions, Style
 from snugfit.data.read.table import read_cells
 from snugfit.data.read.text import fits, is_blank_word, parse_numbers
 from snugfit.records.errors import SnugfitError, listing, suggestion
+
+Row = dict[str, Any]
 
 # Likeliest first. Lightning adds _epoch and _step to a value that it logs both ways.
 _TRAIN = ("train_loss_epoch", "loss_epoch", "train_loss", "training_loss", "loss")
@@ -38,19 +40,15 @@ class Entry:
     validation_loss: float | None
 
 
-@dataclass(frozen=True)
-class Entries:
-    rows: list[Entry]
-    train_column: str
-    validation_column: str
-
-
 def read_entries(
     path: Path, train: str | None, validation: str | None, options: ReadOptions
-) -> Entries:
-    """`train` and `validation` name the columns, where they are not a known trainer's."""
+) -> tuple[list[Entry], str, str]:
+    """A log's rows, and the names of its training and validation loss columns.
+
+    `train` and `validation` give those names, where they are not a known trainer's.
+    """
     if path.suffix.lower() == ".json":
-        cells = json_cells(path)
+        cells = _json_cells(path)
     else:
         named = [name for name in (train, validation) if name]
         cells = read_cells(path, options, [*named, *_TRAIN, *_VALIDATION, *_EPOCH, *_STEP])
@@ -70,7 +68,7 @@ def read_entries(
         *(_places(cells, name, style, path) for name in (epoch, step)),
         *(_losses(cells[name], style, path) for name in (train, validation)),
     ]
-    return Entries([Entry(*row) for row in zip(*columns, strict=True)], train, validation)
+    return [Entry(*row) for row in zip(*columns, strict=True)], train, validation
 
 
 def _plain(name: str) -> str:
@@ -143,7 +141,7 @@ def _places(cells: pl.DataFrame, name: str | None, style: Style, path: Path) -> 
 
 
 def _losses(text: pl.Series, style: Style, path: Path) -> list[float | None]:
-    """A diverged loss stays NaN, so a NaN that keeps recovering only marks a blank."""
+    """The losses as numbers. NaN means divergence, unless the loss recovers from it twice."""
     values = _numbers(text, style, path)
     finite = [at for at, value in enumerate(values) if value is not None and math.isfinite(value)]
     is_nan = [value is not None and math.isnan(value) for value in values]
@@ -153,11 +151,8 @@ def _losses(text: pl.Series, style: Style, path: Path) -> list[float | None]:
     return [None if nan else value for value, nan in zip(values, is_nan, strict=True)]
 
 
-Row = dict[str, Any]
-
-
-def json_cells(path: Path) -> pl.DataFrame:
-    """Hugging Face's `trainer_state.json`, a list of rows, or a Keras history of lists."""
+def _json_cells(path: Path) -> pl.DataFrame:
+    """As text cells: Hugging Face's `trainer_state.json`, a list of rows, or a Keras history."""
     match _parsed(path):
         case {"log_history": list(rows)} | list(rows) if all(isinstance(r, dict) for r in rows):
             rows = _during_training(rows)

@@ -1,4 +1,4 @@
-"""A table as its source holds it, before any column has a kind."""
+"""A table's cells as its source holds them, and finding the table among titles and totals."""
 
 import re
 import unicodedata
@@ -14,30 +14,55 @@ from snugfit.records.summary import Notice
 
 BLOCK_CELLS = 500_000
 TEXT_DTYPES = (pl.String, pl.Categorical, pl.Enum)
+HEAD_ROWS = 100
+"""The header is looked for in this many rows."""
+
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some consecutive rows."""
+    """Consecutive rows of a source, few enough to hold in memory as text."""
 
     frame: pl.DataFrame
     rows: pl.Series
     """Each row's number as the user sees it: in a file, the header and empty rows count."""
+    positions: pl.Series
+    """Each row's place among the source's data rows, counted from 0."""
     notices: tuple[Notice, ...] = ()
+
+    @classmethod
+    def at(cls, start: int, frame: pl.DataFrame, header_row: int = 0) -> "Block":
+        """The block whose rows take the positions from `start` on."""
+        positions = pl.int_range(start, start + frame.height, eager=True)
+        return cls(frame, positions + header_row + 1, positions)
+
+    def without_last(self) -> "Block":
+        return Block(self.frame.head(-1), self.rows.head(-1), self.positions.head(-1), self.notices)
 
     def where(self, keep: pl.Series) -> "Block":
         if keep.all():
             return self
-        return Block(self.frame.filter(keep), self.rows.filter(keep), self.notices)
+        return Block(
+            self.frame.filter(keep),
+            self.rows.filter(keep),
+            self.positions.filter(keep),
+            self.notices,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cells:
+    """An opened source: its column names, its rows in blocks, and how it was written."""
+
     source: str
+    """Its name in messages, such as `sales.csv` or `a pandas frame`."""
     names: tuple[str, ...]
     blocks: Callable[[], Iterator[Block]]
     """Starts from the first row on each call. Every block has the same names and dtypes."""
     reading: str = ""
+    """How a file was read, in words for the report."""
     delimiter: str = ""
     typed_by_hand: bool = False
     """A text file or a sheet, where stray spaces and capitals are slips and not data."""
@@ -58,20 +83,9 @@ class Cells:
             )
 
 
-def row_numbers(first: int, count: int) -> pl.Series:
-    return pl.int_range(first, first + count, eager=True)
-
-
 def block_height(width: int) -> int:
-    """The rows in a block: enough that the work per column stays small beside that per cell."""
+    """Rows per block: few enough to save memory, but enough to be worth a call per column."""
     return max(BLOCK_CELLS // max(width, 1), 200)
-
-
-def sliced(frame: pl.DataFrame) -> Iterator[Block]:
-    height = block_height(frame.width)
-    for start in range(0, frame.height, height):
-        part = frame.slice(start, height)
-        yield Block(part, row_numbers(start + 1, part.height))
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -89,29 +103,27 @@ def check_distinct(names: Sequence[str], source: str) -> None:
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:
+    """`name`, with underscores added until it is none of the `taken` names."""
     while name in taken:
         name += "_"
     return name
 
 
-HEAD_ROWS = 100
-"""The header is looked for in this many rows."""
-
-_NUMBER = re.compile(r"[-+]?\d[\d.,]*")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
-
-
 @dataclass(frozen=True)
 class Header:
+    """The row of a file or sheet that holds the column names."""
+
     row: int
     """Counted from 1."""
+    width: int
+    """The cells in that row, blank ones included."""
     places: dict[str, int]
     """Where each column is. One with neither a name nor values is not a column."""
     unnamed: tuple[str, ...]
 
 
 def folded(name: str) -> str:
-    """A name without the differences of case and spacing that retyping brings."""
+    """A column name in a form that ignores case, spacing and underscores."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
 
 
@@ -121,6 +133,7 @@ def names_found(head: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
 
 
 def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], source: str) -> Header:
+    """Find the header among the first rows: the one with the `expected` names, if any has them."""
     wide = _wide(head)
     if not any(wide):
         raise SnugfitError(f"{source} is empty. A table needs a header and some rows.")
@@ -135,7 +148,7 @@ def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], source: 
         elif any(place < len(row) and row[place].strip() for row in head[index + 1 :]):
             unnamed.append(free_name(f"column {place + 1}", typed))
             places[unnamed[-1]] = place
-    return Header(index + 1, places, tuple(unnamed))
+    return Header(index + 1, len(typed), places, tuple(unnamed))
 
 
 def _matches(head: Sequence[Sequence[str]], expected: Sequence[str]) -> list[int]:
@@ -202,7 +215,9 @@ def _filled(frame: pl.DataFrame) -> pl.Series:
 
 def _without_totals(block: Block) -> Block:
     cells = block.frame.row(-1)
-    place = next(place for place, cell in enumerate(cells) if cell not in (None, ""))
+    place = next(
+        place for place, cell in enumerate(cells) if cell is not None and str(cell).strip()
+    )
     word = cells[place]
     if not (isinstance(word, str) and _TOTAL.fullmatch(word.strip())):
         return block
@@ -211,4 +226,4 @@ def _without_totals(block: Block) -> Block:
     if any(isinstance(cell, str) and cell.strip().isalpha() for cell in cells[place + 1 :]):
         return block
     message = f"Row {block.rows[-1]} starts with {word!r}, so it was left out as a row of totals."
-    return replace(block.where(block.rows < block.rows[-1]), notices=(Notice("totals", message),))
+    return replace(block.without_last(), notices=(Notice("totals", message),))

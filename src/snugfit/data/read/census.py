@@ -1,9 +1,11 @@
-"""A first pass over a source, which counts the shapes of each column's cells.
+"""The first pass over a source: counting how each column's cells are written.
 
+The counts settle a column's decimal mark, date order and unit; what stays ambiguous is refused.
 All columns of a block are stacked and classified together, so a wide table costs no more than a
 long one with as many cells.
 """
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +13,7 @@ from typing import Literal
 
 import polars as pl
 
-from snugfit.data.read.cells import TEXT_DTYPES, Block
+from snugfit.data.read.cells import TEXT_DTYPES, Block, Cells
 from snugfit.data.read.schema import Column, Style
 from snugfit.data.read.text import (
     CURRENCIES,
@@ -46,10 +48,14 @@ Shape = Literal[
 NUMBERS: tuple[Shape, ...] = ("whole", "code", "point", "comma", "1.234", "1,234")
 DATES: tuple[Shape, ...] = ("date", "day-first", "month-first", "either-first")
 _SURE_BLANKS = (*NO_LABEL, *NOT_AVAILABLE)
+_MARKS: tuple[Style, Style] = ("point", "comma")
+_ORDERS: tuple[Style, Style] = ("day-first", "month-first")
 
 
 @dataclass(frozen=True, order=True)
 class Cell:
+    """A cell to quote in a message."""
+
     row: int
     text: str
 
@@ -59,7 +65,7 @@ class Cell:
 
 @dataclass
 class Tally:
-    """One column's cells, without its blanks."""
+    """How many of a column's filled cells have each shape, and the first cell of each."""
 
     dtype: pl.DataType
     counts: dict[Shape, int] = field(default_factory=dict)
@@ -79,116 +85,30 @@ class Tally:
     def total(self) -> int:
         return sum(self.counts.values())
 
+    def add_decimals(self, text: pl.Series) -> bool:
+        """Count the cells at once, if they are all plain numbers in a column known to have points.
 
-def take_census(source: str, blocks: Iterator[Block]) -> dict[str, Tally]:
-    """Only text is counted; another dtype speaks for itself."""
-    tallies: dict[str, Tally] = {}
-    for block in blocks:
-        tallies = tallies or {column.name: Tally(column.dtype) for column in block.frame}
-        texts = [column for column in block.frame if column.dtype in TEXT_DTYPES]
-        if not texts:
-            continue
-        for place, shape, unit, count, row, text, *lengths in _shapes(texts, block.rows).rows():
-            tally, cell = tallies[texts[place].name], Cell(row, text)
-            if shape == "blank-or-name":
-                tally.named_blanks = True
-                continue
-            tally.counts[shape] = tally.counts.get(shape, 0) + count
-            tally.firsts[shape] = min(cell, tally.firsts.get(shape, cell))
-            tally.lengths.update(lengths)
-            if shape in NUMBERS:
-                tally.units.setdefault(unit, cell)
-    if not tallies:
-        raise SnugfitError(f"There are no rows in {source}. A table needs at least one.")
-    return tallies
-
-
-def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
-    """For each column, shape and unit: the count, the first cell and the range of lengths."""
-    text = trimmed(pl.concat([column.cast(pl.String) for column in columns], rechunk=True))
-    index = pl.int_range(text.len(), eager=True)
-    stacked = pl.DataFrame({"place": index // rows.len(), "index": index, "text": text})
-    # Most cells are plain numbers, which need none of the slower patterns.
-    plain = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-    plain &= ~text.str.contains(r"^0[0-9]+$|^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$")
-    point = pl.col("text").str.contains(".", literal=True)
-    quick = _grouped(stacked.filter(plain).with_columns(point=point), "point")
-    quick = quick.with_columns(
-        shape=pl.when("point").then(pl.lit("point")).otherwise(pl.lit("whole")), unit=pl.lit("")
-    )
-    slow = _grouped(stacked.filter(~plain).drop_nulls(), "text")
-    slow = _classified(slow.filter(~pl.col("text").str.to_lowercase().is_in(_SURE_BLANKS)))
-    found = (
-        pl.concat([quick, slow], how="diagonal")
-        .group_by("place", "shape", "unit")
-        .agg(pl.sum("count"), pl.min("index"), pl.min("shortest"), pl.max("longest"))
-        .sort("index")
-    )
-    first = found["index"]
-    return found.select(
-        *("place", "shape", "unit", "count"),
-        rows.gather(first % rows.len()).alias("row"),
-        text.gather(first).alias("text"),
-        *("shortest", "longest"),
-    )
-
-
-def _grouped(stacked: pl.DataFrame, key: str) -> pl.DataFrame:
-    return (
-        stacked.with_columns(length=pl.col("text").str.len_bytes())
-        .group_by("place", key)
-        .agg(pl.min("index"), count=pl.len(), shortest=pl.min("length"), longest=pl.max("length"))
-    )
-
-
-def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
-    text = distinct["text"]
-    digits = bare(text)
-    point, comma = fits(digits, "point"), fits(digits, "comma")
-    infinite = text.cast(pl.Float64, strict=False).is_not_null() & ~point
-    tests: dict[Shape, pl.Series] = {
-        "blank-or-name": is_blank_word(text),
-        "code": text.str.contains("^0[0-9]+$"),
-        "1.234": point & comma & digits.str.contains(".", literal=True),
-        "1,234": point & comma & digits.str.contains(",", literal=True),
-        "whole": (point & comma) | infinite,
-        "point": point,
-        "comma": comma,
-        "truth": text.str.to_lowercase().is_in(list(TRUTH_WORDS)),
-        **_date_tests(text),
-    }
-    shapes = [pl.when(test).then(pl.lit(shape)) for shape, test in tests.items()]
-    return distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=unit_of(text))
-
-
-def _date_tests(text: pl.Series) -> dict[Shape, pl.Series]:
-    candidates = may_be_date(text)
-    if not candidates.any():
-        return {}
-    text = text.set(~candidates, None)
-    day_first, month_first = parse_dates(text, "day-first"), parse_dates(text, "month-first")
-    return {
-        "date": day_first == month_first,
-        "either-first": day_first != month_first,
-        "day-first": day_first.is_not_null(),
-        "month-first": month_first.is_not_null(),
-    }
-
-
-_MARKS: tuple[Style, Style] = ("point", "comma")
-_ORDERS: tuple[Style, Style] = ("day-first", "month-first")
+        Such cells can change nothing but the count. Returns whether they were counted.
+        """
+        if "point" not in self.counts or "" not in self.units:
+            return False
+        values = text.cast(pl.String).cast(pl.Float64, strict=False)
+        if values.null_count() > text.null_count() or not math.isfinite(values.sum()):
+            return False
+        self.counts["point"] += values.len() - values.null_count()
+        return True
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What one source shows about how it was written."""
+class Census:
+    """The tallies of all columns of one source, and the styles that follow from them."""
 
     source: str
     delimiter: str
     tallies: Mapping[str, Tally]
 
     def styled(self, column: Column) -> Column:
-        """The column as this source writes it. `column` may know how training's source did."""
+        """`column` with the style and unit that this source uses. Its own style settles doubts."""
         tally = self.tallies[column.name]
         if column.kind == "date":
             return replace(column, style=self._order(column, tally))
@@ -197,8 +117,10 @@ class Evidence:
         style, unit = self._mark(column, tally), self._unit(column, tally)
         return replace(column, style=style, unit=unit, delimiter=self.delimiter)
 
-    def check_unit(self, trained: Column, now: Column) -> None:
-        """A unit that training did not have may mean another scale; money and shares do not."""
+    def styled_like(self, trained: Column) -> Column:
+        """As `styled`, for a column that a model was trained on. A new unit is refused."""
+        now = self.styled(trained)
+        # A new unit may mean another scale, but a currency sign or a percentage does not.
         harmless = ("", trained.unit) if trained.unit else ("", "%", *CURRENCIES)
         if now.unit not in harmless:
             raise SnugfitError(
@@ -206,6 +128,7 @@ class Evidence:
                 f"training, but {self.source} has {self.tallies[now.name].units[now.unit]}. "
                 "Write it as the training table did."
             )
+        return now
 
     @cached_property
     def _shown(self) -> set[Style]:
@@ -265,3 +188,100 @@ class Evidence:
                 f"and {tally.units[units[1]]}. Use one unit throughout."
             )
         return units[0] if units else ""
+
+
+def take_census(cells: Cells, blocks: Iterator[Block]) -> Census:
+    """Tally every column over these blocks. Only text is counted; other dtypes need no guess."""
+    tallies: dict[str, Tally] = {}
+    for block in blocks:
+        tallies = tallies or {column.name: Tally(column.dtype) for column in block.frame}
+        texts = [column for column in block.frame if column.dtype in TEXT_DTYPES]
+        texts = [column for column in texts if not tallies[column.name].add_decimals(column)]
+        if not texts:
+            continue
+        for place, shape, unit, count, row, text, *lengths in _shapes(texts, block.rows).rows():
+            tally, cell = tallies[texts[place].name], Cell(row, text)
+            if shape == "blank-or-name":
+                tally.named_blanks = True
+                continue
+            tally.counts[shape] = tally.counts.get(shape, 0) + count
+            tally.firsts[shape] = min(cell, tally.firsts.get(shape, cell))
+            tally.lengths.update(lengths)
+            if shape in NUMBERS:
+                tally.units.setdefault(unit, cell)
+    if not tallies:
+        raise SnugfitError(f"There are no rows in {cells.source}. A table needs at least one.")
+    return Census(cells.source, cells.delimiter, tallies)
+
+
+def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
+    """For each column, shape and unit: the count, the first cell and the range of lengths."""
+    text = trimmed(pl.concat([column.cast(pl.String) for column in columns], rechunk=True))
+    index = pl.int_range(text.len(), eager=True)
+    stacked = pl.DataFrame({"place": index // rows.len(), "index": index, "text": text})
+    # Most cells are plain numbers, which need none of the slower patterns.
+    plain = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
+    plain &= ~text.str.contains(r"^0[0-9]+$|^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$")
+    point = pl.col("text").str.contains(".", literal=True)
+    quick = _grouped(stacked.filter(plain).with_columns(point=point), "point")
+    quick = quick.with_columns(
+        shape=pl.when("point").then(pl.lit("point")).otherwise(pl.lit("whole")), unit=pl.lit("")
+    )
+    slow = _grouped(stacked.filter(~plain).drop_nulls(), "text")
+    slow = _classified(slow.filter(~pl.col("text").str.to_lowercase().is_in(_SURE_BLANKS)))
+    found = (
+        pl.concat([quick, slow], how="diagonal")
+        .group_by("place", "shape", "unit")
+        .agg(pl.sum("count"), pl.min("index"), pl.min("shortest"), pl.max("longest"))
+        .sort("index")
+    )
+    first = found["index"]
+    return found.select(
+        *("place", "shape", "unit", "count"),
+        rows.gather(first % rows.len()).alias("row"),
+        text.gather(first).alias("text"),
+        *("shortest", "longest"),
+    )
+
+
+def _grouped(stacked: pl.DataFrame, key: str) -> pl.DataFrame:
+    return (
+        stacked.with_columns(length=pl.col("text").str.len_bytes())
+        .group_by("place", key)
+        .agg(pl.min("index"), count=pl.len(), shortest=pl.min("length"), longest=pl.max("length"))
+    )
+
+
+def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
+    """Add the shape and the unit of each distinct text."""
+    text = distinct["text"]
+    digits = bare(text)
+    point, comma = fits(digits, "point"), fits(digits, "comma")
+    infinite = text.cast(pl.Float64, strict=False).is_not_null() & ~point
+    tests: dict[Shape, pl.Series] = {
+        "blank-or-name": is_blank_word(text),
+        "code": text.str.contains("^0[0-9]+$"),
+        "1.234": point & comma & digits.str.contains(".", literal=True),
+        "1,234": point & comma & digits.str.contains(",", literal=True),
+        "whole": (point & comma) | infinite,
+        "point": point,
+        "comma": comma,
+        "truth": text.str.to_lowercase().is_in(list(TRUTH_WORDS)),
+        **_date_tests(text),
+    }
+    shapes = [pl.when(test).then(pl.lit(shape)) for shape, test in tests.items()]
+    return distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=unit_of(text))
+
+
+def _date_tests(text: pl.Series) -> dict[Shape, pl.Series]:
+    candidates = may_be_date(text)
+    if not candidates.any():
+        return {}
+    text = text.set(~candidates, None)
+    day_first, month_first = parse_dates(text, "day-first"), parse_dates(text, "month-first")
+    return {
+        "date": day_first == month_first,
+        "either-first": day_first != month_first,
+        "day-first": day_first.is_not_null(),
+        "month-first": month_first.is_not_null(),
+    }

@@ -1,4 +1,4 @@
-"""Deciding each column's kind from all of its cells and from what the user said."""
+"""Deciding each column's kind, and the second pass: converting its cells to that kind."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,8 +8,8 @@ from dataclasses import replace
 import polars as pl
 
 from snugfit.data.read.cells import TEXT_DTYPES, Block, Cells
-from snugfit.data.read.census import DATES, NUMBERS, Cell, Evidence, Shape, Tally
-from snugfit.data.read.schema import Column, Kind, Roles
+from snugfit.data.read.census import DATES, NUMBERS, Cell, Census, Shape, Tally
+from snugfit.data.read.schema import Column, Kind, Roles, named_columns
 from snugfit.data.read.text import (
     TRUTH_WORDS,
     as_category,
@@ -30,9 +30,12 @@ _DATE_NAME = re.compile("date|datum|fecha|day|when|time|created", re.IGNORECASE)
 _SERIAL_DATES = (18_000, 55_000)  # From 1949 to 2050.
 _TYPO_SHARE = 0.05
 """Up to this share of text among numbers or dates is a mistake; more is a column of text."""
+_WANTED = {"number": "numbers", "date": "dates such as 2024-01-31", "boolean": "true or false"}
+_MOST_CATEGORIES = 5_000
+"""A column with more values holds identifiers or free text, where case may count."""
 
 
-def native_kind(dtype: pl.DataType) -> Kind | None:
+def _native_kind(dtype: pl.DataType) -> Kind | None:
     if dtype.is_numeric() or dtype == pl.Duration:
         return "number"
     if dtype in (pl.Date, pl.Datetime):
@@ -40,21 +43,20 @@ def native_kind(dtype: pl.DataType) -> Kind | None:
     return "boolean" if dtype == pl.Boolean else None
 
 
-def decide_all(
-    cells: Cells, evidence: Evidence, roles: Roles, named: Sequence[str]
-) -> tuple[list[Column], list[Notice]]:
-    """The columns in use, the target among them. `named` are those that the user gave a role."""
+def infer_columns(cells: Cells, census: Census, roles: Roles) -> tuple[list[Column], list[Notice]]:
+    """Describe every column in use, the target included, with notices of any surprises."""
+    named = named_columns(roles)
     unnamed = [name for name in cells.unnamed if name not in named]
     declared = [name for name in cells.categorical if name not in named]
     roles = replace(roles, categorical=(*roles.categorical, *declared))
     left_out = {*roles.ignore, *unnamed}
-    columns = [decide(name, evidence, roles) for name in cells.names if name not in left_out]
+    columns = [infer_column(name, census, roles) for name in cells.names if name not in left_out]
     asked = {*roles.categorical, roles.group, roles.target if roles.task else None}
     notices = [
         notice
         for column in columns
         if column.name not in asked
-        for notice in _remarks(column, evidence.tallies[column.name])
+        for notice in _remarks(column, census.tallies[column.name])
     ]
     if unnamed:
         message = f"Left out {listing(unnamed)} of {cells.source}, for want of a header."
@@ -62,29 +64,28 @@ def decide_all(
     return columns, notices
 
 
-def decide(name: str, evidence: Evidence, roles: Roles) -> Column:
-    tally = evidence.tallies[name]
+def infer_column(name: str, census: Census, roles: Roles) -> Column:
+    """Describe one column: by the role that the user gave it, or else by its cells."""
+    tally = census.tallies[name]
     if name in roles.numeric:
-        return evidence.styled(
-            Column(name, "number", lenient=name not in (roles.weight, roles.time))
-        )
+        return census.styled(Column(name, "number", lenient=name not in (roles.weight, roles.time)))
     if name == roles.weight or (name == roles.target and roles.task == "regression"):
-        return evidence.styled(Column(name, "number"))
+        return census.styled(Column(name, "number"))
     if name in roles.categorical or name == roles.group:
         return _category(name, tally)
-    kind = native_kind(tally.dtype) or _text_kind(tally)
+    kind = _native_kind(tally.dtype) or _text_kind(tally)
     if name == roles.time and kind != "date":
         numbers = kind == "number" or tally.count(NUMBERS) > tally.count(DATES)
-        return evidence.styled(Column(name, "number" if numbers else "date"))
+        return census.styled(Column(name, "number" if numbers else "date"))
     if kind != "category":
-        return evidence.styled(Column(name, kind))
+        return census.styled(Column(name, kind))
     if name != roles.target or roles.task is None:
-        _refuse_typo(name, evidence, roles)
+        _refuse_typo(name, census, roles)
     return _category(name, tally)
 
 
 def serial_dates(frame: pl.DataFrame) -> list[Notice]:
-    """A spreadsheet that loses a column's date format shows the days since 1900."""
+    """Notices for numbers that look like a spreadsheet's dates, which count days from 1900."""
     return [
         Notice(
             "serial-dates",
@@ -98,7 +99,7 @@ def serial_dates(frame: pl.DataFrame) -> list[Notice]:
 
 
 def _remarks(column: Column, tally: Tally) -> list[Notice]:
-    """What the user might not expect about a kind that was not asked for."""
+    """Notices about a column whose kind was inferred: a unit, or text among numbers or dates."""
     name = column.name
     if column.unit:
         how = "as shares, so 50% is 0.5" if column.unit == "%" else f"without its {column.unit}"
@@ -140,8 +141,8 @@ def _majority(tally: Tally) -> Kind | None:
     return next((k for k in kinds if 0.5 < tally.count(_FAMILIES[k]) / tally.total < 1), None)
 
 
-def _refuse_typo(name: str, evidence: Evidence, roles: Roles) -> None:
-    tally = evidence.tallies[name]
+def _refuse_typo(name: str, census: Census, roles: Roles) -> None:
+    tally = census.tallies[name]
     family = _majority(tally) if tally.total else None
     if family is None:
         return
@@ -154,12 +155,9 @@ def _refuse_typo(name: str, evidence: Evidence, roles: Roles) -> None:
     else:
         otherwise = "name the column in --categorical or --ignore"
     raise SnugfitError(
-        f"Column {name!r} of {evidence.source} holds {family}s, but has "
+        f"Column {name!r} of {census.source} holds {family}s, but has "
         f"{tally.first_besides(_FAMILIES[family])}. Mend or empty the cell, or {otherwise}."
     )
-
-
-_WANTED = {"number": "numbers", "date": "dates such as 2024-01-31", "boolean": "true or false"}
 
 
 class Converter:
@@ -174,7 +172,7 @@ class Converter:
         self._blanked: Counter[tuple[str, str]] = Counter()
 
     def convert(self, block: Block) -> pl.DataFrame:
-        """Columns that are read alike are stacked and converted as one."""
+        """The block's columns, typed. Those that are read alike are converted as one."""
         height = block.frame.height
         typed: dict[str, pl.Series] = {}
         for column, alike in self._alike.items():
@@ -188,7 +186,7 @@ class Converter:
         return pl.DataFrame({name: typed[name] for name in self._names} or None, height=height)
 
     def take_notices(self) -> list[Notice]:
-        """What was blanked since the last call."""
+        """Notices of the cells that were left blank since the last call."""
         blanked, self._blanked = self._blanked, Counter()
         return [
             Notice(why, f"Column {name!r} has {counted(count, f'{why} value')}, read as blank.")
@@ -209,7 +207,7 @@ class Converter:
             given = given.dt.total_microseconds() / 1e6
         if column.kind == "category":
             return _categories(trimmed(given), column)
-        if native_kind(given.dtype) == column.kind:
+        if _native_kind(given.dtype) == column.kind:
             values = _native(given)
         else:
             values = self._parsed(trimmed(given), column, names, rows)
@@ -268,26 +266,29 @@ def _categories(text: pl.Series, column: Column) -> pl.Series:
     return respelt(text, column.spellings) if column.spellings else text
 
 
-_MOST_CATEGORIES = 5_000
-"""A column with more values holds identifiers or free text, where case may count."""
+def tidy_columns(
+    frame: pl.DataFrame, columns: Sequence[Column], group: str | None
+) -> tuple[pl.DataFrame, tuple[Column, ...], list[Notice]]:
+    """Give each category one spelling, except in the `group` column, and mark empty columns.
 
-
-def merge_spellings(
-    frame: pl.DataFrame, columns: Sequence[Column]
-) -> tuple[pl.DataFrame, dict[str, Column], list[Notice]]:
-    """The frame with one spelling for each category, and the columns that this changed."""
-    changed, notices = {}, []
-    for column in _with_lookalikes(frame, columns):
+    Returns the frame and the columns as they are afterwards, and a notice for each merge.
+    """
+    tidied, notices = {column.name: column for column in columns}, []
+    for column in _with_lookalikes(frame, [c for c in columns if c.name != group]):
         if groups := slips(frame[column.name]):
-            usual = tuple(sorted(group[0] for group in groups))
+            usual = tuple(sorted(spellings[0] for spellings in groups))
             frame = frame.with_columns(respelt(frame[column.name], usual))
-            changed[column.name] = replace(column, spellings=usual)
-            notices.append(merged(column.name, groups))
-    return frame, changed, notices
+            tidied[column.name] = replace(column, spellings=usual)
+            notices.append(merge_notice(column.name, groups))
+    # A frame gives a dtype to a column with no values. It is empty all the same, as in a CSV.
+    empty = [c.name for c in columns if c.kind != "category" and not frame[c.name].count()]
+    tidied |= {name: Column(name, "empty") for name in empty}
+    frame = frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in empty)
+    return frame, tuple(tidied.values()), notices
 
 
 def _with_lookalikes(frame: pl.DataFrame, columns: Sequence[Column]) -> list[Column]:
-    """Checked for all columns at once, which keeps a wide table quick."""
+    """The columns with categories that look alike. One check of all keeps a wide table quick."""
     places, texts = [], []
     for place, column in enumerate(columns):
         if column.kind == "category":
@@ -299,7 +300,8 @@ def _with_lookalikes(frame: pl.DataFrame, columns: Sequence[Column]) -> list[Col
     return [columns[place] for place in keys.filter(keys.is_duplicated())["place"].unique().sort()]
 
 
-def merged(name: str, groups: list[list[str]]) -> Notice:
+def merge_notice(name: str, groups: list[list[str]]) -> Notice:
+    """Tell the user that each group of spellings in a column was read as its first."""
     more = f" The same goes for {len(groups) - 1:,} more." if len(groups) > 1 else ""
     return Notice(
         "spellings-merged",

@@ -1,14 +1,17 @@
-"""CSV and its relatives, as blocks of text cells."""
+"""Reading CSV, TSV and other delimited text files as blocks of text cells.
+
+The `csv` module parses the body, once. The blocks are kept in a temporary file for later passes.
+"""
 
 import csv
 import io
 import re
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from tempfile import SpooledTemporaryFile, gettempdir
 
 import charset_normalizer
 import polars as pl
@@ -22,30 +25,32 @@ from snugfit.data.read.cells import (
     body,
     find_header,
     names_found,
-    row_numbers,
 )
 from snugfit.records.errors import SnugfitError, counted
 
 _DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
-_ENCODINGS = {"ascii": "UTF-8", "utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-_SAMPLE_BYTES = 1 << 16
-_REMARKS = ("# ", "```")
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_COMMENTS = ("# ", "```")
+_SPOOL_IN_MEMORY = 1 << 24
+"""Bytes of parsed blocks that are kept in memory before they go to disk."""
+
+# The default limit of 131,072 characters would refuse a long cell. It can only be set globally.
+csv.field_size_limit(2**31 - 1)
 
 
 def open_delimited(path: Path, encoding: str | None, expected: Sequence[str]) -> Cells:
-    encoding = encoding or _encoding(path)
-    with _lines(path, encoding) as lines:
-        sample = list(islice(lines, HEAD_ROWS))
-    if sample and sample[0].count("\0") > 1:
+    """Open a text file. The `expected` column names help to find the delimiter and the header."""
+    encoding = encoding or _detect_encoding(path)
+    sample = list(islice(_lines(path, encoding), HEAD_ROWS))
+    if sample[0].count("\0") > 1:
         raise _undecodable(path, encoding)
-    delimiter = _delimiter(sample, expected)
-    head = _head(sample, delimiter)
-    header = find_header(head, expected, path.name)
-    file = _File(path, encoding, delimiter, header, len(head[header.row - 1]))
+    delimiter = _detect_delimiter(sample, expected)
+    header = find_header(_head(sample, delimiter), expected, path.name)
+    blocks = _parse(_lines(path, encoding), delimiter, header, path.name)
     return Cells(
         source=path.name,
         names=tuple(header.places),
-        blocks=lambda: body(file.blocks()),
+        blocks=_Spool(body(blocks)).blocks,
         reading=f"{encoding} text, split at {_DELIMITERS[delimiter]}, header in row {header.row}",
         delimiter=delimiter,
         typed_by_hand=True,
@@ -53,34 +58,34 @@ def open_delimited(path: Path, encoding: str | None, expected: Sequence[str]) ->
     )
 
 
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        pieces = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(), b"")
-        sample = next((piece for piece in pieces if not piece.isascii()), b"ascii")
-    if len(sample) % 2 and b"\0" in sample:
-        sample += b"\0"  # In UTF-16 a line end has two bytes, and readline stopped between them.
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=list(_ENCODINGS), threshold=100, preemptive_behaviour=False
-    )
-    fitting = {name for match in matches for name in match.could_be_from_charset}
-    return next((shown for name, shown in _ENCODINGS.items() if name in fitting), "UTF-8")
+def _detect_encoding(path: Path) -> str:
+    """The first of the supported encodings that decodes the whole file."""
+    # These settings turn off the scoring of text as prose, which a table is not.
+    match = charset_normalizer.from_path(
+        path,
+        cp_isolation=list(_ENCODINGS),
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise _undecodable(path, "UTF-8")
+    return _ENCODINGS[match.encoding]
 
 
-@contextmanager
-def _lines(path: Path, encoding: str) -> Iterator[TextIO]:
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    """The file's lines, without a byte order mark. An empty file has one empty line."""
     try:
-        file = path.open(encoding=encoding)
+        with path.open(encoding=encoding) as file:
+            yield file.readline().removeprefix("\ufeff")
+            yield from file
     except LookupError:
         raise SnugfitError(
             f"--encoding takes a name such as utf-8, cp1250 or shift_jis; got {encoding!r}."
         ) from None
-    with file:
-        try:
-            if file.read(1) != "\ufeff":
-                file.seek(0)
-            yield file
-        except UnicodeError:
-            raise _undecodable(path, encoding) from None
+    except UnicodeError:
+        raise _undecodable(path, encoding) from None
 
 
 def _undecodable(path: Path, encoding: str) -> SnugfitError:
@@ -91,16 +96,11 @@ def _undecodable(path: Path, encoding: str) -> SnugfitError:
 
 
 def _head(sample: Sequence[str], delimiter: str) -> list[list[str]]:
-    rows = []
-    try:
-        for row in csv.reader(sample, delimiter=delimiter, skipinitialspace=True):
-            rows.append(row)
-    except csv.Error:
-        pass  # Under the right delimiter, the body's reader meets this row again and names it.
-    return rows
+    """The first rows, read leniently: the delimiter may be wrong, and a title may hold anything."""
+    return list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
 
 
-def _delimiter(sample: Sequence[str], expected: Sequence[str]) -> str:
+def _detect_delimiter(sample: Sequence[str], expected: Sequence[str]) -> str:
     """The delimiter that brings out the expected names, or else the likeliest."""
     found = {mark: names_found(_head(sample, mark), expected) for mark in _DELIMITERS}
     best = [mark for mark, count in found.items() if count == max(found.values())]
@@ -112,89 +112,110 @@ def _delimiter(sample: Sequence[str], expected: Sequence[str]) -> str:
     return str(dialect.delimiter) if dialect and dialect.delimiter in best else best[0]
 
 
-@dataclass(frozen=True)
-class _File:
-    path: Path
-    encoding: str
-    delimiter: str
-    header: Header
-    width: int
-
-    def blocks(self) -> Iterator[Block]:
-        with _lines(self.path, self.encoding) as file:
-            titles = csv.reader(file, delimiter=self.delimiter, skipinitialspace=True)
-            first = len(list(islice(titles, self.header.row))) + 1
-            while lines := list(islice(file, block_height(self.width))):
-                if self._is_regular(lines):
-                    frame = self._split_regular(lines)
-                else:
-                    frame = self._split_irregular(lines, file, first)
-                yield self._named(frame, first)
-                first += frame.height
-
-    @property
-    def _schema(self) -> pl.Schema:
-        return pl.Schema({str(place): pl.String() for place in range(self.width)})
-
-    def _is_regular(self, lines: list[str]) -> bool:
-        """Whether each line is one whole row, with quotes only around whole cells."""
-        mark = re.escape(self.delimiter)
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
-        text = pl.Series(lines)
-        if not text.str.contains(rf"^{cell}(?:{mark}{cell})*\n?$").all():
-            return False
-        marks = text.str.replace_all('"[^"]*"', "").str.count_matches(self.delimiter, literal=True)
-        return (marks == self.width - 1).all()
-
-    def _split_regular(self, lines: list[str]) -> pl.DataFrame:
-        text = "".join([self.delimiter.join(self._schema), "\n", *lines])
-        return pl.read_csv(io.StringIO(text), separator=self.delimiter, infer_schema=False)
-
-    def _split_irregular(self, lines: list[str], rest: TextIO, first: int) -> pl.DataFrame:
-        """Slower, but takes inch marks, line breaks in cells and spaces by quotes."""
-        pending = iter(lines)
-        rows: list[list[str]] = []
+def _parse(lines: Iterator[str], delimiter: str, header: Header, source: str) -> Iterator[Block]:
+    """The rows below the header, as blocks of text with null for an empty cell."""
+    list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), header.row))
+    width, number, position = header.width, header.row, -1
+    records = _records(lines, delimiter)
+    while True:
+        cells, positions = [], []
         try:
-            for line in pending:
-                record = chain([self._trim(line)], pending, rest)
-                reader = csv.reader(
-                    record, delimiter=self.delimiter, skipinitialspace=True, strict=True
-                )
-                rows.append(self._fitted(next(reader), first + len(rows)))
+            for row in islice(records, block_height(width)):
+                number += 1
+                position += bool(row)  # A blank line is not one of the user's rows.
+                positions.append(position)
+                cells += row if len(row) == width else _fit(row, number, delimiter, header, source)
         except csv.Error as error:
             raise SnugfitError(
-                f"Row {first + len(rows)} of {self.path.name} has a quote that is not closed at "
-                f'the end of its cell ({error}). Close it, and write a quote inside a cell as "".'
+                f"Row {number + 1} of {source} has a quote that is not closed at the end of its "
+                f'cell ({error}). Close it, and write a quote inside a cell as "".'
             ) from None
-        return pl.DataFrame(rows, schema=self._schema, orient="row")
+        if not positions:
+            return
+        rows = pl.int_range(number + 1 - len(positions), number + 1, eager=True)
+        frame = _columns(pl.Series(cells, dtype=pl.String), rows, header, source)
+        yield Block(frame, rows, pl.Series(positions))
 
-    def _trim(self, line: str) -> str:
-        """Without the spaces that follow a closing quote."""
-        if '" ' not in line:
-            return line
-        quoted = '"(?:[^"]|"")*+"?'
-        return re.sub(rf"({quoted})(?: +(?={re.escape(self.delimiter)}|$))?", r"\1", line)
 
-    def _fitted(self, row: list[str], number: int) -> list[str]:
-        if len(row) == self.width:
-            return row
-        if not "".join(row).strip() or (len(row) < self.width and row[0].startswith(_REMARKS)):
-            return [""] * self.width
-        if len(row) <= max(self.header.places.values()) or "".join(row[self.width :]).strip():
+def _records(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
+    """The cells of each row, with none for a blank line. Spaces around quotes are allowed."""
+    mark = re.escape(delimiter)
+    padded = re.compile(rf'(?<![^{mark}]) *("(?:[^"]++|"")*+"?)(?: +(?={mark}|$))?')
+    finished = 0
+
+    def unpadded() -> Iterator[str]:
+        for index, line in enumerate(lines):
+            # A row that goes on from the line before is inside a quoted cell.
+            opening = '"' if index > finished else ""
+            if '"' in line and ('" ' in line or ' "' in line):
+                yield padded.sub(r"\1", opening + line).removeprefix(opening)
+            elif line.isspace() and not opening and delimiter not in line:
+                yield ""
+            else:
+                yield line
+
+    # Unless it is strict, the reader lets an unclosed quote swallow the rows that follow.
+    reader = csv.reader(unpadded(), delimiter=delimiter, strict=True)
+    for row in reader:
+        finished = reader.line_num
+        yield row
+
+
+def _fit(row: list[str], number: int, delimiter: str, header: Header, source: str) -> list[str]:
+    """Pad or cut a row to the header's width, if that loses no value and invents none."""
+    width = header.width
+    if not "".join(row).strip() or (len(row) < width and row[0].lstrip().startswith(_COMMENTS)):
+        return [""] * width
+    if len(row) <= max(header.places.values()) or "".join(row[width:]).strip():
+        raise SnugfitError(
+            f"Row {number} of {source} has {counted(len(row), 'cell')} and the header "
+            f"has {width}: {delimiter.join(row)[:80]!r}. Mend or remove the row; a "
+            f"cell that holds {_DELIMITERS[delimiter]} needs quotes around it."
+        )
+    return (row + [""] * width)[:width]
+
+
+def _columns(cells: pl.Series, rows: pl.Series, header: Header, source: str) -> pl.DataFrame:
+    """Arrange cells, given row by row, into the header's columns."""
+    cells = cells.replace("", None)
+    columns = cells.reshape((-1, header.width)).arr.to_struct().struct.unnest().get_columns()
+    for place in set(range(header.width)).difference(header.places.values()):
+        if (stray := (columns[place].str.strip_chars() != "").arg_true()).len():
             raise SnugfitError(
-                f"Row {number} of {self.path.name} has {counted(len(row), 'cell')} and the header "
-                f"has {self.width}: {self.delimiter.join(row)[:80]!r}. Mend or remove the row; a "
-                f"cell that holds {_DELIMITERS[self.delimiter]} needs quotes around it."
+                f"Row {rows[stray[0]]} of {source} has {columns[place][stray[0]]!r} "
+                f"in column {place + 1}, which has no name. Name the column or mend the row."
             )
-        return (row + [""] * self.width)[: self.width]
+    return pl.DataFrame({name: columns[place] for name, place in header.places.items()})
 
-    def _named(self, frame: pl.DataFrame, first: int) -> Block:
-        columns = frame.get_columns()
-        for place in set(range(self.width)).difference(self.header.places.values()):
-            if (stray := (columns[place].str.strip_chars() != "").arg_true()).len():
-                raise SnugfitError(
-                    f"Row {first + stray[0]} of {self.path.name} has {columns[place][stray[0]]!r} "
-                    f"in column {place + 1}, which has no name. Name the column or mend the row."
-                )
-        named = pl.DataFrame({name: columns[place] for name, place in self.header.places.items()})
-        return Block(named.select(pl.all().replace("", None)), row_numbers(first, frame.height))
+
+class _Spool:
+    """Lets blocks be read many times, one pass after another, though they are parsed once."""
+
+    def __init__(self, blocks: Iterator[Block]) -> None:
+        self._unread = blocks
+        self._saved: list[tuple[Block, int]] = []
+        """Each block without its frame, and the frame's size in the file."""
+        self._file = SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def blocks(self) -> Iterator[Block]:
+        self._file.seek(0)
+        for block, size in self._saved:
+            yield replace(block, frame=pl.read_ipc(self._file.read(size)))
+        for block in self._unread:
+            self._save(block)
+            yield block
+
+    def _save(self, block: Block) -> None:
+        arrow = io.BytesIO()
+        # The older layout of text is smaller and quicker to load.
+        block.frame.write_ipc(arrow, compat_level=pl.CompatLevel.oldest())
+        try:
+            size = self._file.write(arrow.getbuffer())
+            self._file.flush()
+        except OSError as error:
+            raise SnugfitError(
+                f"Could not write a temporary file in {gettempdir()}: {error.strerror or error}. "
+                "Free some space there, or set TMPDIR to another folder."
+            ) from error
+        self._saved.append((replace(block, frame=pl.DataFrame()), size))

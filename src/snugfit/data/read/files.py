@@ -1,4 +1,4 @@
-"""Opening whatever the user gave, and finding columns in it by name."""
+"""Opening a file by its suffix, choosing a workbook's sheet, and matching column names."""
 
 import os
 from collections import defaultdict
@@ -25,17 +25,22 @@ from snugfit.data.read.cells import (
     find_header,
     folded,
     names_found,
-    row_numbers,
 )
 from snugfit.data.read.delimited import open_delimited
-from snugfit.data.read.frames import open_memory, open_parquet, series_of, whole_as_integers
+from snugfit.data.read.frames import open_memory, open_parquet, series_of
 from snugfit.data.read.schema import ReadOptions
 from snugfit.records.errors import SnugfitError, counted, listing, suggestion
 from snugfit.records.summary import Notice
 
+_SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_EXACT_WHOLE = 2**53
+
 
 def open_source(source: Any, options: ReadOptions, expected: Sequence[str]) -> Cells:
-    """`expected` names help to find the sheet, the delimiter and the header."""
+    """Open a path, a data frame or an array.
+
+    The `expected` column names help to find a file's sheet, delimiter and header.
+    """
     if not isinstance(source, str | os.PathLike):
         return open_memory(source)
     path = Path(source)
@@ -46,17 +51,17 @@ def open_source(source: Any, options: ReadOptions, expected: Sequence[str]) -> C
             raise SnugfitError(f"There is no file {path}. Check the name and the folder.")
         if path.suffix.lower() in (".parquet", ".pq"):
             return open_parquet(path)
-        if path.suffix.lower() in SUFFIXES:
-            return open_sheet(path, options.sheet, expected)
+        if path.suffix.lower() in _SHEET_SUFFIXES:
+            return _open_sheet(path, options.sheet, expected)
         return open_delimited(path, options.encoding, expected)
     except OSError as error:
         raise SnugfitError(f"Could not read {path}: {error.strerror or error}.") from error
 
 
-def locate(cells: Cells, wanted: Sequence[str], *, trained: bool) -> dict[str, str]:
-    """The source's own name for each wanted one. Case and spacing may differ, if that is clear.
+def match_names(cells: Cells, wanted: Sequence[str], *, trained: bool) -> Cells:
+    """Rename columns to the `wanted` names, from which they may differ in case and spacing.
 
-    `trained` names come from a training table, and the others from the user's keyboard.
+    A missing column is an error, whose advice depends on whether a model was `trained` on it.
     """
     present = set(cells.names)
     alike = defaultdict(list)
@@ -75,21 +80,21 @@ def locate(cells: Cells, wanted: Sequence[str], *, trained: bool) -> dict[str, s
         if trained and not remedy.endswith("?"):
             remedy = "Every column that training used is needed, though its cells may be blank."
         raise SnugfitError(f"There is no column {listing(missing)} in {cells.source}. {remedy}")
-    return found
+    return renamed(cells, found)
 
 
-def by_position(cells: Cells, names: Sequence[str]) -> dict[str, str]:
-    """An array's made-up name for each of the names that it stands for."""
+def match_positions(cells: Cells, names: Sequence[str]) -> Cells:
+    """Give an array's columns these names, in order."""
     if len(cells.names) != len(names):
         raise SnugfitError(
             f"An array needs the {counted(len(names), 'column')} of the training table, in order "
             f"({listing(names)}); this one has {len(cells.names):,}."
         )
-    return dict(zip(names, cells.names, strict=True))
+    return renamed(cells, dict(zip(names, cells.names, strict=True)))
 
 
 def renamed(cells: Cells, own_names: Mapping[str, str]) -> Cells:
-    """The same cells under the names that `locate` or `by_position` looked for."""
+    """Rename columns. `own_names` maps each new name to the source's own."""
     new = {own: name for name, own in own_names.items()}
     names = tuple(new.get(name, name) for name in cells.names)
     if names == cells.names:
@@ -103,10 +108,7 @@ def renamed(cells: Cells, own_names: Mapping[str, str]) -> Cells:
     return replace(cells, names=names, blocks=blocks, categorical=categorical)
 
 
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-
-
-def open_sheet(path: Path, name: str | None, expected: Sequence[str]) -> Cells:
+def _open_sheet(path: Path, name: str | None, expected: Sequence[str]) -> Cells:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheet, *rivals = _best_sheets(book, name, expected, path.name)
@@ -119,10 +121,10 @@ def open_sheet(path: Path, name: str | None, expected: Sequence[str]) -> Cells:
     header = find_header(_head(sheet), expected, f"Sheet {sheet.name!r} of {path.name}")
     rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)[header.row :]
     columns = {
-        column: whole_as_integers(series_of([row[place] for row in rows]))
+        column: _whole_as_integers(series_of([row[place] for row in rows]))
         for column, place in header.places.items()
     }
-    block = Block(pl.DataFrame(columns), row_numbers(header.row + 1, len(rows)))
+    block = Block.at(0, pl.DataFrame(columns), header.row)
     return Cells(
         source=path.name,
         names=tuple(columns),
@@ -164,6 +166,13 @@ def _head(sheet: CalamineSheet) -> list[list[str]]:
         [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
         for row in rows
     ]
+
+
+def _whole_as_integers(series: pl.Series) -> pl.Series:
+    """A sheet stores every number as a float, also those that it shows as 1 or 2."""
+    if series.dtype.is_float() and ((series % 1 == 0) & (series.abs() < _EXACT_WHOLE)).all():
+        return series.cast(pl.Int64)
+    return series
 
 
 def _passed_over(sheet: CalamineSheet, rivals: Sequence[CalamineSheet]) -> Notice:

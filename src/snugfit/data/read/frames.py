@@ -19,13 +19,14 @@ from snugfit.data.read.cells import (
     block_height,
     check_distinct,
     check_size,
-    row_numbers,
-    sliced,
 )
 from snugfit.records.errors import SnugfitError, counted
 
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
 
 def open_parquet(path: Path) -> Cells:
+    """Open a Parquet file, to be read a block at a time."""
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     try:
         schema = scan.collect_schema()
@@ -33,11 +34,11 @@ def open_parquet(path: Path) -> Cells:
         raise _damaged(path, error) from error
 
     def blocks() -> Iterator[Block]:
-        first = 1
+        start = 0
         try:
             for frame in scan.collect_batches(chunk_size=block_height(len(schema))):
-                yield Block(frame, row_numbers(first, frame.height))
-                first += frame.height
+                yield Block.at(start, frame)
+                start += frame.height
         except pl.exceptions.PolarsError as error:
             raise _damaged(path, error) from error
 
@@ -56,6 +57,7 @@ def _damaged(path: Path, error: Exception) -> SnugfitError:
 
 
 def open_memory(source: Any) -> Cells:
+    """Open a data frame, a 2-D array or a list of rows. An array's columns are x0, x1, ..."""
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, pl.DataFrame):
@@ -98,10 +100,12 @@ def with_target(cells: Cells, name: str, y: Any) -> Cells:
 
 
 def _cells(frame: pl.DataFrame, source: str) -> Cells:
+    height = block_height(frame.width)
+    starts = range(0, frame.height, height)
     return Cells(
         source=source,
         names=tuple(frame.columns),
-        blocks=lambda: sliced(frame),
+        blocks=lambda: (Block.at(start, frame.slice(start, height)) for start in starts),
         categorical=_categorical(frame.schema),
     )
 
@@ -151,7 +155,7 @@ def _from_array(values: np.ndarray) -> pl.Series:
 
 
 def _from_series(column: nw.Series[Any]) -> pl.Series:
-    """By way of NumPy or a list, since pandas' own road to polars needs pyarrow."""
+    """Convert through NumPy or a list, since polars needs pyarrow to convert from pandas."""
     dtype = column.dtype
     if column.implementation.is_polars():
         return column.to_polars()
@@ -164,12 +168,8 @@ def _from_series(column: nw.Series[Any]) -> pl.Series:
     return series_of(column.to_list())
 
 
-_EXACT_WHOLE = 2**53
-_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-
-
 def series_of(values: Sequence[object]) -> pl.Series:
-    """Values of one type keep it. A mixture becomes text, which is typed as a CSV's would be."""
+    """Python values as a series. Mixed types become text, to be typed as a CSV's cells are."""
     plain = [_plain(value) for value in values]
     types = set(map(type, plain)) - {type(None)}
     if types == {int, float}:
@@ -181,14 +181,8 @@ def series_of(values: Sequence[object]) -> pl.Series:
     return pl.Series([None if value is None else _text(value) for value in plain], dtype=pl.String)
 
 
-def whole_as_integers(series: pl.Series) -> pl.Series:
-    """A sheet stores every number as a float, also those that it shows as 1 or 2."""
-    if series.dtype.is_float() and ((series % 1 == 0) & (series.abs() < _EXACT_WHOLE)).all():
-        return series.cast(pl.Int64)
-    return series
-
-
 def _plain(value: object) -> object:
+    """A built-in value for one of NumPy's or pandas', with None for any kind of missing value."""
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]")
     if isinstance(value, np.generic):

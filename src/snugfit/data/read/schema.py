@@ -1,4 +1,7 @@
-"""What a table's columns are, and what the user said about them. Stored in the model file."""
+"""What a table's columns are, and what the user said about them.
+
+These records are stored in study and model files under their field names.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -12,6 +15,7 @@ from snugfit.records.summary import Label
 Kind = Literal["number", "category", "boolean", "date", "empty"]
 Style = Literal["point", "comma", "day-first", "month-first"]
 """A number's decimal mark, or the order of a date such as 01/02/2024."""
+_COMPATIBLE = ({"--group", "--categorical"}, {"--weight", "--numeric"}, {"--time", "--numeric"})
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Target:
+    """The column to predict, and whether it holds classes or numbers."""
+
     name: str
     task: Task
     task_reason: str
@@ -46,12 +52,16 @@ class Target:
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """What the user said about a file. `None` leaves it to be detected."""
+
     sheet: str | None = None
     encoding: str | None = None
 
 
 @dataclass(frozen=True)
 class Roles:
+    """What the user said about the columns, by name, and about the task."""
+
     target: str
     task: Task | None = None
     ignore: tuple[str, ...] = ()
@@ -62,11 +72,8 @@ class Roles:
     time: str | None = None
 
 
-_COMPATIBLE = ({"--group", "--categorical"}, {"--weight", "--numeric"}, {"--time", "--numeric"})
-
-
 def named_columns(roles: Roles) -> list[str]:
-    """Every column that has a role, once no two roles clash."""
+    """Every column that has a role. Roles that clash are refused."""
     if roles.task not in (None, *get_args(Task)):
         raise SnugfitError(f"--task is classification or regression; got {roles.task!r}.")
     by_option = {
@@ -90,8 +97,8 @@ def named_columns(roles: Roles) -> list[str]:
     return list(options)
 
 
-def check_values(frame: pl.DataFrame, rows: pl.Series, roles: Roles) -> None:
-    """Every row needs its weight and its time, where the table has them."""
+def check_weights_and_times(frame: pl.DataFrame, rows: pl.Series, roles: Roles) -> None:
+    """Refuse a blank weight or time and a negative weight. `rows` are the numbers to quote."""
     for what, name in (("weight", roles.weight), ("time", roles.time)):
         if name in frame.columns and (blank := rows.filter(frame[name].is_null())).len():
             raise SnugfitError(

@@ -1,7 +1,7 @@
 """Reading a table for training, for validation or testing, or for prediction.
 
-A source is read twice, a block at a time: once to learn how each whole column is written, and once
-to convert it. So a late cell counts as much as an early one, and the text is never all in memory.
+There are two passes over a source's blocks: one to learn how each whole column is written, and one
+to convert it. So a late cell counts as much as an early one, and the cells are never all in memory.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,13 +12,20 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from snugfit.data.read.cells import Block, Cells, check_size, free_name
-from snugfit.data.read.census import Evidence, take_census
-from snugfit.data.read.columns import Converter, decide, decide_all, merge_spellings, serial_dates
-from snugfit.data.read.files import by_position, locate, open_source, renamed
+from snugfit.data.read.census import take_census
+from snugfit.data.read.columns import (
+    Converter,
+    infer_column,
+    infer_columns,
+    serial_dates,
+    tidy_columns,
+)
+from snugfit.data.read.files import match_names, match_positions, open_source, renamed
 from snugfit.data.read.frames import open_memory, with_target
 from snugfit.data.read.schema import Column, ReadOptions, Roles, Target, named_columns
-from snugfit.data.read.target import answered_rows, encode_like, encode_target, no_labels
+from snugfit.data.read.target import encode_like, encode_target, labelled_rows
 from snugfit.data.read.text import trimmed
+from snugfit.records.arrays import Ints
 from snugfit.records.summary import Notice
 
 Source: TypeAlias = Any
@@ -27,52 +34,55 @@ Source: TypeAlias = Any
 
 @dataclass(frozen=True)
 class Table:
+    """A table with typed columns and a target in every row."""
+
     frame: pl.DataFrame
     """The columns in use, in the source's order. The target is the class index or the number."""
     columns: tuple[Column, ...]
     """Every column of `frame` but the target."""
     target: Target
     source: str
+    """Its name in messages, such as `sales.csv` or `a pandas frame`."""
     reading: str
+    """How a file was read, in words for the report."""
     notices: tuple[Notice, ...]
+    positions: Ints
+    """For each row of `frame`, its place among the source's data rows, counted from 0.
+
+    Dropped rows leave gaps. Titles, the header and a text file's blank lines do not count.
+    """
 
 
 @dataclass(frozen=True)
 class TypedRows:
+    """Some rows to predict: all their columns as given, and the model's columns typed."""
+
     original: pl.DataFrame
     typed: pl.DataFrame
     notices: tuple[Notice, ...]
 
 
 def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
-    """Read a training table, or a pair `(X, y)`."""
+    """Read a training table, or a pair `(X, y)`, inferring the columns' kinds and the task."""
     if _is_pair(source):
         cells = open_memory(source[0])
         roles = replace(roles, target=free_name(roles.target, cells.names))
         cells = with_target(cells, roles.target, source[1])
     else:
         cells = open_source(source, options, named_columns(roles))
-    named = named_columns(roles)
-    cells = renamed(cells, locate(cells, named, trained=False))
-    evidence = _survey(cells, _within_limits(cells))
-    columns, remarks = decide_all(cells, evidence, roles, named)
-    blanks = no_labels(cells, evidence.tallies[roles.target], known=())
-    frame, answers, dropped = answered_rows(cells, columns, roles, blanks)
-    encoded = encode_target(roles.target, answers, roles.task)
-    inputs = [column for column in columns if column.name != roles.target]
-    frame, respelt, merges = merge_spellings(
-        frame.with_columns(encoded.values), [c for c in inputs if c.name != roles.group]
+    cells = match_names(cells, named_columns(roles), trained=False)
+    census = take_census(cells, _within_limits(cells))
+    columns, remarks = infer_columns(cells, census, roles)
+    rows, given = labelled_rows(cells, census, columns, roles, known=())
+    target, values, doubts = encode_target(
+        rows.frame[roles.target], given, cells.typed_by_hand, roles.task
     )
-    frame, emptied = _mark_empty(frame, inputs)
-    changed = respelt | emptied
-    return Table(
-        frame,
-        tuple(changed.get(column.name, column) for column in inputs),
-        encoded.target,
-        cells.source,
-        cells.reading,
-        (*dropped, *encoded.notices, *remarks, *merges, *serial_dates(frame)),
+    frame, inputs, merges = tidy_columns(
+        rows.frame.with_columns(values), [c for c in columns if c.name != roles.target], roles.group
     )
+    notices = (*rows.notices, *doubts, *remarks, *merges, *serial_dates(frame))
+    positions = rows.positions.to_numpy()
+    return Table(frame, inputs, target, cells.source, cells.reading, notices, positions)
 
 
 def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) -> Table:
@@ -83,35 +93,35 @@ def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) 
         cells = _pair_like(source, table, roles)
     else:
         cells = open_source(source, options, names)
-    cells = renamed(cells, locate(cells, names, trained=True))
-    evidence = _survey(cells, _within_limits(cells))
-    columns = {column.name: _as_written(column, evidence) for column in table.columns}
-    columns[roles.target] = decide(roles.target, evidence, roles)
-    blanks = no_labels(cells, evidence.tallies[roles.target], table.target.classes)
-    frame, answers, dropped = answered_rows(cells, [columns[name] for name in names], roles, blanks)
-    encoded = encode_like(table.target, answers)
-    return Table(
-        frame.with_columns(encoded.values),
-        table.columns,
-        encoded.target,
-        cells.source,
-        cells.reading,
-        (*dropped, *encoded.notices),
+    cells = match_names(cells, names, trained=True)
+    census = take_census(cells, _within_limits(cells))
+    columns = {column.name: census.styled_like(column) for column in table.columns}
+    columns[roles.target] = infer_column(roles.target, census, roles)
+    in_order = [columns[name] for name in names]
+    rows, given = labelled_rows(cells, census, in_order, roles, table.target.classes)
+    target, values, doubts = encode_like(
+        rows.frame[roles.target], given, cells.typed_by_hand, table.target
     )
+    frame, notices = rows.frame.with_columns(values), (*rows.notices, *doubts)
+    positions = rows.positions.to_numpy()
+    return Table(frame, table.columns, target, cells.source, cells.reading, notices, positions)
 
 
 def read_chunks(
     source: Source, columns: Sequence[Column], options: ReadOptions, positional: Sequence[str] = ()
 ) -> Iterator[TypedRows]:
-    """Rows to predict, typed as in training. An array's columns are named by `positional`."""
+    """Read rows to predict, some at a time, typed as the training table's `columns` were.
+
+    `positional` gives the names of an array's columns, in order.
+    """
     names = [column.name for column in columns]
     cells = open_source(source, options, names)
     if cells.positional and positional:
-        cells = renamed(cells, by_position(cells, positional))
+        cells = match_positions(cells, positional)
     given_names = cells.names
-    cells = renamed(cells, locate(cells, names, trained=True))
-    evidence = _survey(cells, cells.blocks())
-    converter = Converter(cells.source, [_as_written(column, evidence) for column in columns])
+    cells = match_names(cells, names, trained=True)
+    census = take_census(cells, cells.blocks())
+    converter = Converter(cells.source, [census.styled_like(column) for column in columns])
     notices = cells.notices
     for block in cells.blocks():
         typed = converter.convert(block)
@@ -123,7 +133,7 @@ def read_chunks(
 def read_cells(
     path: str | Path, options: ReadOptions, expected: Sequence[str] = ()
 ) -> pl.DataFrame:
-    """A file's cells as trimmed text, with null for an empty one, under its header."""
+    """Read a file without typing it: every cell is trimmed text, or null if it is empty."""
     cells = open_source(path, options, expected)
     empty = pl.DataFrame(schema=dict.fromkeys(cells.names, pl.String))
     parts = [pl.DataFrame([trimmed(c) for c in b.frame]) for b in _within_limits(cells)]
@@ -142,33 +152,12 @@ def _within_limits(cells: Cells) -> Iterator[Block]:
         yield block
 
 
-def _survey(cells: Cells, blocks: Iterator[Block]) -> Evidence:
-    return Evidence(cells.source, cells.delimiter, take_census(cells.source, blocks))
-
-
-def _as_written(trained: Column, evidence: Evidence) -> Column:
-    column = evidence.styled(trained)
-    evidence.check_unit(trained, column)
-    return column
-
-
 def _pair_like(pair: Source, table: Table, roles: Roles) -> Cells:
+    """Open a pair `(X, y)` under the column names of `table`."""
     cells = open_memory(pair[0])
     names = [column.name for column in table.columns]
     if cells.positional and set(cells.names) != {*names, *roles.ignore}:
-        cells = renamed(cells, by_position(cells, names))
+        cells = match_positions(cells, names)
     # X may have a column of the target's name, which must give way to y.
     cells = renamed(cells, {free_name(roles.target, cells.names): roles.target})
     return with_target(cells, roles.target, pair[1])
-
-
-def _mark_empty(
-    frame: pl.DataFrame, columns: Sequence[Column]
-) -> tuple[pl.DataFrame, dict[str, Column]]:
-    """A frame gives a dtype to a column with no values. It is empty all the same, as in a CSV."""
-    empty = {
-        column.name: Column(column.name, "empty")
-        for column in columns
-        if column.kind != "category" and frame[column.name].null_count() == frame.height
-    }
-    return frame.with_columns(pl.lit(None, pl.Float64).alias(name) for name in empty), empty

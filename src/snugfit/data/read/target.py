@@ -1,15 +1,15 @@
-"""The rows that can be learned from: those that have a value for the target."""
+"""The target column: which rows have a value, the task, the classes, and each row's class."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
-from snugfit.data.read.cells import TEXT_DTYPES, Cells
-from snugfit.data.read.census import Tally
-from snugfit.data.read.columns import Converter, merged
-from snugfit.data.read.schema import Column, Roles, Target, check_values
+from snugfit.data.read.cells import TEXT_DTYPES, Block, Cells
+from snugfit.data.read.census import Census, Tally
+from snugfit.data.read.columns import Converter, merge_notice
+from snugfit.data.read.schema import Column, Roles, Target, check_weights_and_times
 from snugfit.data.read.text import (
     NO_LABEL,
     NOT_AVAILABLE,
@@ -29,18 +29,54 @@ from snugfit.records.errors import SnugfitError, counted, listing
 from snugfit.records.objective import Task
 from snugfit.records.summary import Label, Notice
 
-
-@dataclass(frozen=True)
-class TargetCells:
-    """A target column without its blanks, as the source gave it and as it was read."""
-
-    given: pl.Series
-    typed: pl.Series
-    typed_by_hand: bool
+_FEW_VALUES = 10
 
 
-def no_labels(cells: Cells, target: Tally, known: Sequence[Label]) -> tuple[str, ...]:
-    """The texts, in lower case, that mean no answer in a target of text."""
+def labelled_rows(
+    cells: Cells, census: Census, columns: Sequence[Column], roles: Roles, known: Sequence[Label]
+) -> tuple[Block, pl.Series]:
+    """Convert the source's rows, and keep those that have a target.
+
+    `known` are the training table's classes, if this is another table. Returns the typed rows as
+    one block, and their target cells as the source gave them.
+    """
+    blanks = _blank_labels(cells, census.tallies[roles.target], known)
+    converter = Converter(cells.source, columns)
+    parts, given, notices, unlabelled = [], [], list(cells.notices), 0
+    for block in cells.blocks():
+        typed = converter.convert(block)
+        keep = _has_label(typed[roles.target], blanks)
+        parts.append(replace(block, frame=typed).where(keep))
+        given.append(block.frame[roles.target].filter(keep))
+        notices += block.notices
+        unlabelled += typed.height - parts[-1].frame.height
+    kept = Block(
+        pl.concat(part.frame for part in parts),
+        pl.concat(part.rows for part in parts),
+        pl.concat(part.positions for part in parts),
+    )
+    if kept.frame.is_empty():
+        raise SnugfitError(
+            f"Some rows need a target, and {roles.target!r} is blank in every row of "
+            f"{cells.source}. Check the target."
+        )
+    if cells.typed_by_hand and _ends_in_its_sum(kept.frame[roles.target]):
+        message = (
+            f"Row {kept.rows[-1]} was left out as a row of totals: its {roles.target!r} is the sum "
+            "of all the others."
+        )
+        notices.append(Notice("totals", message))
+        kept = kept.without_last()
+    check_weights_and_times(kept.frame, kept.rows, roles)
+    if unlabelled:
+        message = f"Left out {counted(unlabelled, 'row')} with no value for {roles.target!r}."
+        notices.append(Notice("no-target", message))
+    notices += converter.take_notices()
+    return replace(kept, notices=tuple(notices)), pl.concat(given).head(kept.frame.height)
+
+
+def _blank_labels(cells: Cells, target: Tally, known: Sequence[Label]) -> tuple[str, ...]:
+    """The texts, in lower case, that mean that a row has no target."""
     if not cells.typed_by_hand:
         return ()
     # Beside codes such as EU or APAC, NA is one more code.
@@ -49,96 +85,57 @@ def no_labels(cells: Cells, target: Tally, known: Sequence[Label]) -> tuple[str,
     return NO_LABEL if is_class else (*NO_LABEL, *NOT_AVAILABLE)
 
 
-def answered_rows(
-    cells: Cells, columns: Sequence[Column], roles: Roles, blanks: Sequence[str]
-) -> tuple[pl.DataFrame, TargetCells, list[Notice]]:
-    converter = Converter(cells.source, columns)
-    parts, given, rows, notices, unanswered = [], [], [], list(cells.notices), 0
-    for block in cells.blocks():
-        typed = converter.convert(block)
-        keep = _has_answer(typed[roles.target], blanks)
-        parts.append(typed if keep.all() else typed.filter(keep))
-        given.append(block.frame[roles.target].filter(keep))
-        rows.append(block.rows.filter(keep))
-        notices += block.notices
-        unanswered += typed.height - parts[-1].height
-    frame = pl.concat(parts)
-    if frame.is_empty():
-        raise SnugfitError(
-            f"Some rows need a target, and {roles.target!r} is blank in every row of "
-            f"{cells.source}. Check the target."
-        )
-    numbers = pl.concat(rows)
-    if cells.typed_by_hand and _ends_in_its_sum(frame[roles.target]):
-        message = (
-            f"Row {numbers[-1]} was left out as a row of totals: its {roles.target!r} is the sum "
-            "of all the others."
-        )
-        notices.append(Notice("totals", message))
-        frame = frame.head(-1)
-    check_values(frame, numbers.head(frame.height), roles)
-    if unanswered:
-        message = f"Left out {counted(unanswered, 'row')} with no value for {roles.target!r}."
-        notices.append(Notice("no-target", message))
-    answers = TargetCells(
-        pl.concat(given).head(frame.height), frame[roles.target], cells.typed_by_hand
-    )
-    return frame, answers, notices + converter.take_notices()
-
-
 def _ends_in_its_sum(target: pl.Series) -> bool:
-    """Catches totals with no label. In a short column, or for a small sum, it could be chance."""
+    """Whether the last value is a total. A short column or a small sum could be chance."""
     if target.dtype != pl.Float64 or target.len() <= 10:
         return False
     others, last = target.head(-1), target[-1]
     return (others.abs() < abs(last) / 2).all() and math.isclose(others.sum(), last, rel_tol=1e-4)
 
 
-def _has_answer(target: pl.Series, blanks: Sequence[str]) -> pl.Series:
+def _has_label(target: pl.Series, blanks: Sequence[str]) -> pl.Series:
     if target.dtype == pl.String and blanks:
         return ~target.str.to_lowercase().is_in(blanks).fill_null(True)
     return target.is_not_null()
 
 
-_FEW_VALUES = 10
+def encode_target(
+    typed: pl.Series, given: pl.Series, by_hand: bool, asked: Task | None
+) -> tuple[Target, pl.Series, list[Notice]]:
+    """Settle the task and the classes from a training table's target, as `typed` and as `given`.
 
-
-@dataclass(frozen=True)
-class Encoded:
-    target: Target
-    values: pl.Series
-    notices: list[Notice]
-
-
-def encode_target(name: str, answers: TargetCells, asked: Task | None) -> Encoded:
-    """Settle the task and the classes from a training table."""
-    if answers.typed.dtype.is_temporal():
+    `by_hand` is true of a text file or a sheet. The series holds each row's class index or number.
+    """
+    name = typed.name
+    if typed.dtype.is_temporal():
         raise SnugfitError(
             f"A target holds classes or numbers, and {name!r} holds dates. "
             "Predict a number, such as the days until that date."
         )
-    task, reason = (asked, "It was set with --task.") if asked else _inferred(answers.typed)
+    task, reason = (asked, "It was set with --task.") if asked else _infer_task(typed)
     if task == "regression":
-        encoded = Encoded(Target(name, task, reason, ()), answers.typed.alias(name), [])
+        target, values, notices = Target(name, task, reason, ()), typed, list[Notice]()
     else:
-        labels, notices = _labels(name, answers)
+        labels, notices = _labels(typed, given, by_hand)
         target = Target(name, task, reason, tuple(labels.unique().sort()))
-        indices = labels.rank("dense").cast(pl.Float64) - 1
-        encoded = Encoded(target, indices.alias(name), notices + _doubtful(target))
-    if encoded.values.n_unique() == 1:
+        values = (labels.rank("dense").cast(pl.Float64) - 1).alias(name)
+        notices += _doubtful(target)
+    if values.n_unique() == 1:
         what = "class" if task == "classification" else "value"
         raise SnugfitError(
             f"A target needs at least two different values, and {name!r} has only one {what}, "
-            f"{answers.given[0]!r}. Check the target, or add rows with other values."
+            f"{given[0]!r}. Check the target, or add rows with other values."
         )
-    return encoded
+    return target, values, notices
 
 
-def encode_like(target: Target, answers: TargetCells) -> Encoded:
-    """Number another table's answers as the training table's were, appending new classes."""
+def encode_like(
+    typed: pl.Series, given: pl.Series, by_hand: bool, target: Target
+) -> tuple[Target, pl.Series, list[Notice]]:
+    """As `encode_target`, but with the classes of a training table. New classes are appended."""
     if target.task == "regression":
-        return Encoded(target, answers.typed.alias(target.name), [])
-    labels, notices = _labels(target.name, answers)
+        return target, typed, []
+    labels, notices = _labels(typed, given, by_hand)
     classes = list(target.classes)
     places: dict[tuple[int, object], int] = {}
     for place, label in enumerate(classes):
@@ -153,10 +150,11 @@ def encode_like(target: Target, answers: TargetCells) -> Encoded:
         message = f"No training row has {listing(added)} in {target.name!r}."
         notices.append(Notice("new-classes", message))
     values = pl.Series(target.name, indices, pl.Float64).gather(labels.rank("dense") - 1)
-    return Encoded(replace(target, classes=tuple(classes)), values, notices)
+    return replace(target, classes=tuple(classes)), values, notices
 
 
-def _inferred(typed: pl.Series) -> tuple[Task, str]:
+def _infer_task(typed: pl.Series) -> tuple[Task, str]:
+    """The task that these values suggest, and the reason in words."""
     if typed.dtype == pl.String:
         return "classification", "The target holds text; --task overrides this."
     if typed.dtype == pl.Boolean:
@@ -174,15 +172,14 @@ def _inferred(typed: pl.Series) -> tuple[Task, str]:
     )
 
 
-def _labels(name: str, answers: TargetCells) -> tuple[pl.Series, list[Notice]]:
+def _labels(typed: pl.Series, given: pl.Series, by_hand: bool) -> tuple[pl.Series, list[Notice]]:
     """Each row's class, as it should come back in predictions."""
-    given, typed = answers.given, answers.typed
     limits.CLASSES.check(typed.n_unique())
     if given.dtype.is_integer() or given.dtype.is_float() or given.dtype == pl.Boolean:
         return given, []
     if given.dtype not in TEXT_DTYPES:
         return typed, []
-    if not answers.typed_by_hand:
+    if not by_hand:
         return given.cast(pl.String), []
     text = trimmed(given)
     if typed.dtype == pl.Float64 and (typed % 1 == 0).all():
@@ -193,19 +190,13 @@ def _labels(name: str, answers: TargetCells) -> tuple[pl.Series, list[Notice]]:
     if typed.dtype == pl.String:
         usual = tuple(group[0] for group in slips(typed))
         typed = respelt(typed, usual) if usual else typed
-    return _commonest_spellings(name, text, typed)
-
-
-def _commonest_spellings(
-    name: str, text: pl.Series, typed: pl.Series
-) -> tuple[pl.Series, list[Notice]]:
     groups = spellings_by(typed, text)
-    usual = {spelling: group[0] for group in groups for spelling in group}
-    return (text.replace(usual), [merged(name, groups)]) if groups else (text, [])
+    commonest = {spelling: group[0] for group in groups for spelling in group}
+    return (text.replace(commonest), [merge_notice(given.name, groups)]) if groups else (text, [])
 
 
 def _doubtful(target: Target) -> list[Notice]:
-    """Classes that may not be meant as classes."""
+    """Notices of classes that may be slips or blanks."""
     texts = pl.Series(
         [label for label in target.classes if isinstance(label, str)], dtype=pl.String
     )

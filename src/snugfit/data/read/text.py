@@ -1,10 +1,16 @@
-"""Text cells: blanks, truth values, and one spelling for each category."""
+"""Values written as text: blanks, truth values, categories, numbers and dates.
+
+Numbers may look like 1,234.5 or 1.234,5 or (12) or $5 or 40%, and dates like 2024-01-31 or
+31.01.2024 or 1/31/24 9:30 PM or Jan 31, 2024. The functions take a series of text.
+"""
 
 from collections.abc import Iterable
 
 import polars as pl
 
 from snugfit.data.read.schema import Style
+
+# Words
 
 NO_LABEL = (
     *("?", "n/a", "nan", "null", "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?"),
@@ -42,6 +48,7 @@ def is_blank_word(text: pl.Series) -> pl.Series:
 
 
 def parse_truths(text: pl.Series) -> pl.Series:
+    """True or false for each text, or null where it is neither."""
     return text.str.to_lowercase().replace_strict(
         TRUTH_MARKS, default=None, return_dtype=pl.Boolean
     )
@@ -54,7 +61,7 @@ def as_category(text: pl.Series) -> pl.Series:
 
 
 def spelling_key(text: pl.Series) -> pl.Series:
-    """Equal for texts that differ only in case, spacing, letter width or a closing full stop."""
+    """A key per text, which ignores case, spacing, letter width and a closing full stop."""
     lower = text.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
     return lower.str.replace_all(r"\s+", " ").str.replace(r"(\p{L})\.$", "${1}")
 
@@ -65,7 +72,7 @@ def lookalikes(text: pl.Series) -> list[list[str]]:
 
 
 def spellings_by(keys: pl.Series, text: pl.Series) -> list[list[str]]:
-    """The texts of each key that has several: the commonest first, or else the shortest."""
+    """Group texts by key. Each group of several is listed, commonest or else shortest first."""
     counts = pl.DataFrame({"key": keys, "text": text}).drop_nulls().group_by("key", "text").len()
     ranked = counts.filter(pl.col("key").is_duplicated()).sort(
         "len", pl.col("text").str.len_bytes(), "text", descending=[True, False, True]
@@ -79,6 +86,7 @@ def is_slip(spellings: Iterable[str]) -> bool:
 
 
 def slips(text: pl.Series) -> list[list[str]]:
+    """The groups of `lookalikes` that are taken for one value."""
     return [group for group in lookalikes(text) if is_slip(group)]
 
 
@@ -88,6 +96,8 @@ def respelt(text: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
     found = spelling_key(text).replace_strict(spelling_key(usual), usual, default=None)
     return found.fill_null(text).alias(text.name)
 
+
+# Numbers
 
 CURRENCIES = ("R$", "$", "€", "£", "¥", "₹", "USD", "EUR", "GBP", "CHF")
 _MEASURES = ("%", "°C", "°F", "kg", "mg", "lbs", "lb", "km", "cm", "mm", "ml", "ms", "kWh")
@@ -104,6 +114,7 @@ _SPACED = r"^[-+]?[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?$"
 
 
 def unit_of(text: pl.Series) -> pl.Series:
+    """The currency or measure written beside each number, or an empty text."""
     return text.str.extract(_UNIT, 0).fill_null("")
 
 
@@ -122,7 +133,7 @@ def fits(digits: pl.Series, style: Style) -> pl.Series:
 
 
 def parse_numbers(text: pl.Series, style: Style | None) -> pl.Series:
-    """Null where the text is not a number. A percentage is a share, as in a spreadsheet."""
+    """Numbers with the decimal mark of `style`, or null for other text. 40% is 0.4."""
     plain = text.cast(pl.Float64, strict=False)
     if style != "comma" and plain.null_count() == text.null_count():
         return plain
@@ -135,14 +146,18 @@ def parse_numbers(text: pl.Series, style: Style | None) -> pl.Series:
     return (values / 100).zip_with(text.str.ends_with("%"), values)
 
 
-_NAMES = (
+# Dates
+
+_MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
 _MONTHS = {
-    name[:letters]: str(month) for month, name in enumerate(_NAMES, 1) for letters in (3, 4, 9)
+    name[:letters]: str(month)
+    for month, name in enumerate(_MONTH_NAMES, 1)
+    for letters in (3, 4, 9)
 }
-_PATTERN = r"""(?x)^
+_DATE = r"""(?x)^
     (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
     (?<first>[0-9]{1,4}|[a-z]{3,9}) (?:st|nd|rd|th)? (?<mark>[-/.\s]) \s?
     (?<second>[0-9]{1,2}|[a-z]{3,9}) (?:st|nd|rd|th)? [-/.,\s]{1,2}
@@ -160,17 +175,17 @@ _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{2}\.[0-9])\.[0-9]{2}$"
 
 
 def may_be_date(text: pl.Series) -> pl.Series:
-    return text.str.to_lowercase().str.contains(_PATTERN) & ~text.str.contains(_VERSION)
+    return text.str.to_lowercase().str.contains(_DATE) & ~text.str.contains(_VERSION)
 
 
 def parse_dates(text: pl.Series, style: Style | None) -> pl.Series:
-    """Naive times in UTC, or null. `style` matters only where the text leaves the order open."""
+    """Naive times in UTC, or null for other text. `style` orders a date such as 01/02/2024."""
     if text.str.contains(_ISO).all():  # The usual case, and much the quickest.
         return text.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
     # A month alone stands for its first day.
     text = text.str.replace("^([0-9]{4}[-/][0-9]{2})$", "${1}-01")
     text = text.str.replace("^([A-Za-z]{3,9}[- ][0-9]{4})$", "1 ${1}")
-    parts = text.str.to_lowercase().str.extract_groups(_PATTERN).struct.unnest()
+    parts = text.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
     return parts.select(_day(style) + _time()).to_series()
 
 
