@@ -50,6 +50,12 @@ def test_sheets_keep_values(tmp_path):
     assert rows[1] == [*row[:3], str(2**60 + 1), "", "", "[1, 2]"]
 
 
+def test_sheets_keep_names_that_differ_only_in_case(tmp_path):
+    frame = pl.DataFrame({"probability_a": [0.25], "probability_A": [0.75], MARKUP: ["{=1+1}"]})
+    write_table([frame], tmp_path / "out.xlsx")
+    assert sheet_rows(tmp_path / "out.xlsx") == [frame.columns, [0.25, 0.75, "{=1+1}"]]
+
+
 def test_parquet_keeps_everything(tmp_path):
     frame = TEXTS.with_row_index()
     write_table(frame.iter_slices(1), tmp_path / "a[1]" / "out.parquet")

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date
+from datetime import date, datetime
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -103,43 +103,44 @@ def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
-    options = {
-        "constant_memory": True,
-        "nan_inf_to_errors": True,
-        "default_date_format": "yyyy-mm-dd hh:mm:ss",
-    }
+    parts, rows = [], 0
+    for frame in frames:
+        rows += frame.height
+        _SHEET_COLUMNS.check(frame.width)
+        _SHEET_ROWS.check(rows)
+        parts.append(pl.DataFrame([_flat(column) for column in frame]))
+    table = pl.concat(parts, how="vertical_relaxed").fill_nan(None)
     # On a full disk, a half-written zip file would complain again when it is collected.
     zipped = io.BytesIO()
     try:
-        with Workbook(zipped, options) as book:
-            _fill(book.add_worksheet(), frames)
+        with Workbook(zipped, {"nan_inf_to_errors": True}) as book:
+            sheet = book.add_worksheet()
+            for kind in (str, int, date, datetime):
+                sheet.add_write_handler(kind, _write_as_text)
+            # With its own header, polars writes no rows at all if two names differ only in case.
+            sheet.write_row(0, 0, table.columns)
+            table.columns = [str(place) for place in range(table.width)]
+            formats: dict[Any, Any] = {
+                name: "yyyy-mm-dd hh:mm:ss" if dtype.is_temporal() else "General"
+                for name, dtype in table.schema.items()
+            }
+            table.write_excel(
+                book, sheet, position="A2", include_header=False, column_formats=formats
+            )
     except FileCreateError as error:
         raise OSError(str(error)) from error
     path.write_bytes(zipped.getbuffer())
 
 
-def _fill(sheet: Any, frames: Iterator[pl.DataFrame]) -> None:
-    row = 0
-    for frame in frames:
-        _SHEET_COLUMNS.check(frame.width)
-        _SHEET_ROWS.check(max(row - 1, 0) + frame.height)
-        rows = pl.DataFrame([_flat(column) for column in frame]).iter_rows()
-        for values in chain([] if row else [frame.columns], rows):
-            for place, value in enumerate(values):
-                _write_cell(sheet, row, place, value)
-            row += 1
-
-
-def _write_cell(sheet: Any, row: int, place: int, value: object) -> None:
+def _write_as_text(sheet: Any, row: int, place: int, value: object, *style: Any) -> Any:
+    """Write text, or a value that a spreadsheet would alter, as text. `None` declines the cell."""
     too_long = isinstance(value, int) and abs(value) >= _SHEET_WHOLE
     too_early = isinstance(value, date) and value.year <= 1900
     if not (isinstance(value, str) or too_long or too_early):
-        sheet.write(row, place, None if value != value else value)
-        return
+        return None
     text = str(value)
     _SHEET_TEXT.check(len(text))
     if text.startswith("<r>") and text.endswith("</r>"):
         # xlsxwriter would copy this into the file as markup, unless it comes in pieces.
-        sheet.write_rich_string(row, place, text[:1], text[1:2], text[2:])
-    else:
-        sheet.write_string(row, place, text)
+        return sheet.write_rich_string(row, place, text[:1], text[1:2], text[2:])
+    return sheet.write_string(row, place, text)
