@@ -52,6 +52,7 @@ def test_a_search_opens_whole():
 
 def test_a_module_on_a_table_opens_whole():
     study = snugfit.load("module-table", model=NET)
+    assert study.record.code == {"model": NET}
     check(study, "module-table")
     assert study.refit(progress=False).predict("loans.csv").shape == (100,)
 

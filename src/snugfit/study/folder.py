@@ -3,10 +3,12 @@
 Files are written in an order that leaves the folder sound wherever the writing stops.
 """
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -134,7 +136,7 @@ class Folder:
         return self._read(PLAN, Plan)
 
     def summary(self) -> Summary:
-        return self._read(SUMMARY, Summary)
+        return _with_code(self._read(SUMMARY, Summary))
 
     def split(self) -> Split:
         return load_split(self.path / SPLIT)
@@ -296,6 +298,13 @@ def latest_model(path: Path, factory: Any = None) -> Model:
 def check_not_a_study_file(path: Path) -> None:
     if path.name in (TABLE, OUT_OF_FOLD) and Folder(path.parent).has(PLAN):
         raise SnugfitError(f"{path} is one of that study's own files. Choose another name.")
+
+
+def _with_code(summary: Summary) -> Summary:
+    """The migration of a format 1 summary, which named a module's code in its command alone."""
+    words = pairwise(shlex.split(summary.command or ""))
+    code = {flag[2:]: value for flag, value in words if flag in ("--model", "--loss")}
+    return replace(summary, code=summary.code or code)
 
 
 def _find(before: pl.DataFrame, rows: Ints, now: pl.DataFrame) -> Ints:

@@ -1,7 +1,9 @@
 """How snugfit's kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
@@ -18,6 +20,8 @@ _SHARED: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 
 def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -28,6 +32,9 @@ def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
 
 def entry(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Compile, at first use, a function that Python calls too, and keep it on disk."""
+    # numba names its cache file after this. By itself it would miss a change to a kernel in another
+    # file, and fail to read an index that an older snugfit left behind.
+    function.__qualname__ += f"_{_DIGEST}"
     compiled = numba.njit(**_SHARED)(function)
     with suppress(RuntimeError):  # With no folder that it may write to, numba has no cache.
         compiled.enable_caching()

@@ -43,21 +43,23 @@ def _mix(x: np.uint32) -> np.uint32:
 
 @entry
 def _apply_dropout(
-    values: Floats, slopes: Floats, rate: float, seed: int, draw: int, first: int
+    values: Floats, slopes: Floats, columns: int, rate: float, seed: int, draw: int, first: int
 ) -> None:
-    """Zero a share of `values` and scale up the rest; do the same to the backward pass's slopes.
+    """Zero a share of `values[units, columns]` and scale up the rest; do the same to `slopes`.
 
-    The mask is a pure function of the seed, the draw's number and each value's place in the draw,
-    counted from `first`. Runs that are compared therefore see the same random numbers, on any
-    thread, and a higher rate drops a superset of the units.
+    Unit `u` has the draw `draw + u`, and its columns are that draw's places from `first` on. A mask
+    is a pure function of those and the seed. Runs that are compared therefore see the same random
+    numbers, on any thread, and a higher rate drops a superset of the units.
     """
-    key = U(_mix(U(_mix(U(seed)) + U(draw))) + U(first))
     threshold = U(rate * 2.0**32)
     scale = np.float32(1 / (1 - rate))
-    for at in range(len(values)):
-        factor = scale if _mix(U(key + U(at))) >= threshold else np.float32(0)
-        values[at] *= factor
-        slopes[at] *= factor
+    for unit in range(len(values) // columns):
+        key = U(_mix(U(_mix(U(seed)) + U(draw + unit))) + U(first))
+        for column in range(columns):
+            at = np.uint64(unit * columns + column)
+            factor = scale if _mix(U(key + U(column))) >= threshold else ZERO
+            values[at] *= factor
+            slopes[at] *= factor
 
 
 def drop_out(
@@ -66,7 +68,8 @@ def drop_out(
     """The engine's dropout on a 1-D array: the result, and the factor on each gradient."""
     values = np.array(activations, np.float32)
     slopes = np.ones_like(values)
-    _apply_dropout(values, slopes, rules.check("dropout", rate, rules.Fraction), seed, draw, 0)
+    rate = rules.check("dropout", rate, rules.Fraction)
+    _apply_dropout(values, slopes, len(values), rate, seed, draw, 0)
     return values, slopes
 
 
@@ -97,11 +100,8 @@ def forward(
         units, start = net.widths[layer], net.offsets[layer]
         values, slopes = net.values[start : start + units * columns], net.slopes[start:]
         _activate(activation, values, slopes)
-        for unit in range(units if dropout else 0):
-            at = unit * columns
-            _apply_dropout(
-                values[at : at + columns], slopes[at:], dropout, seed, draw + unit, first
-            )
+        if dropout:
+            _apply_dropout(values, slopes, columns, dropout, seed, draw, first)
         draw += units
         _layer_forward(net, layer, columns)
 
@@ -185,10 +185,12 @@ def inputs_forward(source: RowArrays, rows: Ints, net: Net, table: Table) -> Non
             for at in range(COLUMN_MULTIPLE):
                 net.values[np.uint64(start + at)] = scale * source.dense[np.uint64(these[at]), unit]
     _layer_forward(net, np.int64(0), columns)  # For a literal 0, numba would compile it again.
+    if not len(table.weights):
+        return
 
     _sum_ramps(table)
     knots, sums, ramps = table.knots, table.sums, len(table.ramp_means)
-    for first in range(0, columns if len(table.weights) else 0, COLUMN_MULTIPLE):
+    for first in range(0, columns, COLUMN_MULTIPLE):
         _clear(sums)
         for at in range(COLUMN_MULTIPLE):
             row, total = rows[first + at], sums[at]
@@ -210,7 +212,7 @@ def inputs_backward(source: RowArrays, rows: Ints, columns: int, net: Net, table
     """Add to `table.gradient`, from the second block of `net.deltas`. `rows` has no padding."""
     knots, sums, ramps = table.knots, table.sums, len(table.ramp_means)
     _clear(knots)
-    for first in range(0, len(rows) if len(table.weights) else 0, COLUMN_MULTIPLE):
+    for first in range(0, len(rows), COLUMN_MULTIPLE):
         for unit in range(sums.shape[1]):
             start = net.offsets[1] + unit * columns + first
             for at in range(COLUMN_MULTIPLE):

@@ -5,10 +5,7 @@ curve, then the validation rows. Python gets control back between any two chunks
 average, that stands in for the weights from the end of the training rows, and when training ends.
 """
 
-import hashlib
 import math
-from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -120,88 +117,75 @@ def _close_epoch(net: Net, table: Table, record: Record, watch: Watch, epoch: in
     return go_on
 
 
-def _advance_for(sources: str) -> Callable[[State, int], bool]:
-    @entry
-    def advance(state: State, chunks: int) -> bool:
-        """Go on for this many chunks, and say whether training is still unfinished."""
-        # numba's cache notices changes to this file and to the closure, but not to other kernels.
-        _ = sources
-        settings, train, validation, walk, counters = state[:5]
-        net, table, chunk, optimizer, record, watch = state[5:]
-        backlog = optimizer.backlog
-        train_rows, classes = len(train.targets), net.widths[-1]
-        first_validation = len(walk) - len(validation.targets)
-        outputs, deltas = net.values[net.offsets[-2] :], net.deltas[net.offsets[-2] :]
-        float_mode = swap_float_mode(-1, FLUSH_DENORMALS)
-        unfinished = True
-        while unfinished and chunks:
-            chunks -= 1
-            position = counters[POSITION]
-            if position == 0 and settings.batch_size < train_rows:
-                shuffle(walk[:train_rows], settings.seed, counters[EPOCH] + 1)
+@entry
+def advance(state: State, chunks: int) -> bool:
+    """Go on for this many chunks, and say whether training is still unfinished."""
+    settings, train, validation, walk, counters = state[:5]
+    net, table, chunk, optimizer, record, watch = state[5:]
+    backlog = optimizer.backlog
+    train_rows, classes = len(train.targets), net.widths[-1]
+    first_validation = len(walk) - len(validation.targets)
+    outputs, deltas = net.values[net.offsets[-2] :], net.deltas[net.offsets[-2] :]
+    float_mode = swap_float_mode(-1, FLUSH_DENORMALS)
+    unfinished = True
+    while unfinished and chunks:
+        chunks -= 1
+        position = counters[POSITION]
+        if position == 0 and settings.batch_size < train_rows:
+            shuffle(walk[:train_rows], settings.seed, counters[EPOCH] + 1)
 
-            learning, validating = position < train_rows, position >= first_validation
-            start = position - position % settings.batch_size
-            end = len(walk) if validating else first_validation
-            if learning:
-                end = min(start + settings.batch_size, train_rows)
-            rows = walk[position : min(position + CHUNK_ROWS, end)]
-            columns = -(-len(rows) // COLUMN_MULTIPLE) * COLUMN_MULTIPLE
-            counters[POSITION] += len(rows)
+        learning, validating = position < train_rows, position >= first_validation
+        start = position - position % settings.batch_size
+        end = len(walk) if validating else first_validation
+        if learning:
+            end = min(start + settings.batch_size, train_rows)
+        rows = walk[position : min(position + CHUNK_ROWS, end)]
+        columns = -(-len(rows) // COLUMN_MULTIPLE) * COLUMN_MULTIPLE
+        counters[POSITION] += len(rows)
 
-            source, step = validation if validating else train, counters[STEP]
-            if learning and len(backlog.taken):
-                catch_up(net.parameters, optimizer, train, rows)
-            layers.gather(source, rows, columns, chunk)
-            layers.inputs_forward(source, chunk.rows[:columns], net, table)
-            dropout = settings.dropout if learning else 0.0
-            layers.forward(
-                net, columns, settings.activation, dropout, settings.seed, step, position - start
-            )
-            share = np.float32(1 / (end - start))
-            if settings.loss == SOFTMAX:
-                losses.softmax_loss(classes, outputs, deltas, chunk, columns, share)
-            else:
-                losses.one_output_loss(settings.loss, outputs, deltas, chunk, columns, share)
+        source, step = validation if validating else train, counters[STEP]
+        if learning and len(backlog.taken):
+            catch_up(net.parameters, optimizer, train, rows)
+        layers.gather(source, rows, columns, chunk)
+        layers.inputs_forward(source, chunk.rows[:columns], net, table)
+        dropout = settings.dropout if learning else 0.0
+        layers.forward(
+            net, columns, settings.activation, dropout, settings.seed, step, position - start
+        )
+        share = np.float32(1 / (end - start))
+        if settings.loss == SOFTMAX:
+            losses.softmax_loss(classes, outputs, deltas, chunk, columns, share)
+        else:
+            losses.one_output_loss(settings.loss, outputs, deltas, chunk, columns, share)
 
-            if learning:
-                layers.backward(net, columns)
+        if learning:
+            layers.backward(net, columns)
+            if len(table.weights):
                 layers.inputs_backward(train, rows, columns, net, table)
-                if end - start > CHUNK_ROWS:
-                    _add_up_batch(net.gradient, optimizer.earlier, counters[POSITION] == end)
-                if counters[POSITION] < end:
-                    continue
-                if settings.learns_scales:
-                    touched = backlog.touched[: backlog.counts[TOUCHED]]
-                    layers.scales_backward(net, table, len(backlog.taken), touched)
-                update(settings, net.parameters, net.gradient, optimizer, step)
-                counters[STEP] += 1
-                if end == train_rows or backlog.counts[STEPS] == LONGEST_BACKLOG:
-                    settle(net.parameters, optimizer)
-                if end == train_rows:
-                    swap_average(net.parameters, optimizer.average)
+            if end - start > CHUNK_ROWS:
+                _add_up_batch(net.gradient, optimizer.earlier, counters[POSITION] == end)
+            if counters[POSITION] < end:
                 continue
+            if settings.learns_scales:
+                touched = backlog.touched[: backlog.counts[TOUCHED]]
+                layers.scales_backward(net, table, len(backlog.taken), touched)
+            update(settings, net.parameters, net.gradient, optimizer, step)
+            counters[STEP] += 1
+            if end == train_rows or backlog.counts[STEPS] == LONGEST_BACKLOG:
+                settle(net.parameters, optimizer)
+            if end == train_rows:
+                swap_average(net.parameters, optimizer.average)
+            continue
 
-            for column in range(len(rows)):
-                record.row_losses[position - train_rows + column] = chunk.losses[column]
-                for output in range(classes if validating else 0):
-                    record.outputs[rows[column], output] = outputs[output * columns + column]
-            if counters[POSITION] == len(walk):
-                counters[EPOCH], counters[POSITION] = counters[EPOCH] + 1, 0
-                go_on = _close_epoch(net, table, record, watch, counters[EPOCH])
-                unfinished = go_on and counters[EPOCH] < counters[LAST_EPOCH]
-                if unfinished:
-                    swap_average(net.parameters, optimizer.average)
-        swap_float_mode(0, float_mode)
-        return unfinished
-
-    return advance
-
-
-def _digest_of_kernels() -> str:
-    here = Path(__file__).parent
-    files = sorted([*here.glob("*.py"), *here.parent.glob("*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-advance = _advance_for(_digest_of_kernels())
+        for column in range(len(rows)):
+            record.row_losses[position - train_rows + column] = chunk.losses[column]
+            for output in range(classes if validating else 0):
+                record.outputs[rows[column], output] = outputs[output * columns + column]
+        if counters[POSITION] == len(walk):
+            counters[EPOCH], counters[POSITION] = counters[EPOCH] + 1, 0
+            go_on = _close_epoch(net, table, record, watch, counters[EPOCH])
+            unfinished = go_on and counters[EPOCH] < counters[LAST_EPOCH]
+            if unfinished:
+                swap_average(net.parameters, optimizer.average)
+    swap_float_mode(0, float_mode)
+    return unfinished

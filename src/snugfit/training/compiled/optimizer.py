@@ -63,7 +63,7 @@ def _orthogonalize(matrix: Floats, spare: Floats, scratch: Floats, columns: int)
 def update(
     settings: Settings, parameters: Floats, gradients: Floats, optimizer: Optimizer, step: int
 ) -> None:
-    """Take step number `step`, counted from 0, along `gradients`, and zero those."""
+    """Take step number `step`, counted from 0, along `gradients`, which it uses up."""
     rate = settings.lr * rate_factor(step, settings.steps, settings.warmup, settings.cosine)
     beta1, beta2 = F(settings.beta1), F(settings.beta2)
     rest1, rest2 = F(1 - settings.beta1), F(1 - settings.beta2)
@@ -113,7 +113,8 @@ def update(
         average = optimizer.average[start:stop]
         for at in range(len(average)):
             average[at] += share * (values[at] - average[at])
-        for at in range(len(gradient)):
+        # The backward pass overwrites the matrices' gradient, but adds to the rest.
+        for at in range(len(gradient) if start >= len(optimizer.earlier) else 0):
             gradient[at] = ZERO
 
     if len(backlog.taken):
