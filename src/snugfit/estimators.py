@@ -1,5 +1,6 @@
 """The default search as scikit-learn estimators. They use every row, and keep no test rows."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import narwhals as nw
@@ -28,6 +29,9 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
         effort: Effort = "normal",
         time_limit: float | None = None,
         folds: int | None = None,
+        time: str | None = None,
+        ignore: str | Sequence[str] = (),
+        independent: bool = False,
         set: dict[str, Any] | None = None,
         vary: dict[str, list[Any]] | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -36,6 +40,9 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
         self.effort = effort
         self.time_limit = time_limit
         self.folds = folds
+        self.time = time
+        self.ignore = ignore
+        self.independent = independent
         self.set = set
         self.vary = vary
         self.random_state = random_state
@@ -43,7 +50,7 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def _fit(self, X: Any, y: NDArray[Any], task: Task, sample_weight: Any, groups: Any) -> Self:
@@ -56,12 +63,16 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
                 added[role] = free_name(role, frame.columns)
                 frame = frame.with_columns(pl.Series(added[role], column_or_1d(values).tolist()))
         seed = self.random_state
+        ignored = [self.ignore] if isinstance(self.ignore, str) else list(self.ignore or ())
         self.study_ = fit(
             (frame, y),
             task=task,
-            categorical=categorical,
+            ignore=ignored,
+            categorical=[name for name in categorical if name not in (*ignored, self.time)],
             weight=added.get("weight"),
             group=added.get("group"),
+            time=self.time,
+            independent=self.independent,
             test_fraction=0,
             folds=self.folds,
             seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31),
@@ -88,6 +99,7 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
             X = check_array(
                 # A list that mixes text and numbers would become an array of text.
                 np.array(X, object) if isinstance(X, list) else X,
+                accept_sparse=True,
                 dtype=None,
                 ensure_all_finite=False,
                 ensure_min_samples=2 if fitting else 1,

@@ -15,7 +15,7 @@ CELLS = st.floats(-(2.0**40), 2.0**40, width=32) | st.sampled_from([np.nan, 0.0,
 
 def encoder_of(features, encoding="plain", rows=None, categories=False):
     rows = np.arange(len(features)) if rows is None else rows
-    return learn_encoder(features, np.full(features.shape[1], categories), rows, encoding)
+    return learn_encoder(features[rows], np.full(features.shape[1], categories), encoding)
 
 
 def test_numbers_are_robustly_scaled_then_softly_clipped():
@@ -37,7 +37,7 @@ def test_lookups_stand_for_the_dense_columns(encoding):
     numbers = generator.normal(size=(900, 5)).round(1)
     features = np.hstack([numbers, generator.integers(-1, 40, (900, 2))])
     features[generator.random(features.shape) < 0.05] = np.nan
-    encoder = learn_encoder(features, np.arange(7) >= 5, np.arange(150), encoding)
+    encoder = learn_encoder(features[:150], np.arange(7) >= 5, encoding)
     inputs = encoder.encode(features)
     assert inputs.dense.shape == (900, 5)
 

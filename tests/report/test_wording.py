@@ -39,7 +39,8 @@ def test_no_skill_is_claimed_without_evidence():
 def test_regularizers_that_did_not_help_are_not_praised():
     effects = [replace(effect, finding="no detectable difference") for effect in STUDY.effects]
     study = replace(STUDY, effects=effects)
-    assert "regularizing it helped" in wording.headline(STUDY)
+    assert "regularizing it helped" in wording.headline(replace(STUDY, effects=STUDY.effects[:1]))
+    assert "No regularizer clearly helped beyond stopping early" in wording.headline(STUDY)
     assert "No regularizer clearly helped" in wording.headline(study)
     assert "none made a detectable improvement" in wording.what_happened(study)
 

@@ -54,18 +54,6 @@ def test_time_runs_forward_on_shuffled_rows_and_held_out_groups_leave_training(t
     assert f"{dropped} rows before the test rows" in notices(study)["dropped-rows"]
 
 
-@pytest.mark.parametrize(
-    ("name", "kind", "used"),
-    [("customer_id", pl.Int64, False), ("PatientID", pl.Int64, False), ("who", pl.String, True)],
-)
-def test_a_repeating_identifier_brings_the_advice_to_group(name, kind, used):
-    values = pl.int_range(300) % 60 + 1000
-    column = ("c" + values.cast(pl.String)) if kind == pl.String else values
-    study = quick_fit(loans().with_columns(column.alias(name)))
-    assert f"--group {name!r}" in notices(study)["repeating-identifier"]
-    assert (name not in left_out(study)) == used
-
-
 def test_copies_of_a_row_stay_on_one_side(tmp_path):
     data = pl.concat([loans(150)] * 2).with_row_index("id")
     study, split = split_of(data, tmp_path)

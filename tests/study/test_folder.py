@@ -16,6 +16,7 @@ from support import command, loans, notices, quick_fit, same_model
 import snugfit
 from snugfit import SnugfitError
 from snugfit.data.split import load_split
+from snugfit.records.storage import FORMAT
 from snugfit.study.folder import Folder
 
 
@@ -207,7 +208,7 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     quick_fit(loans(), out=tmp_path)
     (tmp_path / "snugfit.json").write_text('{"format": 9}')
     model = tmp_path / "model.safetensors"
-    model.write_bytes(model.read_bytes().replace(b'"format":"1"', b'"format":"9"'))
+    model.write_bytes(model.read_bytes().replace(b'"format":"%d"' % FORMAT, b'"format":"9"'))
     for attempt in (
         lambda: snugfit.load(tmp_path),
         lambda: snugfit.load(model),

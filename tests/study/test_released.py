@@ -25,10 +25,13 @@ def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "copy")
 
 
-def with_newer_settings(stored):
-    """A recipe that was stored before a setting existed has that setting's default."""
-    is_recipe = "l2_reduction" in stored
-    return vars(snugfit.Recipe()) | stored if is_recipe else stored
+def holds(found, stored):
+    """Whether all that was stored is there. Fields that came later may stand beside it."""
+    if isinstance(stored, dict):
+        return all(holds(found[name], value) for name, value in stored.items())
+    if isinstance(stored, list):
+        return len(found) == len(stored) and all(map(holds, found, stored))
+    return found == stored
 
 
 def check(study, name, rows="loans.csv"):
@@ -40,9 +43,9 @@ def check(study, name, rows="loans.csv"):
 
 def test_a_search_opens_whole():
     study, rows = snugfit.load("study"), pl.read_csv("scored.csv")
-    stored = json.loads(Path("study/summary.json").read_text(), object_hook=with_newer_settings)
+    stored = json.loads(Path("study/summary.json").read_text())
     del stored["folder"]
-    assert {name: study.summary()[name] for name in stored} == stored
+    assert holds(study.summary(), stored)
     found = study.model.predict_proba(rows)[:, 1]
     assert found == pytest.approx(rows["probability_yes"].to_numpy(), abs=1e-5)
     expected = json.loads(Path("test.json").read_text())["loss"]

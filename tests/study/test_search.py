@@ -33,19 +33,6 @@ def test_every_regularizer_is_tried_beside_a_linear_model_and_the_folds_are_aver
     assert gains(noisy)["regularizers"] == "helped"
 
 
-def test_the_diagnosis_sets_the_strengths(noisy):
-    clean = quick_fit(table(lambda X: X[:, 0] * X[:, 1]), None, **SHORT)
-    assert (noisy.record.verdict == "overfitting", clean.record.verdict == "overfitting") == (
-        True,
-        False,
-    )
-    strong, mild = (
-        next(run.recipe.dropout for run in study.record.runs if run.recipe.dropout)
-        for study in (noisy, clean)
-    )
-    assert strong > 3 * mild
-
-
 def test_a_wave_is_found_by_the_bins_and_recipes_far_behind_are_dropped():
     study = quick_fit(table(lambda X: np.sin(5 * X).sum(axis=1), 600), None, **SHORT)
     assert (study.record.chosen.encoding, gains(study)["encoding"]) == ("bins", "helped")

@@ -20,6 +20,8 @@ from snugfit.records.inputs import Inputs, Ramps, sparse_rows
 
 Encoding = Literal["plain", "bins", "whitened"]
 
+MOST_ONE_HOT = 128
+LEAST_ROWS = 20
 _MOST_BINS = 16
 _USUAL_RAMPS = 384
 """Many numbers get fewer bins each, down to two, to stay near this many inputs."""
@@ -113,9 +115,12 @@ class Encoder:
         return bins.astype(np.int32), _climbed(values, start[bins], width[bins]).astype(np.float32)
 
 
-def learn_encoder(features: Floats, is_category: Mask, rows: Ints, encoding: Encoding) -> Encoder:
-    """Learn from `features[rows]` alone."""
-    seen = _sample(features[rows])
+def learn_encoder(features: Floats, is_category: Mask, encoding: Encoding) -> Encoder:
+    """Learn from training rows. Features beyond the length of `is_category` are numbers."""
+    seen, is_category = (
+        _sample(features),
+        np.pad(is_category, (0, features.shape[1] - len(is_category))),
+    )
     lowest, lower, median, upper, highest = _quantiles(seen, 4)
     numbers = np.flatnonzero((highest > lowest) & ~is_category)
     span = highest - lowest
@@ -202,8 +207,11 @@ def _quantiles(values: Floats, parts: int) -> Floats:
 
 
 def _repeated(codes: Floats) -> Ints:
-    """The listed categories that more than one row holds."""
-    return np.flatnonzero(np.bincount(codes[codes >= 0].astype(np.intp)) > 1)
+    """The listed categories that get an input each: the commonest of those that repeat."""
+    counts = np.bincount(codes[codes >= 0].astype(np.intp))
+    least = LEAST_ROWS if np.count_nonzero(counts) > 12 else 2
+    commonest = np.argsort(-counts, kind="stable")[:MOST_ONE_HOT]
+    return np.sort(commonest[counts[commonest] >= least])
 
 
 def _ramps(scaled: Floats) -> tuple[Ints, Floats]:

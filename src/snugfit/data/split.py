@@ -18,6 +18,9 @@ PANELS = 5
 VALIDATION_FRACTION = 0.2
 """Of the rows left after the test rows, when there is one fold."""
 _TIME_STRETCHES = 25
+_MOST_SEALED = 0.5
+"""To keep earlier test rows sealed, the test rows may grow to this share of the rows."""
+_REDRAWN = "test-rows-redrawn"
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,12 +184,26 @@ class Split:
         """Every fold's validation rows, one fold after another: the order of all evidence."""
         return np.concatenate([fold.validation for fold in self.folds])
 
+    def equals(self, other: "Split") -> bool:
+        return self.summary.train_rows == other.summary.train_rows and np.array_equal(
+            self.validation, other.validation
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Seal:
+    """The test rows of an earlier study in the same folder, which are to stay sealed."""
+
+    rows: Ints
+    """Where they are now."""
+    lost: int
+    """How many of them may still be there, changed beyond recognition."""
+
 
 def make_split(
-    structure: Structure, supply: Supply, fraction: float, folds: int, seed: int, kept: Ints | None
+    structure: Structure, supply: Supply, fraction: float, folds: int, seed: int, seal: Seal | None
 ) -> tuple[Split, list[Notice]]:
-    """`kept` are the test rows of an earlier study of the same rows, which stay sealed."""
-    test, notices = _test_rows(structure, supply, fraction, seed, kept)
+    test, notices = _test_rows(structure, supply, fraction, seed, seal)
     rest = np.setdiff1d(supply.main, test)
     pool = may_train(structure, rest, test)
     if not len(pool):
@@ -223,6 +240,7 @@ def make_split(
         train_rows=[len(fold.train) for fold in dealt],
         validation_rows=[len(fold.validation) for fold in dealt],
         test_rows=len(test),
+        seal_broken=any(notice.kind == _REDRAWN for notice in notices),
     )
     return Split(structure, test, pool, dealt, summary), notices
 
@@ -249,22 +267,36 @@ def load_split(path: Path) -> Split:
 
 
 def _test_rows(
-    structure: Structure, supply: Supply, fraction: float, seed: int, kept: Ints | None
+    structure: Structure, supply: Supply, fraction: float, seed: int, seal: Seal | None
 ) -> tuple[Ints, list[Notice]]:
     if supply.test is not None:
         return supply.test, []
     drawn = draw_test(structure, supply.main, fraction, seed)
-    if kept is None or not len(kept) or np.array_equal(kept, drawn):
+    if seal is None:
         return drawn, []
-    rest = np.setdiff1d(supply.main, kept)
-    if len(may_train(structure, rest, kept)) < len(rest):
-        message = "The earlier study's test rows cut across groups or time, so new ones were drawn."
-        return drawn, [Notice("test-rows-redrawn", message)]
+    notices, kept = [], np.intersect1d(seal.rows, supply.main)
+    if seal.lost:
+        message = (
+            f"Of this folder's earlier test rows, {seal.lost:,} could not be found in the changed "
+            "data, and may now train. Every test figure here says so; a new folder starts afresh."
+        )
+        notices.append(Notice(_REDRAWN, message))
+    if not len(kept) or np.array_equal(kept, drawn):
+        return drawn, notices
+    # The rest of their groups, and any later rows, are sealed with them.
+    test = np.setdiff1d(supply.main, may_train(structure, supply.main, kept))
+    if len(test) > max(_MOST_SEALED * len(supply.main), len(kept)):
+        message = (
+            "The earlier study's test rows cut across groups or time, so new ones were drawn. "
+            "Every test figure here says so; a new folder starts afresh."
+        )
+        return drawn, [Notice(_REDRAWN, message)]
+    joined = f", with {len(test) - len(kept):,} related or later ones" * (len(test) > len(kept))
     message = (
-        f"This folder's {counted(len(kept), 'test row')} stay the test rows, whatever the seed, "
-        "the test fraction and any added rows. A new folder draws new ones."
+        f"This folder's {counted(len(kept), 'test row')} stay the test rows{joined}, whatever the "
+        "seed, the test fraction and any added rows. A new folder draws new ones."
     )
-    return np.intersect1d(kept, supply.main), [Notice("test-rows-kept", message)]
+    return test, [*notices, Notice("test-rows-kept", message)]
 
 
 def _dropped_for_groups(structure: Structure, pool: Ints, fold: FoldRows) -> int:

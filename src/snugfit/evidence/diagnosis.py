@@ -55,14 +55,13 @@ _WORDING: dict[Symptom, tuple[Verdict, str, str]] = {
         "overfitting",
         "The validation loss rose from its lowest, {best}, to {validation}, while the training "
         "loss went from {train_at_best} to {train}.",
-        "Stop at the best epoch, and use more regularization: weight decay, dropout or L2. "
-        "More rows would help too.",
+        "Stop at the best epoch, and use more regularization: weight decay, dropout or L2.",
     ),
     Symptom.WIDE_GAP: (
         "overfitting",
         "The training loss ends at {train} and the validation loss at {validation}: much of "
         "what the network learned holds for its training rows alone.",
-        "Use more regularization: weight decay, dropout or L2. More rows would help too.",
+        "Use more regularization: weight decay, dropout or L2.",
     ),
     Symptom.BOTH_ROSE: (
         "underfitting",

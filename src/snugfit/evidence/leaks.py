@@ -2,11 +2,27 @@
 
 import numpy as np
 
-from snugfit.records.arrays import Floats
+from snugfit.records.arrays import Floats, Ints
 
-GIVEAWAY = 0.03
+_GIVEAWAY = 0.03
 """A column that leaves less than this share of the target unexplained gives it away."""
-SAMPLE_ROWS = 2_000
+_LIKELY_FOR_CLASSES, _LIKELY_FOR_NUMBERS = 0.35, 0.1
+"""Up to these shares, a column or two are suspect if no other column comes near them."""
+
+
+def likely_leaks(left: Floats, classes: int) -> Ints:
+    """The suspects' positions, from the share that each column leaves `unexplained`."""
+    order = np.argsort(left, kind="stable")
+    ranked, most = left[order], _LIKELY_FOR_CLASSES if classes else _LIKELY_FOR_NUMBERS
+    # Honest measurements that predict well come in families, such as a stone's weight and size.
+    apart = [
+        count
+        for count in (1, 2)
+        if count < len(left)
+        and ranked[count - 1] < most
+        and ranked[count] > max(0.5, 2 * ranked[count - 1])
+    ]
+    return np.sort(order[: max([int(np.sum(left < _GIVEAWAY)), *apart])])
 
 
 def unexplained(features: Floats, targets: Floats, classes: int) -> Floats:

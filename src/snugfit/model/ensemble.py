@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from snugfit.data.effects import Effects, with_effects
 from snugfit.data.encoding import Encoder
 from snugfit.records.arrays import Floats
 from snugfit.records.network import Fitted
@@ -28,7 +29,8 @@ class TargetScale:
         centre = float(np.average(targets, weights=weights))
         spread = float(np.sqrt(np.average((targets - centre) ** 2, weights=weights)))
         low, high = float(targets.min()), float(targets.max())
-        return TargetScale(centre, spread or 1.0, 2 * low - high, 2 * high - low)
+        floor = 0.0 if low == 0 else 2 * low - high  # Counts and amounts stop at 0.
+        return TargetScale(centre, spread or 1.0, floor, 2 * high - low)
 
     def apply(self, targets: Floats) -> Floats:
         return (targets - self.centre) / self.scale
@@ -44,9 +46,16 @@ class Preprocessor:
     encoder: Encoder | None
     """`None` when the networks take the inputs as they are."""
     target_scale: TargetScale
+    effects: Effects | None = None
 
-    def encode(self, inputs: Any) -> Any:
-        return self.encoder.encode(inputs) if self.encoder else inputs
+    def encode(self, inputs: Any, own_effects: Floats | None = None) -> Any:
+        """A `FeatureMatrix` as a network's inputs. Training rows bring their `own_effects`."""
+        if self.encoder is None:
+            return inputs
+        if self.effects is None:
+            return self.encoder.encode(inputs.values)
+        added = self.effects.columns(inputs) if own_effects is None else own_effects
+        return self.encoder.encode(with_effects(inputs, added))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from snugfit.data.effects import Effects
 from snugfit.data.encoding import Encoder
 from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor, TargetScale
 from snugfit.model.model import ArrayReader, Decoder, Model, TableReader
@@ -26,7 +27,7 @@ class GroupHeader(msgspec.Struct):
 
 
 class ModelHeader(msgspec.Struct, kw_only=True):
-    """The stored format of a model file. Group `G` has the arrays `G/encoder/*` and `G/N/*`."""
+    """The stored format of a model file. Group `G` has `G/encoder/*`, `G/effects/*` and `G/N/*`."""
 
     reader: TableReader | None
     """`None` for a module that takes its inputs as they are."""
@@ -43,6 +44,8 @@ def save_model(model: Model, path: Path) -> None:
     for at, (preprocessor, members) in enumerate(model.ensemble.by_preprocessor().items()):
         if preprocessor.encoder:
             tensors |= nested(f"{at}/encoder", vars(preprocessor.encoder))
+        if preprocessor.effects:
+            tensors |= nested(f"{at}/effects", vars(preprocessor.effects))
         for place, member in enumerate(members):
             tensors |= nested(f"{at}/{place}", member.fitted.tensors())
         groups.append(
@@ -76,8 +79,12 @@ def load_model(path: Path, factory: Any = None) -> Model:
     with reading(path):
         for at, group in enumerate(header.groups):
             own = under(str(at), tensors)
-            encoder = under("encoder", own)
-            preprocessor = Preprocessor(Encoder(**encoder) if encoder else None, group.target_scale)
+            encoder, effects = under("encoder", own), under("effects", own)
+            preprocessor = Preprocessor(
+                Encoder(**encoder) if encoder else None,
+                group.target_scale,
+                Effects(**effects) if effects else None,
+            )
             members += [
                 EnsembleMember(
                     preprocessor, recipe, restored(under(str(place), own), recipe), share

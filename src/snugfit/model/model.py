@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from snugfit.data.features import Features
+from snugfit.data.features import FeatureMatrix, Features
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.cells import free_name
 from snugfit.data.read.schema import ReadOptions
@@ -35,13 +35,13 @@ class TableReader:
 
     def batches(
         self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
-    ) -> Iterator[tuple[Floats, pl.DataFrame]]:
+    ) -> Iterator[tuple[FeatureMatrix, pl.DataFrame]]:
         """The features of a chunk of rows at a time, each with the rows' own columns."""
         columns = [one.column for one in self.features.inputs]
         surprises = np.zeros((3, len(columns)), np.int64)
         for chunk in read_chunks(rows, columns, options, self.positional):
             matrix = self.features.matrix(chunk.typed)
-            surprises += self.features.surprises(matrix)
+            surprises += self.features.surprises(matrix.values)
             for notice in chunk.notices:
                 tell(notice)
             yield matrix, chunk.original

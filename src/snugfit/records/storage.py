@@ -53,7 +53,7 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-FORMAT = 1
+FORMAT = 2
 """Of the study folder and the model file. A change to either raises it, and brings a migration."""
 
 _Header = TypeVar("_Header")

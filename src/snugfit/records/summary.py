@@ -12,8 +12,10 @@ from snugfit.records.objective import Task
 from snugfit.records.recipe import Recipe
 
 Label = bool | int | float | str
+SecondFigureKind = Literal["unseen values", "without"]
 Role = Literal["baseline", "unregularized", "linear", "candidate"]
-Finding = Literal["helped", "hurt", "no detectable difference"]
+Finding = Literal["helped", "hurt", "no detectable difference", "no skill"]
+"""`no skill` replaces `helped` for a run that is not shown to beat the constant guess."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,13 @@ class SplitSummary:
     """A count per fold, as is `validation_rows`."""
     validation_rows: list[int]
     test_rows: int
+    holds_for: str = ""
+    """What was inferred about the rows and which new rows the figures hold for, in a sentence."""
+    group: list[str] = field(default_factory=list)
+    """The columns that the rows were grouped by, whether given or inferred; and so `time`."""
+    time: str | None = None
+    seal_broken: bool = False
+    """Rows that an earlier study in the folder sealed may have been trained on since."""
 
 
 @dataclass(frozen=True)
@@ -90,8 +99,8 @@ class RunSummary:
     recipe: Recipe
     encoding: str
     folds: int
-    """Fewer than the study's when the search dropped it or time ran out. Such a run's figures
-    cover other rows than the rest's, and are not comparable."""
+    """Fewer than the study's in a large table's sweeps, and when the search dropped it or time ran
+    out. Runs with different numbers cover different rows, and are not comparable."""
     verdict: Verdict
     train_loss: float | None
     validation_loss: float | None
@@ -123,6 +132,52 @@ class Effect:
     """The best run of this kind, where one run stands for it."""
     change: Interval
     finding: Finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepPoint:
+    """A regularizer alone at one strength, at the last epoch. Strength 0 is the baseline."""
+
+    strength: float
+    train_loss: float | None
+    validation_loss: float | None
+    stopped_validation_loss: float | None
+    """With early stopping, where that was run."""
+    run: str
+
+
+@dataclass(frozen=True)
+class LearningPoint:
+    """The leading recipe, stopped early, on so many training rows in each fold."""
+
+    rows: int
+    train_loss: float | None
+    validation_loss: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoostedTrees:
+    """scikit-learn's boosted trees on the first `folds` folds. They never join the model."""
+
+    folds: int
+    train_loss: float
+    validation_loss: float
+    metric: float
+    change: Interval
+    """Their loss less the chosen model's, on the same rows; so `helped` means that trees won."""
+    finding: Finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecondFigure:
+    """The leading recipe's validation loss under a less flattering reading of some columns."""
+
+    kind: SecondFigureKind
+    """For values of the column that no training row has, or trained without the columns."""
+    columns: list[str]
+    loss: Interval
+    metric: float
+    constant_loss: float
 
 
 @dataclass(frozen=True)
@@ -198,6 +253,8 @@ class TestResult(Scores):
     against_constant: Interval
     opened_before: bool
     """An earlier study in this folder had been tested, so the figure may flatter."""
+    seal_broken: bool = False
+    """As in `SplitSummary`; the figure may then flatter too."""
 
 
 @dataclass(frozen=True)
@@ -249,9 +306,16 @@ class Summary:
     constant: ConstantGuess
     runs: list[RunSummary]
     effects: list[Effect]
-    """Of the regularizers, with intervals widened for their number."""
+    """Of the regularizers: against early stopping alone, and then against the baseline."""
     gains: list[Effect]
     """Of the regularizers, the encoding and averaging, each on top of the one before."""
+    sweeps: dict[str, list[SweepPoint]] = field(default_factory=dict)
+    """For `l2`, `weight_decay` and `dropout`, from off to the strongest."""
+    learning_curve: list[LearningPoint] = field(default_factory=list)
+    more_rows: Effect | None = None
+    """Of the learning curve's last doubling."""
+    boosted_trees: BoostedTrees | None = None
+    second_figures: list[SecondFigure] = field(default_factory=list)
     validation: Scores
     importance: list[Importance]
     surface: Surface | None

@@ -99,6 +99,7 @@ def _page(summary: Summary) -> Page:
             run_sections.curves_section(summary),
             sweep_sections.strengths_section(summary),
             sweep_sections.stopping_section(summary),
+            sweep_sections.more_rows_section(summary),
             model_sections.surface_section(summary),
             run_sections.runs_section(summary),
             model_sections.validation_section(summary),

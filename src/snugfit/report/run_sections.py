@@ -24,7 +24,11 @@ from snugfit.report.curves import LossScale, curves_of, scale_of
 from snugfit.report.wording import ENCODING_MEANINGS, number
 
 _CONSTANT = "constant guess"
-_COLOURS: dict[Finding, str] = {"helped": "blue", "hurt": "red", "no detectable difference": "grey"}
+_COLOURS: dict[Finding, str] = {"helped": "blue", "hurt": "red"}
+_CONTROLS = {
+    "early stopping": "With early stopping, compared with early stopping alone",
+    "baseline": "Compared with the baseline at its last epoch, which is easy to beat",
+}
 _STEPS = (
     "Each step lets more runs compete, and names the best so far. A change of exactly 0 means "
     "that none of the new runs won."
@@ -49,7 +53,7 @@ def effects_section(summary: Summary) -> Section:
     tables = []
     for against in dict.fromkeys(effect.against for effect in summary.effects):
         effects = [effect for effect in summary.effects if effect.against == against]
-        tables.append(effects_table(f"Compared with {against}", "remedy", effects))
+        tables.append(effects_table(_CONTROLS[against], "remedy", effects))
     if summary.gains:
         title = "Step by step, each on top of the one before"
         tables.append(effects_table(title, "step", summary.gains, _STEPS))
@@ -57,7 +61,8 @@ def effects_section(summary: Summary) -> Section:
     introduction = (
         "Each change in validation loss is measured on the same rows with and without the remedy; "
         "left of the line is better. A 95% interval that crosses the line means that the rows "
-        "cannot tell the two apart."
+        "cannot tell the two apart. A run that is not shown to beat the constant guess gets no "
+        "credit, and is marked as having no skill."
     )
     return Section("What helped", [introduction, *blocks] if blocks else [])
 
@@ -116,18 +121,19 @@ def run_frame(label: str, run: RunSummary, scale: LossScale, summary: Summary) -
         Fact("weight size", number(run.weight_norm)),
     ]
     folds = len(summary.split.train_rows)
-    caption = f"Cut short after {run.folds} of {folds} folds." if run.folds < folds else ""
+    caption = f"On {run.folds} of the {folds} folds." if run.folds < folds else ""
     return Frame(label, scale.chart(run.name, curves_of(run), caption), facts)
 
 
 def runs_section(summary: Summary) -> Section:
     """The table of all runs and, after a search, its steps and the words in the runs' names."""
     search: list[Block] = [Bullets(summary.search), _glossary(summary)] if summary.search else []
-    return Section("Runs", [runs_table(summary), *search])
+    trees = filter(None, [wording.would_trees_do_better(summary)])
+    return Section("Runs", [runs_table(summary), *trees, *search])
 
 
 def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
-    """A row for each run and one for the constant guess, with those in the model marked.
+    """A row for each run, the boosted trees and the constant guess, with those in the model marked.
 
     The `compact` table fits 80 columns. It keeps the order of training, and notes beside a run's
     name that it diverged or was cut short, in place of the columns that would say so.
@@ -139,9 +145,22 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     complete.sort(
         key=lambda run: (run.role != "baseline", run.name not in members, loss_or_infinity(run))
     )
-    runs = summary.runs if compact else [*complete, *dropped]
+    runs = [*complete, *dropped]
+    if compact:  # The sweeps have a table of their own.
+        swept = [run.recipe for run in summary.runs if run.name in _swept_names(summary)]
+        runs = [
+            run
+            for run in summary.runs
+            if run.name in members
+            or run.encoding != "plain"
+            or run.recipe.without(["patience"]) not in swept
+        ]
     rows = {run.name: _run_row(run, summary, compact) for run in runs}
     guess = {_CONSTANT: _constant_row(summary)}
+    if trees := summary.boosted_trees:
+        figures = trees.train_loss, trees.validation_loss, trees.metric
+        name = "boosted trees" + _folds_remark(trees.folds, summary) * compact
+        guess = {name: _yardstick_row(name, *figures, trees.folds, summary)} | guess
     rows = rows | guess if compact else guess | rows
 
     headings = ["run", "verdict", "training loss", "validation loss", "gap", "best epoch"]
@@ -150,7 +169,7 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     if any(run.recipe.patience for run in runs):
         caption += " A run that stops early is judged on rows that did not pick its epoch."
     if dropped:
-        caption += " Runs with fewer folds were cut short; their figures cover other rows."
+        caption += " Runs with fewer folds cover fewer rows; compare them only with each other."
     marked = [at for at, name in enumerate(rows) if name in members]
     title = "Every run, with those in the model marked"
     table = TableBlock(title, headings, list(rows.values()), caption, marked)
@@ -174,11 +193,11 @@ def kept_epoch(run: RunSummary) -> int | None:
 
 
 def _run_row(run: RunSummary, summary: Summary, with_remark: bool) -> list[Cell]:
-    name, folds = run.name, len(summary.split.train_rows)
+    name = run.name
     if with_remark and run.verdict == "diverged":
         name += " (diverged)"
-    elif with_remark and run.folds < folds:
-        name += f" ({run.folds} of {folds} folds)"
+    elif with_remark:
+        name += _folds_remark(run.folds, summary)
     losses: list[Cell] = [run.train_loss, run.validation_loss, Numeral(wording.signed(run.gap))]
     training = [run.best_epoch or None, run.stopped_epoch, run.weight_norm]
     metric = Numeral(wording.metric(summary.metric_name, run.metric))
@@ -186,11 +205,28 @@ def _run_row(run: RunSummary, summary: Summary, with_remark: bool) -> list[Cell]
 
 
 def _constant_row(summary: Summary) -> list[Cell]:
-    guess, blank = summary.constant, Numeral("")
-    gap = Numeral(wording.signed(guess.validation_loss - guess.train_loss))
-    losses: list[Cell] = [guess.train_loss, guess.validation_loss, gap]
-    metric = Numeral(wording.metric(summary.metric_name, guess.metric))
-    return [_CONSTANT, "", *losses, blank, blank, blank, metric, blank]
+    guess = summary.constant
+    figures = guess.train_loss, guess.validation_loss, guess.metric
+    return _yardstick_row(_CONSTANT, *figures, Numeral(""), summary)
+
+
+def _yardstick_row(
+    name: str, train: float, validation: float, metric: float, folds: Cell, summary: Summary
+) -> list[Cell]:
+    gap, blank = Numeral(wording.signed(validation - train)), Numeral("")
+    shown = Numeral(wording.metric(summary.metric_name, metric))
+    return [name, "", train, validation, gap, blank, blank, blank, shown, folds]
+
+
+def _folds_remark(folds: int, summary: Summary) -> str:
+    most = len(summary.split.train_rows)
+    return f" ({folds} of {most} folds)" if folds < most else ""
+
+
+def _swept_names(summary: Summary) -> set[str]:
+    """The runs of a search's sweeps, but for the baseline."""
+    sweeps = [] if summary.varied else summary.sweeps.values()
+    return {point.run for points in sweeps for point in points if point.strength}
 
 
 def _glossary(summary: Summary) -> TableBlock:
@@ -207,4 +243,4 @@ def _whisker(effect: Effect, span: tuple[float, float]) -> Whisker:
 
     change = effect.change
     places = (place(0), place(change.low), place(change.estimate), place(change.high))
-    return Whisker(*places, _COLOURS[effect.finding])
+    return Whisker(*places, _COLOURS.get(effect.finding, "grey"))

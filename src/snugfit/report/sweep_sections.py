@@ -1,15 +1,17 @@
 """The report's sections that compare runs differing in one setting, and how those are found."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.settings import differences, spell
-from snugfit.records.summary import RunSummary, Summary
+from snugfit.records.summary import RunSummary, Summary, SweepPoint
 from snugfit.report.blocks import (
     Block,
     Cell,
+    Numeral,
     Row,
     Section,
     Switcher,
@@ -18,6 +20,7 @@ from snugfit.report.blocks import (
 from snugfit.report.charts import Axis, Chart, Line, Series, padded
 from snugfit.report.curves import curves_of, scale_of
 from snugfit.report.run_sections import complete_runs, kept_epoch, loss_or_infinity, run_frame
+from snugfit.report.wording import would_more_rows_help
 
 _PENALTIES = ("l2", "weight_decay")
 _STRENGTHS = (*_PENALTIES, "dropout")
@@ -65,21 +68,25 @@ def family_blocks(summary: Summary, family: Family) -> list[Block]:
     frames = [
         run_frame(label, run, scale, summary) for label, run in zip(labels, runs, strict=True)
     ]
+    points = summary.sweeps.get(family.setting, [])
+    figures: Sequence[SweepPoint | RunSummary] = points
+    stopped = [point.stopped_validation_loss for point in points]
+    if [point.run for point in points] != [run.name for run in runs]:
+        figures, twins = runs, [_stopped_twin(run, complete_runs(summary)) for run in runs]
+        stopped = [twin.validation_loss if twin else None for twin in twins]
+    validation = [one.validation_loss for one in figures]
     losses: list[Series] = [
-        Line("training", positions, [run.train_loss for run in runs], "blue", "dash", True),
-        Line(
-            "validation", positions, [run.validation_loss for run in runs], "orange", markers=True
-        ),
+        Line("training", positions, [one.train_loss for one in figures], "blue", "dash", True),
+        Line("validation", positions, validation, "orange", markers=True),
     ]
-    twins = [_stopped_twin(run, complete_runs(summary)) for run in runs]
-    if all(twins):
-        stopped = [twin.validation_loss for twin in twins if twin]
+    best = min(positions, key=lambda at: math.inf if (loss := validation[at]) is None else loss)
+    if all(stopped):
         losses.append(Line("validation, stopped early", positions, stopped, "green", "dot", True))
     sizes = Line("", positions, [run.weight_norm for run in runs], "pink", markers=True)
     x = Axis(name, labels=labels)
     size_axis = Axis("sum of squared weights", padded([0, *sizes.y]))
     return [
-        Switcher(name, frames, runs.index(min(runs, key=loss_or_infinity))),
+        Switcher(name, frames, best),
         Row(
             [
                 Chart(f"Loss against {name}", losses, x, Axis(summary.loss_name)),
@@ -89,10 +96,42 @@ def family_blocks(summary: Summary, family: Family) -> list[Block]:
     ]
 
 
+def sweeps_table(summary: Summary) -> TableBlock:
+    """A row for each strength of each sweep."""
+    rows: list[list[Cell]] = [
+        [
+            "" if at else REGULARIZERS[name].title,
+            Numeral(spell(point.strength)),
+            point.train_loss,
+            point.validation_loss,
+            point.stopped_validation_loss,
+        ]
+        for name, points in summary.sweeps.items()
+        for at, point in enumerate(points)
+    ]
+    headings = ["sweep", "strength", "training loss", "validation loss", "stopped early"]
+    return TableBlock("", headings, rows)
+
+
+def more_rows_section(summary: Summary) -> Section:
+    """The learning curve, and what its last doubling shows."""
+    points = summary.learning_curve
+    positions, labels = range(len(points)), [f"{point.rows:,}" for point in points]
+    lines = [
+        Line("training", positions, [point.train_loss for point in points], "blue", "dash", True),
+        Line("validation", positions, [p.validation_loss for p in points], "orange", markers=True),
+    ]
+    caption = "The leading recipe, stopped early, on growing shares of the training rows."
+    x = Axis("training rows", labels=labels)
+    chart = Chart("Learning curve", lines, x, Axis(summary.loss_name), caption)
+    return Section("More rows", [would_more_rows_help(summary), chart] if points else [])
+
+
 def stopping_section(summary: Summary) -> Section:
     """Early stopping beside a weight penalty; empty if no runs show a penalty alone."""
     title = "Stopping or penalizing"
-    found = find_contrast(complete_runs(summary))
+    folds = next(run.folds for run in summary.runs if run.role == "baseline")
+    found = find_contrast([run for run in summary.runs if run.folds == folds])
     if found is None:
         return Section(title, [])
     plain, stopped, penalized = found.plain, found.stopped, found.penalized
@@ -128,10 +167,13 @@ def find_families(runs: Sequence[RunSummary], setting: str) -> list[Family]:
 def longest_families(summary: Summary) -> list[Family]:
     """The family to show for each regularizer strength and varied setting that has one."""
     settings = dict.fromkeys([*_STRENGTHS, *summary.varied])
-    candidates = (
-        find_families(complete_runs(summary), name) for name in settings if name != "patience"
-    )
-    return [min(families, key=_rank) for families in candidates if families]
+    named, found = {run.name: run for run in summary.runs}, []
+    for name in (name for name in settings if name != "patience"):
+        if name in summary.sweeps and not summary.varied:
+            found.append(Family(name, [named[point.run] for point in summary.sweeps[name]]))
+        elif families := find_families(complete_runs(summary), name):
+            found.append(min(families, key=_rank))
+    return found
 
 
 def find_contrast(runs: Sequence[RunSummary]) -> Contrast | None:

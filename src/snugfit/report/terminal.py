@@ -18,6 +18,7 @@ from snugfit.report import wording
 from snugfit.report.blocks import Answer, Block, Bullets, Code, Numeral, Page, Section, TableBlock
 from snugfit.report.model_sections import columns_table, metrics_table, recall_table
 from snugfit.report.run_sections import effects_table, runs_table
+from snugfit.report.sweep_sections import sweeps_table
 from snugfit.report.wording import ends, metric, number
 
 Printable = Block | Section | Answer | Notice | Page
@@ -63,6 +64,8 @@ def results(summary: Summary) -> Iterator[Printable]:
     yield Bullets(summary.search)
     yield _untitled(runs_table(summary, compact=True))
     yield f"Losses are {summary.loss_name}; * marks the runs in the model."
+    if summary.sweeps and not summary.varied:
+        yield sweeps_table(summary)
     diagnosis = summary.diagnosis
     yield Section(f"Baseline: {summary.verdict}", [f"{diagnosis.reason} {diagnosis.advice}"])
     for kind, effects in (("regularizer", summary.effects), ("step", summary.gains)):
@@ -81,6 +84,10 @@ def results(summary: Summary) -> Iterator[Printable]:
         f"{ends(chosen.validation_loss)}), {summary.metric_name} "
         f"{metric(summary.metric_name, chosen.metric)}. It "
         f"{'beats' if summary.beats_constant else 'is not shown to beat'} the constant guess."
+    )
+    yield from wording.scope(summary)
+    yield from filter(
+        None, [wording.would_trees_do_better(summary), wording.would_more_rows_help(summary)]
     )
     if chosen.cutoff is not None:
         yield f"The cutoff for {summary.data.classes[1]!r} is a probability of {chosen.cutoff:.3f}."

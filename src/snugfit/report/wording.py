@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Sequence
 
 from snugfit.records.diagnosis import Verdict
-from snugfit.records.errors import counted
+from snugfit.records.errors import counted, listing
 from snugfit.records.recipe import REGULARIZERS, Recipe
 from snugfit.records.settings import spell
-from snugfit.records.summary import Interval, Summary
+from snugfit.records.summary import Effect, Finding, Interval, SecondFigure, Summary
 
 UNKNOWN = "\N{EN DASH}"
 
@@ -32,6 +32,18 @@ VERDICT_MEANINGS: dict[Verdict, str] = {
 ENCODING_MEANINGS = {
     "bins": "also cuts each number into ranges, which suits steps and thresholds",
     "whitened": "merges numbers that nearly repeat each other into uncorrelated ones",
+}
+_TREE_ANSWERS: dict[Finding, str] = {
+    "helped": "Boosted trees did better here",
+    "hurt": "Boosted trees did worse here",
+    "no detectable difference": "Boosted trees made no detectable difference",
+    "no skill": "Boosted trees are not shown to beat the constant guess",
+}
+_ROW_ANSWERS: dict[Finding, str] = {
+    "helped": "More rows would probably help",
+    "hurt": "More rows did not help",
+    "no detectable difference": "There is no clear sign that more rows would help",
+    "no skill": "More rows have not yet brought any skill",
 }
 _GAIN_MEANINGS = {
     "other recipes": "trying other recipes",
@@ -92,12 +104,13 @@ def headline(summary: Summary) -> str:
     if not shows_skill(summary):
         return "There is no evidence that the model beats a constant guess."
     baseline = f"The baseline network {VERDICT_PHRASES[summary.verdict]}"
-    findings = {effect.finding for effect in summary.effects if effect.against == "baseline"}
-    if "helped" in findings:
-        return f"{baseline}, and regularizing it helped."
+    effects = _leading_effects(summary)
+    beyond = " beyond stopping early" if effects and effects[0].against != "baseline" else ""
+    if any(effect.finding == "helped" for effect in effects):
+        return f"{baseline}, and regularizing it helped{beyond}."
     if _other_gains(summary):
         return f"{baseline}, and the search found a better model."
-    return f"{baseline}. No regularizer clearly helped." if findings else f"{baseline}."
+    return f"{baseline}. No regularizer clearly helped{beyond}." if effects else f"{baseline}."
 
 
 def what_happened(summary: Summary) -> str:
@@ -106,17 +119,53 @@ def what_happened(summary: Summary) -> str:
         f"The baseline is the network that all others are compared with. It "
         f"{VERDICT_PHRASES[summary.verdict]}: {VERDICT_MEANINGS[summary.verdict]}."
     )
-    effects = [effect for effect in summary.effects if effect.against == "baseline"]
-    if not effects:
+    if not (effects := _leading_effects(summary)):
         return story
     helped = [effect.name for effect in effects if effect.finding == "helped"]
     names = ["their combination" if name == "combination" else name for name in helped]
     if helped == ["combination"]:
         names = ["only a combination"]
     outcome = f"{joined(names)} helped" if helped else "none made a detectable improvement"
-    story = f"{story} Regularizers restrain memorizing; of those tried, {outcome}."
+    control = "its last epoch" if effects[0].against == "baseline" else "stopping it early"
+    story = f"{story} Regularizers restrain memorizing; compared with {control}, {outcome}."
     gains = _other_gains(summary)
     return f"{story} A clear gain came from {joined(gains)}." if gains else story
+
+
+def scope(summary: Summary) -> list[str]:
+    """Which new rows the figures hold for, and the second figures for other rows."""
+    others = [second_figure(figure, summary.metric_name) for figure in summary.second_figures]
+    return list(filter(None, [summary.split.holds_for, *others]))
+
+
+def second_figure(figure: SecondFigure, metric_name: str) -> str:
+    columns = listing(figure.columns)
+    case = f"Trained without {columns}"
+    if figure.kind == "unseen values":
+        case = f"The model leans on known values of {columns}. For values not seen in training"
+    return (
+        f"{case}, the validation loss is {number(figure.loss.estimate)} (95% interval "
+        f"{ends(figure.loss)}; constant guess {number(figure.constant_loss)}), and the "
+        f"{metric_name} {metric(metric_name, figure.metric)}."
+    )
+
+
+def would_trees_do_better(summary: Summary) -> str:
+    """Empty if no trees were run."""
+    if (trees := summary.boosted_trees) is None:
+        return ""
+    answer = _TREE_ANSWERS[trees.finding]
+    return f"{answer}: their loss less the model's is {_with_interval(trees.change)}."
+
+
+def would_more_rows_help(summary: Summary) -> str:
+    """Empty if there is no learning curve."""
+    if (effect := summary.more_rows) is None:
+        return ""
+    return (
+        f"{_ROW_ANSWERS[effect.finding]}: going from {effect.against} to {effect.name} changed the "
+        f"validation loss by {_with_interval(effect.change)}."
+    )
 
 
 def what_was_chosen(summary: Summary) -> str:
@@ -151,9 +200,14 @@ def how_sure(summary: Summary) -> str:
         f"On {rows}, its loss, a measure of error, is {number(loss)}. A constant guess, which "
         f"ignores the inputs, has {number(guess)}.",
         _strength_of_evidence(change, summary.beats_constant or test is not None),
+        *scope(summary),
     ]
     if test and test.opened_before:
         sentences.append("Test rows in this folder were opened before, so the figure may flatter.")
+    if test and test.seal_broken:
+        sentences.append(
+            "This folder's earlier test rows could not be kept sealed, so the figure may flatter."
+        )
     if summary.refit:
         sentences.append("The figure describes the model as it was before the refit.")
     return " ".join(sentences)
@@ -163,7 +217,9 @@ def what_next(summary: Summary) -> str:
     """Advice on the next step, which `next_command` spells out."""
     sentences = ["Read the notes first."] if summary.notices else []
     if not shows_skill(summary):
-        sentences.append("Do not rely on this model yet: look for more rows or better inputs.")
+        sentences.append(
+            "Do not rely on this model yet: these rows and inputs have shown no skill."
+        )
     elif _can_test(summary):
         sentences.append("When the choice is final, score it once on the sealed test rows.")
     elif summary.test and not summary.refit:
@@ -199,6 +255,16 @@ def _code_options(summary: Summary, *names: str) -> list[str]:
 def _regularizer(name: str, recipe: Recipe) -> str:
     strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
     return f"{REGULARIZERS[name].title}{strength} ({REGULARIZERS[name].meaning})"
+
+
+def _with_interval(change: Interval) -> str:
+    return f"{signed(change.estimate)} (95% interval {ends(change)})"
+
+
+def _leading_effects(summary: Summary) -> list[Effect]:
+    """Those against early stopping or, where that was not run, against the baseline."""
+    stopped = [effect for effect in summary.effects if effect.against != "baseline"]
+    return stopped or summary.effects
 
 
 def _other_gains(summary: Summary) -> list[str]:

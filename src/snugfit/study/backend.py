@@ -17,18 +17,16 @@ from snugfit.study.dataset import Dataset, RawData, read_tables
 from snugfit.study.folder import Folder
 from snugfit.study.options import Effort, Options, Sources
 from snugfit.study.runner import Runner, Trial
-from snugfit.study.search import STEP, Search, base_recipe, ranked, scaled
+from snugfit.study.search import STEP, Search, base_recipe, ranked
+from snugfit.study.sweeps import count_trainings, run_sweeps
 from snugfit.torch.optional import require_torch
 from snugfit.training.protocol import Trainer
 
 _EPOCHS = {"quick": 24, "normal": 48, "thorough": 96}
 _LEAST_STEPS = {"quick": 400, "normal": 1_000, "thorough": 2_000}
 _MOVES = {"quick": 0, "normal": 2, "thorough": 6}
-_USUAL_STRENGTHS = {"l2": 1e-3, "weight_decay": 0.2, "dropout": 0.2}
 _RIDGE_ROWS = 3.0
 """The ridge penalty is this over the number of rows: a fixed prior, which more data outweighs."""
-_EARLY = 0.7
-"""A baseline that spends more than this share of its epochs past its best overfits badly."""
 _FIRST_ROUND = 0.4
 """The share of the folds after which recipes that are clearly behind are dropped."""
 _MOST_CELLS = 100_000_000
@@ -105,7 +103,7 @@ class BuiltInBackend:
         )
         base = base_recipe(options, usual, rows, _LEAST_STEPS[options.effort])
         shapes = options.vary.get("hidden", [base.hidden])
-        sizes = dataset.inputs.shape[1], dataset.objective.outputs
+        sizes = dataset.inputs.values.shape[1], dataset.objective.outputs
         for hidden in shapes:
             limits.WEIGHTS.check(replace(base, hidden=hidden).penalized_values(*sizes))
         return Search(base, options, TablePolicy(), has_dropout=any(shapes))
@@ -136,7 +134,7 @@ class TablePolicy:
     blends = True
 
     def trainings(self, search: Search) -> int:
-        return 7 + _VARIANT_COUNTS[search.effort] + _MOVES[search.effort]
+        return count_trainings(search) + 2 + _VARIANT_COUNTS[search.effort] + _MOVES[search.effort]
 
     def explore(self, search: Search, runner: Runner) -> None:
         ridge = float(f"{_RIDGE_ROWS / max(runner.dataset.split.summary.train_rows):.2g}")
@@ -145,32 +143,12 @@ class TablePolicy:
             for changes in ({"input_scale": 0, "l2": ridge}, {"l2": 1e-3, "input_l1": 3e-3})
             if "hidden" not in search.fixed
         ]
-        runner.train([*search.controls(), *linear], "Baseline")
-        _try_each_regularizer(search, runner)
+        run_sweeps(search, runner)
+        runner.train(search.twins(*linear), "Linear models", runner.experiment_folds)
         _race_variants(search, runner)
-        if moves := _MOVES[search.effort]:
-            _move_best(search, runner, search.singles(runner))
-        for _ in range(moves):
+        search.finish_best(runner)
+        for _ in range(_MOVES[search.effort]):
             _move_best(search, runner, ranked(runner.contenders()))
-
-
-def _try_each_regularizer(search: Search, runner: Runner) -> None:
-    found = runner.trial(search.baseline).diagnosis
-    manner, factor = "mild", 1 / STEP
-    if found.verdict == "overfitting":
-        is_early = found.wasted_epochs > _EARLY * found.epochs
-        manner, factor = ("strong", STEP) if is_early else ("at usual strengths", 1)
-    strengths = {
-        name: scaled(name, usual, factor, search.base.lr)
-        for name, usual in _USUAL_STRENGTHS.items()
-    }
-    singles = [search.candidate({name: strength}) for name, strength in strengths.items()]
-    # L2 and decay do the same job, so the combination takes one of them.
-    combined = search.candidate({name: strengths[name] for name in ("weight_decay", "dropout")})
-    runner.train([*singles, *search.twins(combined)], "Each regularizer")
-    search.steps.append(
-        f"The baseline's verdict was {found.verdict}, so the regularizers started {manner}."
-    )
 
 
 def _race_variants(search: Search, runner: Runner) -> None:

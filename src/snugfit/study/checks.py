@@ -1,14 +1,16 @@
 """Checks a study's data: refuses what cannot be learned, and notes what no regularizer cures."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
-from snugfit.data.copies import copy_groups
+from snugfit.data.entities import MANY_VALUES, find_entities
 from snugfit.data.features import Features
 from snugfit.data.read.table import Table
-from snugfit.data.split import Split
-from snugfit.evidence.leaks import GIVEAWAY, SAMPLE_ROWS, unexplained
-from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.data.split import Split, Supply
+from snugfit.evidence.leaks import likely_leaks, unexplained
+from snugfit.records.arrays import Floats, Mask
 from snugfit.records.errors import SnugfitError, counted, listing
 from snugfit.records.summary import DataSummary, Notice
 from snugfit.study.options import Options
@@ -58,36 +60,52 @@ _WILD = 20
 """How many times the middle 90%'s range a target must lie from the median to be wild."""
 
 
-def giveaways(
+def leaks(
     features: Features, inputs: Floats, targets: Floats, split: Split, data: DataSummary
-) -> list[Notice]:
-    rows = np.random.default_rng(0).permutation(split.pool)[:SAMPLE_ROWS]
-    left = unexplained(inputs[rows], targets[rows], len(data.classes))
-    names = [features.inputs[at].column.name for at in np.unique(features.owners[left < GIVEAWAY])]
-    if not names or len(features.inputs) == 1:
+) -> list[str]:
+    """The columns that seem to give the target away, in a shuffled sample of unrelated rows."""
+    if len(features.inputs) == 1 or len(targets) < _FEW_IN_CLASS * 2:
         return []
+    left = np.ones(len(features.inputs))
+    np.minimum.at(left, features.owners, unexplained(inputs, targets, len(data.classes)))
+    # The time and a shop's name may well decide the target, and are known beforehand.
+    known = [
+        one.column.name == split.summary.time
+        or len(one.categories) >= max(MANY_VALUES, 2 * len(data.classes))
+        for one in features.inputs
+    ]
+    suspects = likely_leaks(np.where(known, 1, left), len(data.classes))
+    return [features.inputs[at].column.name for at in suspects]
+
+
+def leak_notice(columns: Sequence[str], figure: str = "") -> Notice:
+    """`figure` is a sentence on the loss without those columns, once that is known."""
     message = (
-        f"{listing(names)} alone gives the target away almost exactly. If it is not known when you "
+        f"{listing(columns)} alone nearly gives the target away. If it is not known when you "
         "predict, that is a leak and every score here is too good: pass it to --ignore."
     )
-    return [Notice("leak", message)]
+    return Notice("leak", f"{message} {figure}".strip())
 
 
-def shared_rows(inputs: Floats | Ints, targets: Floats, split: Split) -> list[Notice]:
-    """Copies that the split could not keep together: across the user's files, groups or times."""
-    hashes = pl.DataFrame(inputs).hash_rows() ^ pl.Series(targets).hash()
-    kinds = hashes.to_numpy()
+def shared_rows(
+    inputs: pl.DataFrame, target: pl.Series, split: Split, supply: Supply, options: Options
+) -> list[Notice]:
+    """Related rows that the user's own files, groups or times put on both sides of the split."""
+    roles, has_files = options.roles, supply.validation is not None or supply.test is not None
+    if options.independent or not (has_files or roles.group or roles.time):
+        return []
+    entities = find_entities(inputs, target)
+    if entities is None:
+        return []
+    groups = entities.groups
     sides = [(split.test, split.pool), *((fold.validation, fold.train) for fold in split.folds)]
-    shared = sum(int(np.isin(kinds[held_out], kinds[train]).sum()) for held_out, train in sides)
-    if not shared:
-        return []
-    if copy_groups(pl.DataFrame(np.column_stack([inputs, targets])), 0) is None:
-        return []
+    shared = sum(int(np.isin(groups[held_out], groups[train]).sum()) for held_out, train in sides)
+    relation = f"share their {listing(entities.key)} with" if entities.key else "duplicate"
     message = (
-        f"The same rows are on both sides of the split: {counted(shared, 'held-out row')} "
-        "duplicate training rows, which flatters every score. Remove the copies."
+        f"Related rows are on both sides of the split: {counted(shared, 'held-out row')} "
+        f"{relation} training rows, which flatters every score for new ones. Keep them on one side."
     )
-    return [Notice("duplicate-rows", message)]
+    return [Notice("duplicate-rows", message)] if shared else []
 
 
 def wild_targets(targets: Floats, split: Split, data: DataSummary) -> list[Notice]:
@@ -108,8 +126,7 @@ def too_few_rows(targets: Floats, split: Split, data: DataSummary) -> list[Notic
     notices = []
     if (rows := len(split.validation)) < _FEW_ROWS:
         message = (
-            f"The runs are validated on {counted(rows, 'row')}: too few to tell close ones apart. "
-            "More rows would help more than any regularizer."
+            f"The runs are validated on {counted(rows, 'row')}: too few to tell close ones apart."
         )
         notices.append(Notice("few-rows", message))
     elif (groups := len(set(split.structure.units[split.validation]))) < _FEW_GROUPS:

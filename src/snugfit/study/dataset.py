@@ -2,27 +2,27 @@
 
 import hashlib
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from snugfit.data.copies import copy_groups
-from snugfit.data.encoding import Encoding, learn_encoder
-from snugfit.data.features import as_number, require_inputs, screen
+from snugfit.data.effects import Effects, learn_effects, with_effects
+from snugfit.data.encoding import MOST_ONE_HOT, Encoding, learn_encoder
 from snugfit.data.read.table import Table, read_like, read_table
-from snugfit.data.split import FoldRows, Split, Structure, Supply, clusterings, make_split
+from snugfit.data.screening import require_inputs, screen
+from snugfit.data.split import FoldRows, Seal, Split, Structure, Supply, clusterings, make_split
 from snugfit.evidence.intervals import Sample
 from snugfit.model.ensemble import Preprocessor, TargetScale
-from snugfit.model.model import ArrayReader, TableReader
+from snugfit.model.model import ArrayReader, Decoder, TableReader
 from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.errors import counted
 from snugfit.records.objective import Objective, Scorer
 from snugfit.records.summary import DataSummary, Notice
 from snugfit.study import checks
 from snugfit.study.options import Options, Sources
+from snugfit.study.structure import find_dependence, unrelated_sample
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Examples, Fold
 
@@ -56,7 +56,7 @@ class Dataset:
     split: Split
     reader: TableReader | ArrayReader
     inputs: Any
-    """A table's features, or a module's own inputs. `inputs[rows]` takes some rows."""
+    """A table's `FeatureMatrix`, or a module's own inputs. `inputs[rows]` takes some rows."""
     targets: Floats
     """Class indices or numbers; with `log_target`, their logarithms."""
     weights: Floats
@@ -65,6 +65,11 @@ class Dataset:
     """The objective, unless the user gave a loss function."""
     module: ModuleInfo | None = None
     """`None` for the built-in network."""
+    leaks: tuple[str, ...] = ()
+    """The columns that seem to give the target away."""
+    _effects: dict[FoldRows, tuple[Effects, Floats] | None] = field(
+        init=False, default_factory=dict
+    )
 
     @staticmethod
     def of(
@@ -102,6 +107,14 @@ class Dataset:
     def mean_loss(self, predictions: Floats, rows: Ints) -> float:
         return float(np.average(self.row_losses(predictions, rows), weights=self.weights[rows]))
 
+    def metric(self, decoder: Decoder, predictions: Floats, rows: Ints) -> float:
+        """Accuracy, or RMSE in the user's units."""
+        targets, weights = self.targets[rows], self.weights[rows]
+        if decoder.classes:
+            return float(np.average(decoder.decisions(predictions) == targets, weights=weights))
+        errors = decoder.decode(predictions) - decoder.in_units(targets)
+        return float(np.sqrt(np.average(errors**2, weights=weights)))
+
     def sample(self, rows: Ints) -> Sample:
         """These rows with their weights and dependence, for intervals."""
         return Sample(self.weights[rows], clusterings(self.split.structure, rows))
@@ -122,25 +135,42 @@ class Dataset:
 
         Each `number` has its own seed, so that networks that are averaged differ.
         """
-        encoder, scale = None, self.target_scale(rows.train)
+        encoder, effects, own, scale = None, None, None, self.target_scale(rows.train)
         if isinstance(self.reader, TableReader):
-            is_category = self.reader.features.is_category
-            encoder = learn_encoder(self.inputs, is_category, rows.train, encoding)
-        preprocessor = Preprocessor(encoder, scale)
+            train, is_category = self.inputs[rows.train], self.reader.features.is_category
+            effects, own = self.effects(rows) or (None, None)
+            values = train.values if own is None else with_effects(train, own)
+            encoder = learn_encoder(values, is_category, encoding)
+        preprocessor = Preprocessor(encoder, scale, effects)
 
-        def examples(part: Ints) -> Examples:
-            inputs, targets = preprocessor.encode(self.inputs[part]), self.targets[part]
-            return Examples.weighted(inputs, scale.apply(targets), self.weights[part])
+        def examples(part: Ints, own_effects: Floats | None = None) -> Examples:
+            inputs = preprocessor.encode(self.inputs[part], own_effects)
+            return Examples.weighted(inputs, scale.apply(self.targets[part]), self.weights[part])
 
         validates = len(rows.validation) > 0
         return preprocessor, Fold(
             classes=self.objective.classes,
-            train=examples(rows.train),
+            train=examples(rows.train, own),
             validation=examples(rows.validation) if validates else None,
             seed=self.seed(number),
             panels=rows.panels if validates else None,
             units=(scale.centre, scale.scale),
         )
+
+    def effects(self, rows: FoldRows) -> tuple[Effects, Floats] | None:
+        """As `learn_effects` on a fold's training rows. Every encoding of the fold shares them."""
+        assert isinstance(self.reader, TableReader)
+        if rows not in self._effects:
+            train, is_category = rows.train, self.reader.features.is_category
+            self._effects[rows] = learn_effects(
+                self.inputs[train],
+                is_category,
+                self.targets[train],
+                self.weights[train],
+                self.split.structure.units[train],
+                self.objective.classes,
+            )
+        return self._effects[rows]
 
     def seed(self, number: int) -> int:
         return int(np.random.SeedSequence([self.split.summary.seed, number]).generate_state(1)[0])
@@ -157,7 +187,10 @@ def read_tables(sources: Sources, options: Options) -> RawData:
             parts[name] = table.frame.height + np.arange(more.frame.height)
             digests[name] = _digest(*more.frame)
             frame, notices = pl.concat([table.frame, more.frame]), table.notices + more.notices
-            table = replace(table, frame=frame, target=more.target, notices=notices)
+            positions = np.concatenate([table.positions, more.positions])
+            table = replace(
+                table, frame=frame, target=more.target, notices=notices, positions=positions
+            )
     digests["classes"] = _digest(pl.Series([repr(table.target.classes)]))
     weighs = _weights(table.frame, options) > 0
     checks.check_target(table, weighs, options)
@@ -165,26 +198,38 @@ def read_tables(sources: Sources, options: Options) -> RawData:
     return RawData(table, supply, len(parts["main"]), digests)
 
 
-def make_dataset(raw: RawData, options: Options, folds: int | None, sealed: Ints | None) -> Dataset:
+def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal | None) -> Dataset:
     """Split the rows, then decide on the columns without looking at the test rows.
 
-    Without `folds`, their number follows the rows. `sealed` are an earlier study's test rows.
+    Without `folds`, their number follows the rows.
     """
     table, target = raw.table, raw.table.target
-    structure, copy_notices = _structure(raw, options)
+    weights = _weights(table.frame, options)
+    dependence = find_dependence(table, raw.supply, weights, options, raw.sketches)
+    structure = dependence.structure
     folds = folds or _default_folds(structure, raw.supply, options.test_fraction)
     split, split_notices = make_split(
-        structure, raw.supply, options.test_fraction, folds, options.seed, sealed
+        structure, raw.supply, options.test_fraction, folds, options.seed, seal
     )
-    notices, notes = [*table.notices, *copy_notices, *split_notices], []
+    notices = [*table.notices, *dependence.notices, *split_notices]
+    sample, notes = unrelated_sample(table.frame, structure, split.pool), []
     reader: TableReader | ArrayReader = ArrayReader()
     if raw.tensors is None:
-        screening = screen(table.frame[np.sort(split.pool)], table.columns, options.roles)
+        roles = replace(options.roles, target=target.name, task=target.task, time=dependence.time)
+        pool, identifiers = table.frame[np.sort(split.pool)], dependence.identifiers
+        screening = screen(pool, table.columns, roles, identifiers, table.frame[sample])
         require_inputs(screening)
-        inputs = sum(len(one.categories) or one.width for one in screening.features.inputs)
+        features, notes = screening.features, screening.notes
+        inputs = sum(min(len(one.categories), MOST_ONE_HOT) or one.width for one in features.inputs)
         limits.INPUT_CELLS.check(inputs * len(split.pool) * len(split.folds))
-        reader = TableReader(screening.features, tuple(column.name for column in table.columns))
-        notices, notes = notices + screening.notices, screening.notes
+        reader = TableReader(features, tuple(column.name for column in table.columns))
+    described = replace(
+        split.summary,
+        holds_for=dependence.holds_for(raw.supply, options),
+        group=dependence.group,
+        time=dependence.time,
+    )
+    split = replace(split, summary=described)
     summary = DataSummary(
         source=table.source,
         reading=table.reading,
@@ -197,13 +242,21 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, sealed: Ints
         columns=notes,
     )
     dataset = Dataset.of(table.frame, summary, reader, split, options, raw.tensors)
-    targets = dataset.targets
+    targets, leaks = dataset.targets, list[str]()
     if isinstance(reader, TableReader):
-        notices += checks.giveaways(reader.features, dataset.inputs, targets, split, summary)
-    values = dataset.inputs if raw.sketches is None else raw.sketches
-    notices += checks.shared_rows(values, targets, split)
+        leaks = checks.leaks(
+            reader.features, dataset.inputs[sample].without_bags(), targets[sample], split, summary
+        )
+        notices += [checks.leak_notice(leaks)] if leaks else []
+    compared = (
+        table.frame.drop(target.name)
+        if raw.sketches is None
+        else pl.DataFrame(raw.sketches, orient="row")
+    )
+    notices += checks.shared_rows(compared, table.frame[target.name], split, raw.supply, options)
     notices += checks.wild_targets(targets, split, summary)
-    return replace(dataset, notices=notices + checks.too_few_rows(targets, split, summary))
+    notices += checks.too_few_rows(targets, split, summary)
+    return replace(dataset, notices=notices, leaks=tuple(leaks))
 
 
 def _weights(frame: pl.DataFrame, options: Options) -> Floats:
@@ -216,38 +269,6 @@ def _default_folds(structure: Structure, supply: Supply, test_fraction: float) -
     folds = next((count for count, most in _MOST_ROWS_FOR_FOLDS.items() if rows <= most), 1)
     units = len(np.unique(structure.units[supply.main])) * (1 - test_fraction)
     return max(1, min(folds, int(units / 2)))  # Panels need two units in a fold.
-
-
-def _structure(raw: RawData, options: Options) -> tuple[Structure, list[Notice]]:
-    """What the split must respect: classes, and the user's groups and times or else copies."""
-    table, roles = raw.table, options.roles
-    frame, target = table.frame, table.frame[table.target.name]
-    structure = Structure(target.to_numpy().astype(np.int64) * bool(table.target.classes))
-    if roles.time:
-        column = next(column for column in table.columns if column.name == roles.time)
-        structure = replace(structure, times=frame.select(as_number(column)).to_series().to_numpy())
-    if roles.group:
-        # A row whose group is blank belongs with no other.
-        alone = pl.int_range(frame.height, 2 * frame.height, eager=True)
-        groups = (frame[roles.group].rank("dense").cast(pl.Int64) - 1).fill_null(alone).to_numpy()
-        structure = replace(structure, groups=groups)
-    if roles.time or roles.group:
-        return structure, []
-
-    main = raw.supply.main.max() + 1
-    if raw.sketches is None:
-        used = screen(frame.head(main), table.columns, roles).features.inputs
-        values = pl.DataFrame([*(frame[one.column.name] for one in used), target])
-    else:
-        values = pl.DataFrame(raw.sketches, orient="row").with_columns(target)
-    if (copies := copy_groups(values.head(main), options.seed)) is None:
-        return structure, []
-    message = (
-        f"Found {counted(len(copies) - len(np.unique(copies)), 'duplicate row')}. Copies of a row "
-        "were kept together, since the same rows on both sides of a split flatter every score."
-    )
-    groups = np.concatenate([copies, np.arange(len(copies), frame.height)])
-    return replace(structure, groups=groups), [Notice("duplicate-rows", message)]
 
 
 def _digest(*columns: pl.Series) -> str:

@@ -1,22 +1,20 @@
-"""What a study found: each regularizer's effect, the search's gains and the columns that matter."""
+"""What a study found about its model: the search's gains, the columns that matter, its surface."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from snugfit.data.features import Features
-from snugfit.evidence.intervals import finding
+from snugfit.data.features import FeatureMatrix, Features
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.model import Decoder
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.summary import Effect, Importance, Surface
 from snugfit.study.dataset import Dataset
-from snugfit.study.runner import Trial
 from snugfit.study.search import Search
 from snugfit.study.selection import Selection, Selector
+from snugfit.study.sweeps import BASELINE, STOPPING
 
 _MOST_COLUMNS = 100
 _BUNDLES = 32
@@ -25,61 +23,23 @@ _GRID_STEPS = {1: 200, 2: 60}
 _POINTS = 400
 
 
-BASELINE, COMBINATION, STOPPING = "baseline", "combination", REGULARIZERS["patience"].title
-
-Comparison = tuple[str, Selection, str, Selection]
-"""A name and its selection, then what it is set against."""
-
-
-def effects(selector: Selector, search: Search, trials: Sequence[Trial]) -> list[Effect]:
-    """Each regularizer at its best strength, against the baseline and early stopping alone."""
-    kinds: dict[str, list[Trial]] = defaultdict(list)
-    for trial in trials:
-        if (used := search.regularizers_of(trial.candidate)) is not None:
-            alone = REGULARIZERS[used[0]].title if used else BASELINE
-            kinds[COMBINATION if len(used) > 1 else alone].append(trial)
-    order = (BASELINE, *(one.title for one in REGULARIZERS.values()), COMBINATION)
-    picks = {kind: selector.best(kinds[kind]) for kind in order if kind in kinds}
-    comparisons = [
-        (kind, pick, against, picks[against])
-        for against in (BASELINE, STOPPING)
-        for kind, pick in picks.items()
-        if against in picks and kind not in (BASELINE, against)
-    ]
-    return _compared(selector, search, comparisons)
-
-
-def gains(
-    selector: Selector, search: Search, trials: Sequence[Trial], chosen: Selection
-) -> list[Effect]:
-    """A search's steps from the baseline to the model, each on top of the one before."""
-    if not search.blends or trials[0].candidate != search.baseline:
+def gains(selector: Selector, search: Search, chosen: Selection) -> list[Effect]:
+    """A search's steps from the baseline, stopped early, to the model; each on top of the last."""
+    alike = [t for t in selector.trials if search.regularizers_of(t.candidate) is not None]
+    start = [t for t in alike if t.candidate == search.twins(search.baseline)[-1]]
+    if not search.blends or not start:
         return []
-    regularized = [t for t in trials if search.regularizers_of(t.candidate) is not None]
-    plain = [trial for trial in trials if trial.candidate.encoding == "plain"]
-    steps = [(BASELINE, trials[:1]), ("regularizers", regularized)]
-    steps += [("other recipes", plain), ("encoding", trials)]
+    plain = [trial for trial in selector.trials if trial.candidate.encoding == "plain"]
+    steps = [(BASELINE if start[0].candidate == search.baseline else STOPPING, start)]
+    steps += [("regularizers", alike), ("other recipes", plain), ("encoding", selector.trials)]
     picks, considered = [], 0
     for name, among in steps:
         if len(among) > considered:
             picks.append((name, selector.best(among)))
         considered = len(among)
     if list(chosen.shares.values()) != [1]:
-        picks.append(("averaging", chosen))
-    return _compared(selector, search, [(*after, *before) for before, after in pairwise(picks)])
-
-
-def _compared(
-    selector: Selector, search: Search, comparisons: Sequence[Comparison]
-) -> list[Effect]:
-    found = []
-    for name, pick, against, other in comparisons:
-        change = selector.sample.interval(pick.losses - other.losses, len(comparisons))
-        run = search.name(next(iter(pick.shares)).candidate) if len(pick.shares) == 1 else None
-        found.append(
-            Effect(name=name, against=against, run=run, change=change, finding=finding(change))
-        )
-    return found
+        picks.append(("averaging", selector.scored(chosen.predictions)))
+    return selector.compare([(*after, *before) for before, after in pairwise(picks)], search)
 
 
 def importance(
@@ -112,8 +72,10 @@ def _rises(
     for ensemble, fold in zip(by_fold, dataset.split.folds, strict=True):
         rows = generator.permutation(fold.validation)[: max(2, affordable // len(by_fold))]
         inputs = dataset.inputs[rows]
-        shuffled = np.where(masks[:, None], np.roll(inputs, 1, axis=0), inputs)
-        predictions = ensemble.predictions(shuffled.reshape(-1, len(owners)))
+        shuffled = np.where(masks[:, None], np.roll(inputs.values, 1, axis=0), inputs.values)
+        predictions = ensemble.predictions(
+            replace(inputs, values=shuffled.reshape(-1, len(owners)))
+        )
         losses = dataset.row_losses(predictions, np.tile(rows, len(masks)))
         totals += losses.reshape(len(masks), -1) @ dataset.weights[rows]
         weight += dataset.weights[rows].sum()
@@ -122,7 +84,9 @@ def _rises(
 
 def has_surface(features: Features) -> bool:
     inputs = features.inputs
-    return len(inputs) in _GRID_STEPS and all(one.column.kind == "number" for one in inputs)
+    return len(inputs) in _GRID_STEPS and all(
+        one.column.kind == "number" and not one.is_listed for one in inputs
+    )
 
 
 def surface(
@@ -133,13 +97,13 @@ def surface(
     grid = np.column_stack([along.ravel() for along in np.meshgrid(*axes)])
 
     def heights(ensemble: Ensemble) -> list[float]:
-        predictions = ensemble.predictions(grid)
+        predictions = ensemble.predictions(FeatureMatrix(grid))
         many = len(decoder.classes) > 2
         values = decoder.decisions(predictions) if many else decoder.in_units(predictions[:, -1])
         return [float(value) for value in values]
 
     rows = np.random.default_rng(0).permutation(dataset.split.pool)[:_POINTS]
-    points = np.column_stack([dataset.inputs[rows], decoder.in_units(dataset.targets[rows])])
+    points = np.column_stack([dataset.inputs.values[rows], decoder.in_units(dataset.targets[rows])])
     return Surface(
         inputs=[one.column.name for one in inputs],
         axes=[axis.tolist() for axis in axes],

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +35,14 @@ def fit(
     ignore: Names = (),
     categorical: Names = (),
     numeric: Names = (),
+    text: Names = (),
     weight: str | None = None,
     log_target: bool = False,
     sheet: str | None = None,
     encoding: str | None = None,
     group: str | None = None,
     time: str | None = None,
+    independent: bool = False,
     validation: Any = None,
     test: Any = None,
     test_fraction: float = 0.2,
@@ -65,7 +68,8 @@ def fit(
     `validation` and `test` are more of the same. The options are those of `snugfit fit`:
     `set={"hidden": (32,)}` changes the base recipe, `base=Recipe(...)` replaces it, and
     `vary={"l2": [1e-4, 1e-3]}` runs a grid in place of the search. With `out`, the study is kept
-    in that folder, and resumes from it. What is noticed in the data is raised as `SnugfitWarning`.
+    in that folder, and resumes from it. Unless `group`, `time` or `independent` is given, related
+    rows and a drift in time are inferred. What is noticed is raised as `SnugfitWarning`.
 
     `model` is your own `nn.Module` or a function that makes one, and `loss` your loss function.
     The data may then also be tensors of any shape, a Dataset, a DataLoader or an `.npz` file.
@@ -79,6 +83,7 @@ def fit(
         ignore=_names(ignore),
         categorical=_names(categorical),
         numeric=_names(numeric),
+        text=_names(text),
         weight=weight,
         group=group,
         time=time,
@@ -87,6 +92,7 @@ def fit(
         roles=roles,
         reading=ReadOptions(sheet, encoding),
         log_target=log_target,
+        independent=independent,
         test_fraction=test_fraction,
         folds=folds,
         seed=seed,
@@ -114,8 +120,8 @@ def _run_study(
     backend = _backend(sources)
     raw = backend.read(sources, options)
     plan = Plan(options, raw.rows, raw.digests, files=sources.npz_files)
-    sealed = folder.sealed_rows(plan, raw.table.frame) if folder else None
-    dataset = make_dataset(raw, options, options.folds or backend.default_folds, sealed)
+    seal = folder.seal(plan, raw.table) if folder else None
+    dataset = make_dataset(raw, options, options.folds or backend.default_folds, seal)
     dataset = backend.prepare(dataset, options)
     plan.module = dataset.module.fingerprint if dataset.module else ""
     search = backend.search(dataset, options)
@@ -132,16 +138,19 @@ def _run_study(
             if news := folder.begin(plan, raw.table.frame, dataset.split):
                 progress.say(news)
             if folder.is_frozen():
-                progress.say("It has been tested, so its choice stands.")
-                return load_study(folder.path, sources.model, sources.loss, dataset)
+                # Tensors are not in the folder, so a refit needs these.
+                rows = None if raw.tensors is None else replace(dataset, split=folder.split())
+                return load_study(folder.path, sources.model, sources.loss, rows)
+        positions = raw.table.positions
         del raw  # A large table is not worth keeping beside its features.
         search.run(runner)
-        selector = Selector(runner)
+        selector = Selector(runner, runner.folds)
         chosen, model = choose(selector, search, options)
         summary = summarize(selector, search, chosen, model, sources, options, out)
         if folder:
             test_inputs = dataset.inputs[dataset.split.test] if dataset.module else None
-            folder.finish(summary, model, out_of_fold(dataset, chosen, model), test_inputs)
+            predicted = out_of_fold(dataset, chosen, model, positions)
+            folder.finish(summary, model, predicted, test_inputs)
     return Study(summary, model, backend, options.device, dataset, folder)
 
 

@@ -4,7 +4,7 @@ Files are written in an order that leaves the folder sound wherever the writing 
 """
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -17,11 +17,13 @@ import numpy as np
 import polars as pl
 from filelock import FileLock, Timeout
 
-from snugfit.data.split import Split, load_split, save_split
+from snugfit.data.copies import match_rows
+from snugfit.data.read.table import Table
+from snugfit.data.split import Seal, Split, load_split, save_split
 from snugfit.model.file import load_model, save_model
 from snugfit.model.model import Model
 from snugfit.model.module import save_weights
-from snugfit.records.arrays import Floats, Ints
+from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.storage import (
     FORMAT,
@@ -34,7 +36,7 @@ from snugfit.records.storage import (
     write_whole,
     writing,
 )
-from snugfit.records.summary import Summary
+from snugfit.records.summary import Label, Summary
 from snugfit.study.options import Options
 
 MARKER, LOCK, EARLIER = "snugfit.json", ".snugfit.lock", "earlier"
@@ -83,20 +85,14 @@ class Plan(msgspec.Struct):
     """Where a module's `.npz` files lie, since the folder holds no copy."""
 
     def change_from(self, other: "Plan") -> str | None:
-        """What makes this another study than that one, if anything does."""
+        """What the user has changed since that plan, if anything."""
         if msgspec.json.encode(self.options) != msgspec.json.encode(other.options):
             return "The options have changed"
         if list(self.digests.items()) != list(other.digests.items()):  # Weights go by position.
             return "The data has changed"
         if self.module != other.module:
             return "The module, its starting weights or its loss has changed"
-        return "snugfit's version has changed" if self.version != other.version else None
-
-    def has_rows_of(self, other: "Plan") -> bool:
-        """The same rows in the same order, though some columns may be dropped or read otherwise."""
-        same = self.digests.items() & other.digests.items()
-        fewest = min(len(self.digests), len(other.digests))
-        return self.rows == other.rows and 2 * len(same) > fewest
+        return None
 
 
 @dataclass(frozen=True)
@@ -166,30 +162,48 @@ class Folder:
         """Whether any study that was set aside had been tested."""
         return any(study.summary().test for study in self._earlier() if study.has(SUMMARY))
 
-    def sealed_rows(self, plan: Plan, frame: pl.DataFrame) -> Ints | None:
-        """Where in `frame` the test rows of the folder's latest study of these rows are."""
+    def had_seal_broken(self) -> bool:
+        studies = (study for study in (*self._earlier(), self) if study.has(PLAN))
+        return any(study.split().summary.seal_broken for study in studies)
+
+    def seal(self, plan: Plan, table: Table) -> Seal | None:
+        """The test rows of the folder's latest study of these rows, found again in `table`."""
+        now, unmatched = _with_labels(table.frame, table.target.name, table.target.classes), None
         for study in reversed([*self._earlier(), self]):
             if not study.has(PLAN):
                 continue
             earlier, test = study.plan(), study.split().test
             if not len(test) or test.max() >= earlier.rows:  # It had none, or a file of them.
                 continue
-            if plan.has_rows_of(earlier):
-                return test
-            if study.has(TABLE):
-                found = _find(study.table().head(earlier.rows), test, frame.head(plan.rows))
-                if 2 * len(found) > len(test) and len(found) < plan.rows:
-                    return found
-        return None
+            if earlier.digests == plan.digests:
+                return Seal(test, lost=0)
+            before = study.table().head(earlier.rows)
+            if study.has(SUMMARY):
+                data = study.summary().data
+                before = _with_labels(before, data.target, data.classes)
+            places = match_rows(before, now.head(plan.rows))
+            found = np.unique(places[test][places[test] >= 0])
+            # Unless some of today's rows are new, the missing ones were deleted.
+            new_rows = plan.rows - len(np.unique(places[places >= 0]))
+            if not new_rows or 4 * len(found) > len(test):
+                return Seal(found, lost=min(len(test) - len(found), new_rows))
+            unmatched = unmatched or Seal(test[:0], lost=len(test))
+        return unmatched
 
     def begin(self, plan: Plan, table: pl.DataFrame, split: Split) -> str | None:
         """Make the folder this plan's, and say what became of any other study in it."""
         self._claim()
         news = None
         if self.has(PLAN):
-            if (change := plan.change_from(self.plan())) is None:
+            change = plan.change_from(earlier := self.plan())
+            if not change and self.is_frozen():
+                return "The study in this folder has been tested, so its choice stands."
+            if not change and (plan.version != earlier.version or not split.equals(self.split())):
+                change = "snugfit's version has changed"
+            if change:
+                news = f"{change}, so the earlier study is set aside in {self._set_aside()}."
+            else:
                 return "Resuming the study in this folder."
-            news = f"{change}, so the earlier study is set aside in {self._set_aside()}."
         self._write_frame(TABLE, table)
         save_split(split, self.path / SPLIT)
         self._write(PLAN, plan)
@@ -258,7 +272,7 @@ class Folder:
 
     def _claim(self) -> None:
         """Mark the folder as a study's, and tidy up after a process that was killed in it."""
-        if not self.has(MARKER):
+        if not self.has(MARKER) or self._read(MARKER, Marker).format < FORMAT:
             self._write(MARKER, Marker(FORMAT))
         with writing(self.path):
             for place in (self.path, self.path / RUNS):
@@ -307,15 +321,9 @@ def _with_code(summary: Summary) -> Summary:
     return replace(summary, code=summary.code or code)
 
 
-def _find(before: pl.DataFrame, rows: Ints, now: pl.DataFrame) -> Ints:
-    """Where those rows are in a table that was sorted, cut or added to."""
-    shared = [name for name, kind in now.schema.items() if before.schema.get(name) == kind]
-    if not shared:
-        return rows[:0]
-
-    def keys(frame: pl.DataFrame) -> Ints:
-        # Equal rows are told apart by which of them comes first, second and so on.
-        values = frame[shared].hash_rows().to_frame("values")
-        return values.with_columns(nth=pl.int_range(pl.len()).over("values")).hash_rows().to_numpy()
-
-    return np.flatnonzero(np.isin(keys(now), keys(before)[rows]))
+def _with_labels(frame: pl.DataFrame, target: str, classes: Sequence[Label]) -> pl.DataFrame:
+    """With labels for class indices, which shift when a class is added."""
+    if not classes:
+        return frame
+    labels = pl.Series(target, [str(label) for label in classes])
+    return frame.with_columns(labels.gather(frame[target].cast(pl.Int64)))

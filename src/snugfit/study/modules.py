@@ -18,17 +18,17 @@ from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.split import FoldRows
 from snugfit.model.model import Model, TableReader
 from snugfit.model.module import FACTORY_NEEDED
-from snugfit.records import settings
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.objective import Scorer
-from snugfit.records.recipe import BUILT_IN_ONLY, REGULARIZERS, Recipe
+from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
 from snugfit.records.summary import DataSummary
 from snugfit.study.dataset import Dataset, RawData, read_tables
 from snugfit.study.folder import Folder, Plan
 from snugfit.study.options import Options, Sources
 from snugfit.study.runner import Runner
-from snugfit.study.search import STEP, STRENGTHS, Search, base_recipe, scaled
+from snugfit.study.search import Search, base_recipe
+from snugfit.study.sweeps import count_trainings, run_sweeps
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Job, Trainer
 
@@ -40,7 +40,6 @@ _POSITION = "row in the data"
 _EPOCHS = {"quick": 15, "normal": 30, "thorough": 60}
 _LEAST_STEPS = {"quick": 300, "normal": 1_000, "thorough": 2_000}
 _MOST_EPOCHS = 200
-_MOVES = {"quick": 0, "normal": 1, "thorough": 4}
 
 
 @dataclass(eq=False)
@@ -138,63 +137,16 @@ class ModuleBackend:
 
 
 class ModulePolicy:
-    """Runs are dear: each regularizer alone, the best of those moved, and then a combination."""
+    """Runs are dear, so there are the sweeps alone."""
 
     blends = False
 
     def trainings(self, search: Search) -> int:
-        strengths = len({*STRENGTHS} & {*search.varied})
-        return strengths + _MOVES[search.effort] + 1 if strengths else 0
+        return count_trainings(search)
 
     def explore(self, search: Search, runner: Runner) -> None:
-        runner.train(search.controls(), "Baseline")
-        base, rows = search.base, runner.dataset.split.summary.train_rows[0]
-        # Decay works through lr * weight_decay * steps, so a short training needs more of it.
-        steps = base.epochs * math.ceil(rows / (base.batch_size or rows))
-        mild = {"l2": 1e-4, "weight_decay": 0.4 / (base.lr * steps), "dropout": 0.1}
-        strong = runner.trial(search.baseline).overfits
-        singles = [
-            search.candidate({name: scaled(name, strength, 10 if strong else 1, base.lr)})
-            for name, strength in mild.items()
-            if name in search.varied
-        ]
-        if not singles:
-            return
-        search.steps.append(
-            "The baseline overfits, so each regularizer was tried alone at a strong setting."
-            if strong
-            else "The baseline does not overfit, so each regularizer was tried alone, and mildly."
-        )
-        runner.train(singles, "Each regularizer")
-        for _ in range(_MOVES[search.effort]):
-            _move_best_single(search, runner)
-        _combine_best(search, runner)
-
-
-def _move_best_single(search: Search, runner: Runner) -> None:
-    """One step as its diagnosis points or, if that has been tried, the other way."""
-    for best in search.singles(runner)[:1]:
-        ((name, value),) = settings.differences(best.candidate.recipe, search.base).items()
-        factor = STEP if best.overfits else 1 / STEP
-        if moved := search.moved(runner, best, factor) or search.moved(runner, best, 1 / factor):
-            runner.train([moved], "Moving the best")
-            search.steps.append(
-                f"The best alone was {REGULARIZERS[name].title} at {value:g} (verdict: "
-                f"{best.diagnosis.verdict}), so {getattr(moved.recipe, name):g} was tried."
-            )
-
-
-def _combine_best(search: Search, runner: Runner) -> None:
-    """L2 and decay do the same job, so only the better of them joins dropout."""
-    best: dict[bool, tuple[str, float]] = {}
-    for trial in search.singles(runner):
-        ((name, value),) = settings.differences(trial.candidate.recipe, search.base).items()
-        best.setdefault(name == "dropout", (name, value))
-    if chosen := dict(best.values()):
-        runner.train(search.twins(search.candidate(chosen)), "Combination")
-        search.steps.append(
-            f"The best strengths ({settings.spell_all(chosen)}) were then combined."
-        )
+        run_sweeps(search, runner)
+        search.finish_best(runner)
 
 
 @dataclass(frozen=True, eq=False)

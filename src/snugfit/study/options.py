@@ -79,6 +79,7 @@ class Options:
     roles: Roles
     reading: ReadOptions = field(default_factory=ReadOptions)
     log_target: bool = False
+    independent: bool = False
     test_fraction: rules.Fraction = 0.2
     folds: Annotated[int, Meta(ge=1, le=100)] | None = None
     seed: rules.Seed = 0
@@ -92,7 +93,11 @@ class Options:
 
     def __post_init__(self) -> None:
         rules.check_fields(self, "log_target", "test_fraction", "folds", "seed", "base")
-        rules.check_fields(self, "single", "balance", "effort")
+        rules.check_fields(self, "independent", "single", "balance", "effort")
+        if self.independent and (self.roles.group or self.roles.time):
+            raise SnugfitError(
+                "--independent deals rows at random, and --group or --time says not to. Drop one."
+            )
         rules.check("task", self.roles.task, Task | None)
         fixed = {name: settings.checked(name, value) for name, value in sorted(self.set.items())}
         varied = {name: _values(name, values) for name, values in self.vary.items()}

@@ -30,6 +30,8 @@ from snugfit.study.options import Work
 from snugfit.training.protocol import Fold, History, Job, Run, Trainer
 from snugfit.training.workers import Threads, Workers
 
+_ROWS_FOR_EXPERIMENT = 1_000
+"""So many validation rows show a regularizer's effect, so a large table needs fewer folds."""
 _CACHED_PREDICTIONS = 20_000_000
 """How many held-out values are kept in memory. The rest are read from the run files again."""
 
@@ -149,6 +151,9 @@ class Runner:
     def __post_init__(self) -> None:
         dataset, split = self.dataset, self.dataset.split
         self.folds = len(split.folds)
+        enough = np.searchsorted(np.cumsum(split.summary.validation_rows), _ROWS_FOR_EXPERIMENT)
+        self.experiment_folds = min(int(enough) + 1, self.folds)
+        """The sweeps and the yardsticks use the first so many folds."""
         self.prepared = cache(self._prepare)
         values = len(split.validation) * max(dataset.objective.classes, 1)
         self.predictions = lru_cache(_CACHED_PREDICTIONS // values)(self._read_predictions)
@@ -172,7 +177,12 @@ class Runner:
 
     def contenders(self) -> list[Trial]:
         """The trials that may win: those with every fold, that did not diverge."""
-        return [t for t in self.trials if t.folds == self.folds and not t.diverged]
+        return self.on_folds(self.folds)
+
+    def on_folds(self, folds: int, diverged_too: bool = False) -> list[Trial]:
+        """The trials that finished the first so many folds, each over those folds alone."""
+        trials = (self.trial(t.candidate, folds) for t in self.trials if t.folds >= folds)
+        return [trial for trial in trials if diverged_too or not trial.diverged]
 
     def train(self, candidates: Iterable[Candidate], label: str, folds: int | None = None) -> None:
         """Train on the first so many folds. Raises `OutOfTime`, keeping the runs that finished."""

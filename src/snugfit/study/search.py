@@ -23,7 +23,7 @@ STEP = 3.0
 """A move multiplies or divides a strength by this."""
 
 _ROWS_FOR_ALL_EPOCHS = 20_000
-_MOST_SHRINK_PER_STEP = 0.1
+_MOST_SHRINK_PER_STEP = 0.5
 _CLEARLY_BEHIND = 0.02
 """By this share of the leader's loss, at the near end of the interval."""
 
@@ -77,6 +77,11 @@ class Search:
                 f"{min(trial.candidate.recipe.lr for trial in runner.trials):g} at its lowest."
             )
 
+    def finish_best(self, runner: Runner) -> None:
+        """Give the rest of the folds to the best trial so far, so that it can be chosen."""
+        best = ranked(runner.on_folds(runner.experiment_folds))[:1]
+        runner.train(self.twins(*(trial.candidate for trial in best)), "The rest of the folds")
+
     def role(self, candidate: Candidate) -> Role:
         if candidate == self.baseline:
             return "baseline"
@@ -123,11 +128,6 @@ class Search:
         """The baseline, its early-stopped twin, and the same without the user's regularizers."""
         return [*self.twins(self.baseline), Candidate(self.base.without())]
 
-    def singles(self, runner: Runner) -> list[Trial]:
-        """The trials of one strength alone, best first."""
-        alone = [(name,) for name in STRENGTHS]
-        return ranked(t for t in runner.contenders() if self.regularizers_of(t.candidate) in alone)
-
     def moved(self, runner: Runner, trial: Trial, factor: float) -> Candidate | None:
         """The trial with its free strengths times `factor`; `None` if that has been tried."""
         recipe = trial.candidate.recipe
@@ -144,8 +144,7 @@ class Search:
 
         It is judged after whole folds: in mid-schedule, the runs without regularizers look best.
         """
-        so_far = (runner.trial(t.candidate, folds) for t in runner.trials if t.folds >= folds)
-        sound, twins = ranked(t for t in so_far if not t.diverged), self.twins(candidate)
+        sound, twins = ranked(runner.on_folds(folds)), self.twins(candidate)
         if (own := next((trial for trial in sound if trial.candidate in twins), None)) is None:
             return True
         dataset, leader = runner.dataset, sound[0]
@@ -174,7 +173,7 @@ def scaled(name: str, value: float, factor: float, lr: float) -> float:
     """A strength times a factor, rounded to two digits and kept within what can train."""
     if name == "dropout":  # Scaling the odds keeps the rate below 1.
         odds = factor * value / (1 - value)
-        return min(max(round(odds / (1 + odds), 2), 0.01), 0.9)
+        return min(max(round(odds / (1 + odds), 2), 0.01), 0.99)
     most = _MOST_SHRINK_PER_STEP / lr if name == "weight_decay" else math.inf
     return float(f"{min(value * factor, most):.2g}")
 

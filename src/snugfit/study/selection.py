@@ -13,12 +13,14 @@ import numpy as np
 
 from snugfit.data.split import PANELS, FoldRows
 from snugfit.evidence.blending import greedy_shares
+from snugfit.evidence.intervals import finding
 from snugfit.evidence.metrics import balancing_factors
 from snugfit.model.ensemble import Ensemble, EnsembleMember
 from snugfit.model.model import Decoder, Model
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError
 from snugfit.records.objective import LOSSES
+from snugfit.records.summary import Effect
 from snugfit.study.dataset import Dataset
 from snugfit.study.options import Options
 from snugfit.study.runner import Candidate, Runner, Trial
@@ -39,21 +41,51 @@ class Selection:
     losses: Floats
 
 
+Comparison = tuple[str, Selection, str, Selection]
+"""A name and its selection, then what it is set against."""
+
+
 class Selector:
-    def __init__(self, runner: Runner) -> None:
-        self.runner, self.dataset = runner, runner.dataset
-        folds = self.dataset.split.folds
-        self.rows = self.dataset.split.validation
+    """Chooses and compares on the validation rows of the first `folds` folds."""
+
+    def __init__(self, runner: Runner, folds: int) -> None:
+        self.runner, self.dataset, self.folds = runner, runner.dataset, folds
+        self.trials = runner.on_folds(folds)
+        parts = self.dataset.split.folds[:folds]
+        self.rows = np.concatenate([part.validation for part in parts])
         self.sample = self.dataset.sample(self.rows)
-        self._panels = np.concatenate([fold.panels for fold in folds])
-        guesses = np.vstack([self.dataset.constant_guess(fold.train) for fold in folds])
-        self.constant = self._scored({}, guesses.repeat([len(f.validation) for f in folds], axis=0))
+        self._panels = np.concatenate([part.panels for part in parts])
+        guesses = np.vstack([self.dataset.constant_guess(part.train) for part in parts])
+        self.constant = self.scored(guesses.repeat([len(p.validation) for p in parts], axis=0))
+
+    def scored(self, predictions: Floats, shares: dict[Trial, float] | None = None) -> Selection:
+        """From predictions for these rows, or for these and those of later folds."""
+        own = predictions[: len(self.rows)]
+        return Selection(shares or {}, own, self.dataset.row_losses(own, self.rows))
+
+    def has_skill(self, selection: Selection) -> bool:
+        """Whether it is shown to beat the constant guess."""
+        return finding(self.sample.interval(selection.losses - self.constant.losses)) == "helped"
+
+    def compare(self, comparisons: Sequence[Comparison], search: Search) -> list[Effect]:
+        """Paired changes in loss, which share their 5%. Only a run with skill is credited."""
+        effects = []
+        for name, pick, against, other in comparisons:
+            change = self.sample.interval(pick.losses - other.losses, len(comparisons))
+            found = finding(change)
+            if found == "helped" and not self.has_skill(pick):
+                found = "no skill"
+            run = search.name(next(iter(pick.shares)).candidate) if len(pick.shares) == 1 else None
+            effects.append(
+                Effect(name=name, against=against, run=run, change=change, finding=found)
+            )
+        return effects
 
     def best(self, trials: Sequence[Trial]) -> Selection:
         """The trial with the lowest loss; of equals, the first."""
         winners = [_lowest(trials, without_panel) for without_panel in range(PANELS)]
         shares = np.array([[trial is winner for trial in trials] for winner in winners], float)
-        return self._scored({_lowest(trials): 1.0}, self._rotated(trials, shares))
+        return self.scored(self._rotated(trials, shares), {_lowest(trials): 1.0})
 
     def blend(self, trials: Sequence[Trial]) -> Selection:
         """A weighted average of a few of the trials and the constant guess."""
@@ -70,7 +102,7 @@ class Selector:
         )
         order = np.argsort(-final, kind="stable")
         shares = {trials[at]: float(final[at]) for at in order if final[at]}
-        return self._scored(shares, self._rotated(trials, np.array(rotations)))
+        return self.scored(self._rotated(trials, np.array(rotations)), shares)
 
     def _rotated(self, trials: Sequence[Trial], shares: Floats) -> Floats:
         """Predictions in which each panel's rows follow that panel's row of `shares`."""
@@ -80,15 +112,12 @@ class Selector:
             total += shares[self._panels, at, None] * self.runner.predictions(trials[at])
         return np.asarray(total)
 
-    def _scored(self, shares: dict[Trial, float], predictions: Floats) -> Selection:
-        return Selection(shares, predictions, self.dataset.row_losses(predictions, self.rows))
-
 
 def choose(selector: Selector, search: Search, options: Options) -> tuple[Selection, Model]:
     """The study's choice among the finished trials, and the model that it makes."""
     runner, dataset = selector.runner, selector.dataset
     select = selector.blend if search.blends and not options.single else selector.best
-    chosen = select(runner.contenders())
+    chosen = select(selector.trials)
     if retrains(dataset, options):
         copies = 1 if options.single else math.ceil(runner.folds / max(len(chosen.shares), 1))
         parts = [(t.candidate, share, t.kept_epoch) for t, share in chosen.shares.items()]

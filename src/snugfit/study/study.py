@@ -97,7 +97,12 @@ class Study:
             predictions = folder.sealed_predictions()
         else:
             predictions = model.ensemble.predictions(dataset.inputs[dataset.split.test])
-        return score_test(dataset, model, predictions, bool(folder and folder.was_tested_before()))
+        result = score_test(dataset, model, predictions)
+        if folder is None:
+            return result
+        return replace(
+            result, opened_before=folder.was_tested_before(), seal_broken=folder.had_seal_broken()
+        )
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from snugfit.evidence.intervals import finding
+from snugfit.data.read.cells import free_name
 from snugfit.evidence.metrics import Scored, class_scores, finite, number_scores
 from snugfit.model.model import Decoder, Model, TableReader
 from snugfit.records.arrays import Floats, Ints
@@ -25,8 +26,11 @@ from snugfit.records.summary import (
     TestResult,
 )
 from snugfit.report.snippets import snippets
-from snugfit.study import findings
+from snugfit.report.wording import second_figure
+from snugfit.study import findings, sweeps
+from snugfit.study.checks import leak_notice
 from snugfit.study.dataset import Dataset
+from snugfit.study.followups import Answers, Followups
 from snugfit.study.options import Options, Sources, as_command, as_python
 from snugfit.study.runner import Runner, Trial
 from snugfit.study.search import Search
@@ -52,24 +56,28 @@ def summarize(
 ) -> Summary:
     """All that the study found before its test. The last three arguments are the call to `fit`."""
     runner, dataset, module = selector.runner, selector.dataset, selector.dataset.module
-    contenders, baseline = runner.contenders(), runner.trial(search.baseline)
-    leader = next(iter(chosen.shares or selector.best(contenders).shares))
+    baseline, experiment = runner.trial(search.baseline), selector
+    if not search.grid and runner.experiment_folds < runner.folds:
+        experiment = Selector(runner, runner.experiment_folds)
+    leader = next(iter(chosen.shares or selector.best(selector.trials).shares))
     choice = _choice(selector, search, chosen, leader, model)
     likeliest, constant = replace(model.decoder, factors=None), selector.constant.predictions
     on_train, on_validation = leader.constant_losses().tolist()
     importance, surface = _look_inside(runner, chosen, baseline, model)
+    answers = Followups(experiment, search, leader, model.decoder).answers(chosen, importance)
+    metric_name: Literal["accuracy", "RMSE"] = "accuracy" if dataset.objective.classes else "RMSE"
     loss_name = (module and module.loss_name) or LOSSES[dataset.objective.loss].title
     code = {"model": sources.model, "loss": sources.loss}
     return Summary(
         verdict=baseline.diagnosis.verdict,
-        beats_constant=bool(chosen.shares) and finding(choice.against_constant) == "helped",
+        beats_constant=bool(chosen.shares) and selector.has_skill(chosen),
         chosen=choice,
         diagnosis=baseline.diagnosis,
-        notices=[*dataset.notices, *([_TIME_NOTICE] if runner.cut_short else [])],
+        notices=_notices(runner, answers, metric_name),
         data=dataset.summary,
         split=dataset.split.summary,
         loss_name=loss_name + (" of the logarithm" if options.log_target else ""),
-        metric_name="accuracy" if dataset.objective.classes else "RMSE",
+        metric_name=metric_name,
         network="module" if module else "built-in",
         base=search.base,
         varied=list(options.vary),
@@ -77,11 +85,13 @@ def summarize(
         constant=ConstantGuess(
             on_train,
             on_validation,
-            _headline_metric(dataset, likeliest, selector.rows, constant),
+            dataset.metric(likeliest, constant, selector.rows),
         ),
         runs=[_run_summary(runner, search, likeliest, trial) for trial in runner.trials],
-        effects=findings.effects(selector, search, contenders),
-        gains=findings.gains(selector, search, contenders, chosen),
+        effects=sweeps.effects(experiment, search),
+        gains=findings.gains(experiment, search, chosen),
+        sweeps=sweeps.sweep_points(search, runner, experiment.folds),
+        **vars(answers),
         validation=_scores(dataset, model.decoder, selector.rows, chosen.predictions, constant),
         importance=importance,
         surface=surface,
@@ -93,16 +103,31 @@ def summarize(
     )
 
 
-def out_of_fold(dataset: Dataset, chosen: Selection, model: Model) -> pl.DataFrame:
-    """Each validation row, its fold, and its prediction by a choice that it had no part in."""
-    sizes = dataset.split.summary.validation_rows
-    place = {"row": dataset.split.validation, "fold": np.repeat(np.arange(len(sizes)) + 1, sizes)}
-    return pl.DataFrame(place).hstack(model.decoder.columns(chosen.predictions)).sort("row")
+def out_of_fold(dataset: Dataset, chosen: Selection, model: Model, positions: Ints) -> pl.DataFrame:
+    """Each validation row, its fold and target, and a prediction by a choice it had no part in.
+
+    `positions` are the places of the dataset's rows in the user's own data.
+    """
+    rows, sizes, decoder = (
+        dataset.split.validation,
+        dataset.split.summary.validation_rows,
+        model.decoder,
+    )
+    place = {
+        "row": positions[rows].astype(np.int64),
+        "fold": np.repeat(np.arange(len(sizes)) + 1, sizes),
+    }
+    predicted = decoder.columns(chosen.predictions)
+    name = free_name(dataset.summary.target, [*place, *(column.name for column in predicted)])
+    targets = dataset.targets[rows]
+    if decoder.classes:
+        actual = pl.Series(name, decoder.classes, strict=False).gather(targets.astype(np.int64))
+    else:
+        actual = pl.Series(name, decoder.in_units(targets))
+    return pl.DataFrame(place).hstack([actual, *predicted]).sort("row")
 
 
-def score_test(
-    dataset: Dataset, model: Model, predictions: Floats, opened_before: bool
-) -> TestResult:
+def score_test(dataset: Dataset, model: Model, predictions: Floats) -> TestResult:
     """Score the model's `predictions` for the test rows."""
     rows = dataset.split.test
     constant = model.ensemble.constant.repeat(len(rows), axis=0)
@@ -114,7 +139,7 @@ def score_test(
         interval=sample.loss_interval(losses),
         constant_loss=sample.mean(constant_losses),
         against_constant=sample.interval(losses - constant_losses),
-        opened_before=opened_before,
+        opened_before=False,
     )
 
 
@@ -124,7 +149,7 @@ def _run_summary(runner: Runner, search: Search, decoder: Decoder, trial: Trial)
     if not trial.diverged:
         predictions = runner.predictions(trial)
         rows = dataset.split.validation[: len(predictions)]
-        metric = _headline_metric(dataset, decoder, rows, predictions)
+        metric = dataset.metric(decoder, predictions, rows)
     return RunSummary(
         name=search.name(trial.candidate),
         role=search.role(trial.candidate),
@@ -158,7 +183,7 @@ def _choice(
         networks=len(model.ensemble.members),
         validation_loss=selector.sample.loss_interval(chosen.losses, selector.runner.folds),
         against_constant=selector.sample.interval(chosen.losses - selector.constant.losses),
-        metric=_headline_metric(selector.dataset, model.decoder, selector.rows, chosen.predictions),
+        metric=selector.dataset.metric(model.decoder, chosen.predictions, selector.rows),
         cutoff=model.decoder.cutoff,
     )
 
@@ -174,13 +199,16 @@ def _scores(
     return number_scores(Scored(units(predictions), units(constant), units(targets), weights))
 
 
-def _headline_metric(dataset: Dataset, decoder: Decoder, rows: Ints, predictions: Floats) -> float:
-    """Accuracy, or RMSE in the user's units."""
-    targets, weights = dataset.targets[rows], dataset.weights[rows]
-    if decoder.classes:
-        return float(np.average(decoder.decisions(predictions) == targets, weights=weights))
-    errors = decoder.decode(predictions) - decoder.in_units(targets)
-    return float(np.sqrt(np.average(errors**2, weights=weights)))
+def _notices(runner: Runner, answers: Answers, metric_name: str) -> list[Notice]:
+    """The dataset's, with the figure without any likely leak, and then the time limit's."""
+    dataset = runner.dataset
+    without = [
+        second_figure(one, metric_name) for one in answers.second_figures if one.kind == "without"
+    ]
+    notices = [
+        leak_notice(dataset.leaks, *without) if n.kind == "leak" else n for n in dataset.notices
+    ]
+    return notices + [_TIME_NOTICE] * runner.cut_short
 
 
 def _look_inside(
@@ -194,7 +222,7 @@ def _look_inside(
     importance = findings.importance(dataset, features, by_fold)
     if baseline.diverged or not findings.has_surface(features):
         return importance, None
-    plain = average_folds(runner, {baseline: 1}, folds)
+    plain = average_folds(runner, {baseline: 1}, range(baseline.folds))
     return importance, findings.surface(dataset, features, model.decoder, plain, model.ensemble)
 
 

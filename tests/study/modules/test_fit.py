@@ -45,7 +45,8 @@ def test_the_default_study_cures_a_module_that_overfits():
     )
     summary = study.summary()
     assert (summary["verdict"], summary["beats_constant"]) == ("overfitting", True)
-    assert (len(summary["runs"]), summary["chosen"]["networks"]) == (8, 1)
+    assert summary["chosen"]["networks"] == 1
+    assert all(len(summary["sweeps"][name]) >= 5 for name in ("l2", "weight_decay", "dropout"))
     assert len(summary["split"]["train_rows"]) == 1
     baseline = summary["runs"][0]["validation_loss"]
     assert summary["chosen"]["validation_loss"]["estimate"] < 0.7 * baseline

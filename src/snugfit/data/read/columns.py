@@ -51,7 +51,7 @@ def infer_columns(cells: Cells, census: Census, roles: Roles) -> tuple[list[Colu
     roles = replace(roles, categorical=(*roles.categorical, *declared))
     left_out = {*roles.ignore, *unnamed}
     columns = [infer_column(name, census, roles) for name in cells.names if name not in left_out]
-    asked = {*roles.categorical, roles.group, roles.target if roles.task else None}
+    asked = {*roles.categorical, *roles.text, roles.group, roles.target if roles.task else None}
     notices = [
         notice
         for column in columns
@@ -71,7 +71,7 @@ def infer_column(name: str, census: Census, roles: Roles) -> Column:
         return census.styled(Column(name, "number", lenient=name not in (roles.weight, roles.time)))
     if name == roles.weight or (name == roles.target and roles.task == "regression"):
         return census.styled(Column(name, "number"))
-    if name in roles.categorical or name == roles.group:
+    if name in (*roles.categorical, *roles.text, roles.group):
         return _category(name, tally)
     kind = _native_kind(tally.dtype) or _text_kind(tally)
     if name == roles.time and kind != "date":

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from narwhals.exceptions import DuplicateError
 
+from snugfit.data.ngrams import sparse_as_text
 from snugfit.data.read.cells import (
     Block,
     Cells,
@@ -22,6 +23,9 @@ from snugfit.data.read.cells import (
 )
 from snugfit.records.errors import SnugfitError, counted
 
+_WIDEST_DENSE = 256
+"""A sparse matrix with more columns stays sparse, as one column that is named for its width."""
+_SPARSE = "columns of a sparse matrix"
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -57,11 +61,16 @@ def _damaged(path: Path, error: Exception) -> SnugfitError:
 
 
 def open_memory(source: Any) -> Cells:
-    """Open a data frame, a 2-D array or a list of rows. An array's columns are x0, x1, ..."""
+    """Open a data frame, a 2-D array or sparse matrix, or a list of rows, named x0, x1, ..."""
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, pl.DataFrame):
         return _cells(source, "a polars frame")
+    if hasattr(source, "tocsr") and source.shape[-1] > _WIDEST_DENSE:
+        rows = sparse_as_text(source).to_frame(f"{source.shape[1]} {_SPARSE}")
+        return _cells(rows, "a sparse matrix")
+    if hasattr(source, "tocsr"):
+        source = source.toarray()
     try:
         frame = nw.from_native(source, eager_only=True, pass_through=True)
     except DuplicateError:
@@ -76,6 +85,12 @@ def open_memory(source: Any) -> Cells:
     categorical = [name for name, c in columns.items() if c.dtype in (nw.Categorical, nw.Enum)]
     cells = _cells(converted, f"a {frame.implementation} frame")
     return replace(cells, categorical=tuple(categorical))
+
+
+def sparse_width(name: str) -> int:
+    """The width of the sparse matrix that a column of this name spells out; else 0."""
+    width, _, rest = name.partition(" ")
+    return int(width) if rest == _SPARSE and width.isdecimal() else 0
 
 
 def with_target(cells: Cells, name: str, y: Any) -> Cells:

@@ -67,6 +67,7 @@ class Roles:
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
     weight: str | None = None
     group: str | None = None
     time: str | None = None
@@ -84,6 +85,7 @@ def named_columns(roles: Roles) -> list[str]:
         "--ignore": roles.ignore,
         "--categorical": roles.categorical,
         "--numeric": roles.numeric,
+        "--text": roles.text,
     }
     options: dict[str, str] = {}
     for option, names in by_option.items():

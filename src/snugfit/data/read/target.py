@@ -1,9 +1,11 @@
 """The target column: which rows have a value, the task, the classes, and each row's class."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from snugfit.data.read.cells import TEXT_DTYPES, Block, Cells
@@ -30,6 +32,10 @@ from snugfit.records.objective import Task
 from snugfit.records.summary import Label, Notice
 
 _FEW_VALUES = 10
+_COUNT_NAME = re.compile(r"(\b|_)(n|nb|num|number|counts?|qty|quantity)(\b|_)", re.IGNORECASE)
+_CLASS_NAME = re.compile(
+    "class|label|categor|type|code|group|status|segment|cluster", re.IGNORECASE
+)
 
 
 def labelled_rows(
@@ -163,6 +169,8 @@ def _infer_task(typed: pl.Series) -> tuple[Task, str]:
     if distinct == 2:
         return "classification", "The target has two values; --task regression overrides this."
     if (typed % 1 == 0).all() and distinct <= min(_FEW_VALUES, typed.len() / 2):
+        if _are_counts(typed):
+            return "regression", "The target holds counts; --task classification overrides this."
         return "classification", (
             f"The target has only {distinct} different whole numbers; if they are amounts or "
             "ratings, --task regression overrides this."
@@ -170,6 +178,21 @@ def _infer_task(typed: pl.Series) -> tuple[Task, str]:
     return "regression", (
         f"The target has {distinct:,} different numbers; --task classification overrides this."
     )
+
+
+def _are_counts(whole: pl.Series) -> bool:
+    """Whether it is named as a count, or starts at 0 and has one peak and a thinning tail."""
+    values, rows = np.unique(whole.to_numpy(), return_counts=True)
+    if values[0] < 0 or len(values) < 3 or _CLASS_NAME.search(whole.name):
+        return False
+    if _COUNT_NAME.search(whole.name):
+        return True
+    if values[0] != 0 or values[1] != 1 or values[-1] > 3 * len(values):
+        return False
+    steps, peak = np.diff(rows), rows.argmax()
+    against_the_slope = np.where(np.arange(len(steps)) < peak, -steps, steps)
+    has_one_peak = (against_the_slope <= 2 * np.sqrt(rows[1:] + rows[:-1])).all()
+    return bool(has_one_peak and rows[-1] < 0.05 * len(whole) and rows[-1] < rows[1:].max() / 2)
 
 
 def _labels(typed: pl.Series, given: pl.Series, by_hand: bool) -> tuple[pl.Series, list[Notice]]:

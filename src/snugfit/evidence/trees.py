@@ -1,0 +1,152 @@
+"""scikit-learn's boosted trees: a yardstick for the networks, and a quick test for drift.
+
+scikit-learn is slow to import, so callers import this file only when they need it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
+
+from snugfit.evidence.intervals import Sample
+from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.records.objective import Objective
+
+MOST_CLASSES = 100
+"""Each round grows a tree for each class."""
+_MOST_ROUNDS, _PATIENCE = 1_000, 10
+_MOST_CATEGORIES = 255
+_ROWS_FOR_THREADS = 50_000
+_ROWS_FOR_TRAINING_LOSS = 2_048
+_HARDER_CLASSES, _HARDER_NUMBERS = 1.05, 1.2
+"""Later rows are clearly harder when their loss is this many times as high, and not by chance."""
+
+
+@dataclass(frozen=True, eq=False)
+class TreeData:
+    """A table as the trees take it."""
+
+    features: Floats
+    is_category: Mask
+    targets: Floats
+    weights: Floats
+    objective: Objective
+
+
+def boosted_trees(
+    data: TreeData, train: Ints, validation: Ints, panels: Ints, threads: int
+) -> tuple[float, Floats]:
+    """The training loss, and predictions for the validation rows, on which they stop early.
+
+    As with the networks, each panel's rows come from the round that the other panels picked.
+    """
+    with threadpool_limits(threads if len(train) > _ROWS_FOR_THREADS else 1, "openmp"):
+        trees = _Trees(data, train, validation, max_iter=_MOST_ROUNDS, n_iter_no_change=_PATIENCE)
+        lowest = np.full(panels.max() + 1, np.inf)
+        held_out = trees.predictions(validation)
+        for predictions in trees.by_round(validation):
+            losses = data.objective.row_losses(predictions, data.targets[validation])
+            own = np.bincount(panels, losses * data.weights[validation])
+            improved = own.sum() - own < lowest
+            lowest[improved] = (own.sum() - own)[improved]
+            held_out[improved[panels]] = predictions[improved[panels]]
+        some = np.random.default_rng(0).permutation(train)[:_ROWS_FOR_TRAINING_LOSS]
+        losses = data.objective.row_losses(trees.predictions(some), data.targets[some])
+        return float(np.average(losses, weights=data.weights[some])), held_out
+
+
+def later_rows_are_harder(data: TreeData, times: Floats, units: Ints) -> bool:
+    """Whether the later half is harder to predict from the past than from as many rows of any time.
+
+    Rows with the same unit must have the same time. They stay on one side.
+    """
+    starts = np.quantile(times, [0, 0.25, 0.5, 0.75], method="nearest")
+    quarters = np.searchsorted(starts, times, side="right") - 1
+    later, side = quarters >= 2, np.random.default_rng(0).integers(2, size=units.max() + 1)[units]
+    forward = [((quarters < at) & (quarters >= at - 2), quarters == at) for at in (2, 3)]
+    shuffled = [(side != at, later & (side == at)) for at in (0, 1)]
+    if min(train.sum() for train, _ in forward + shuffled) < 20:
+        return False
+    losses = np.zeros((2, len(times)))
+    with threadpool_limits(1, "openmp"):
+        for found, splits in zip(losses, (forward, shuffled), strict=True):
+            for train, rows in (map(np.flatnonzero, masks) for masks in splits if masks[1].any()):
+                rounds = max(15, 120 // max(data.objective.outputs, 3))
+                trees = _Trees(
+                    data,
+                    train,
+                    max_iter=rounds,
+                    max_leaf_nodes=8,
+                    min_samples_leaf=10,
+                    max_features=0.5,
+                )
+                found[rows] = data.objective.row_losses(trees.predictions(rows), data.targets[rows])
+    past, any_time = losses[:, later]
+    sample = Sample(data.weights[later], [units[later]])
+    least = sample.interval(past - any_time, comparisons=2).low
+    harder = _HARDER_CLASSES if data.objective.classes else _HARDER_NUMBERS
+    return (least or 0) > 0 and sample.mean(past) > harder * sample.mean(any_time)
+
+
+class _Trees:
+    def __init__(
+        self, data: TreeData, train: Ints, validation: Ints | None = None, **settings: Any
+    ) -> None:
+        self._data, targets = data, data.targets[train]
+        self._constant = data.objective.constant_guess(targets, data.weights[train])
+        features = data.features[train]
+        # The trees cannot bin a column that is all blank.
+        self._used = ~np.isnan(features).all(axis=0)
+        self._commonest = {
+            at: _commonest(features[:, at]) for at in np.flatnonzero(data.is_category & self._used)
+        }
+        stopping = {}
+        if validation is not None:
+            known = validation[
+                np.isin(data.targets[validation], targets) | (not data.objective.classes)
+            ]
+            stopping = {"X_val": self._inputs(known), "y_val": data.targets[known]}
+            stopping["sample_weight_val"] = data.weights[known]
+        kind = (
+            HistGradientBoostingClassifier
+            if data.objective.classes
+            else HistGradientBoostingRegressor
+        )
+        self._model = kind(
+            categorical_features=data.is_category[self._used],
+            early_stopping=bool(stopping),
+            l2_regularization=1.0,
+            random_state=0,
+            **settings,
+        ).fit(self._inputs(train), targets, data.weights[train], **stopping)
+
+    def predictions(self, rows: Ints) -> Floats:
+        predict = getattr(self._model, "predict_proba", self._model.predict)
+        return self._widened(predict(self._inputs(rows)))
+
+    def by_round(self, rows: Ints) -> Iterator[Floats]:
+        predict = getattr(self._model, "staged_predict_proba", self._model.staged_predict)
+        return map(self._widened, predict(self._inputs(rows)))
+
+    def _inputs(self, rows: Ints) -> Floats:
+        features = self._data.features[rows]
+        for at, listed in self._commonest.items():
+            features[~np.isin(features[:, at], listed), at] = np.nan
+        return features[:, self._used]
+
+    def _widened(self, predicted: Floats) -> Floats:
+        """With a column for every class. One that the training rows lack gets the constant's."""
+        if not self._data.objective.classes:
+            return predicted[:, None]
+        seen = self._model.classes_.astype(np.intp)
+        predictions = self._constant.repeat(len(predicted), axis=0)
+        predictions[:, seen] = predicted[:, : len(seen)] * self._constant[0, seen].sum()
+        return predictions
+
+
+def _commonest(positions: Floats) -> Floats:
+    values, counts = np.unique(positions[~np.isnan(positions)], return_counts=True)
+    return values[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]]

@@ -1,0 +1,264 @@
+"""Questions that need more training once the choice is made. None of their networks is kept.
+
+Would more rows help? Would trees do better? What is the loss without a likely leak, or for values
+of a category that training never saw? Each is asked on the experiment's folds.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from snugfit.data.effects import with_effects
+from snugfit.data.entities import MANY_VALUES
+from snugfit.data.features import Features
+from snugfit.data.split import FoldRows, may_train
+from snugfit.evidence.metrics import finite
+from snugfit.model.model import Decoder, TableReader
+from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.records.summary import (
+    BoostedTrees,
+    Effect,
+    Importance,
+    LearningPoint,
+    SecondFigure,
+    SecondFigureKind,
+)
+from snugfit.study.dataset import Dataset
+from snugfit.study.runner import Candidate, OutOfTime, Trial
+from snugfit.study.search import Search
+from snugfit.study.selection import Selection, Selector
+from snugfit.training.protocol import Job
+
+_HALVINGS = {"quick": 2, "normal": 3, "thorough": 4}
+_FEWEST_ROWS = 10
+_LEANS = 0.1
+"""A model leans on a column that accounts for this share of its gain over the constant guess."""
+_MOST_COLUMNS_HIDDEN = 2
+_SHARES_OF_VALUES = 5
+
+
+@dataclass
+class Answers:
+    """Fields of the `Summary`. Those that were not asked, or that time ran out for, stay empty."""
+
+    second_figures: list[SecondFigure] = field(default_factory=list)
+    boosted_trees: BoostedTrees | None = None
+    learning_curve: list[LearningPoint] = field(default_factory=list)
+    more_rows: Effect | None = None
+
+
+@dataclass(frozen=True)
+class Followups:
+    selector: Selector
+    """On the experiment's folds."""
+    search: Search
+    leader: Trial
+    decoder: Decoder
+
+    def answers(self, chosen: Selection, importance: Sequence[Importance]) -> Answers:
+        answers, dataset = Answers(), self.selector.dataset
+        with suppress(OutOfTime):
+            if isinstance(dataset.reader, TableReader):
+                features = dataset.reader.features
+                if dataset.leaks and len(dataset.leaks) < len(features.inputs):
+                    answers.second_figures += self._without(features, dataset.leaks)
+                for name in self._leaned_on(features, chosen, importance):
+                    answers.second_figures += self._for_unseen_values(features, name)
+                if not self.search.grid:
+                    answers.boosted_trees = self._trees(features, chosen)
+            if not self.search.grid:
+                answers.learning_curve, answers.more_rows = self._learning_curve()
+        return answers
+
+    @property
+    def _folds(self) -> list[FoldRows]:
+        return self.selector.dataset.split.folds[: self.selector.folds]
+
+    @property
+    def _stopped(self) -> Candidate:
+        """The leader with early stopping, unless the user has settled `patience`."""
+        return self.search.twins(self.leader.candidate)[-1]
+
+    def _learning_curve(self) -> tuple[list[LearningPoint], Effect | None]:
+        selector, dataset, whole = self.selector, self.selector.dataset, self._stopped
+        full = next((t for t in selector.trials if t.candidate == whole), None)
+        if full is None:
+            return [], None
+        # Twice the epochs, so that half of the rows are not handicapped by half of the steps.
+        recipe = replace(whole.recipe, epochs=2 * whole.recipe.epochs)
+        if whole.recipe.patience == whole.recipe.epochs:
+            recipe = replace(recipe, patience=recipe.epochs)
+        units = dataset.split.structure.units
+        line = np.random.default_rng(dataset.seed(0)).random(units.max() + 1)[units]
+        rows = round(np.mean([len(fold.train) for fold in self._folds]))
+        points = [
+            LearningPoint(rows, finite(full.at_kept_epoch()[0]), finite(full.validation_loss))
+        ]
+        effect = None
+        for halving in range(1, _HALVINGS[self.search.effort] + 1):
+            folds = [
+                replace(f, train=f.train[line[f.train] <= np.quantile(line[f.train], 0.5**halving)])
+                for f in self._folds
+            ]
+            fewer = round(np.mean([len(fold.train) for fold in folds]))
+            if not _FEWEST_ROWS <= fewer < points[0].rows:
+                break
+            train_loss, predictions = self._train(
+                dataset, replace(whole, recipe=recipe), folds, "Fewer rows"
+            )
+            less = selector.scored(predictions)
+            points.insert(
+                0,
+                LearningPoint(fewer, finite(train_loss), finite(selector.sample.mean(less.losses))),
+            )
+            if halving == 1 and np.isfinite(less.losses).all():
+                doubling = f"{rows:,} rows", selector.best([full]), f"{fewer:,} rows", less
+                (effect,) = selector.compare([doubling], self.search)
+        return (points, effect) if points[1:] else ([], None)
+
+    def _trees(self, features: Features, chosen: Selection) -> BoostedTrees | None:
+        from snugfit.evidence.trees import MOST_CLASSES, TreeData, boosted_trees
+
+        selector, dataset, runner = self.selector, self.selector.dataset, self.selector.runner
+        if dataset.objective.classes > MOST_CLASSES or dataset.scorer is not dataset.objective:
+            return None
+        if min(len(fold.train) for fold in self._folds) < _FEWEST_ROWS:
+            return None
+        train_losses, held_out = [], []
+        with runner.progress.bar("Boosted trees", selector.folds) as advance:
+            for at, fold in enumerate(self._folds):
+                runner.check_clock()
+                data = TreeData(
+                    *_for_trees(dataset, features, fold),
+                    dataset.targets,
+                    dataset.weights,
+                    dataset.objective,
+                )
+                train_loss, predictions = boosted_trees(
+                    data, fold.train, fold.validation, fold.panels, runner.workers.count
+                )
+                train_losses.append(train_loss)
+                held_out.append(predictions)
+                advance(at, 1)
+        trees, model = selector.scored(np.vstack(held_out)), selector.scored(chosen.predictions)
+        (effect,) = selector.compare([("boosted trees", trees, "model", model)], self.search)
+        return BoostedTrees(
+            folds=selector.folds,
+            train_loss=float(np.mean(train_losses)),
+            validation_loss=selector.sample.mean(trees.losses),
+            metric=dataset.metric(self.decoder, trees.predictions, selector.rows),
+            change=effect.change,
+            finding=effect.finding,
+        )
+
+    def _without(self, features: Features, names: Sequence[str]) -> list[SecondFigure]:
+        dataset = self.selector.dataset
+        hidden = [at for at, one in enumerate(features.inputs) if one.column.name in names]
+        values = np.where(np.isin(features.owners, hidden), np.nan, dataset.inputs.values)
+        inputs = replace(dataset.inputs, values=values)
+        label = "Without the likely leak"
+        _, predictions = self._train(
+            replace(dataset, inputs=inputs), self._stopped, self._folds, label
+        )
+        return self._figure("without", names, predictions, self._folds)
+
+    def _leaned_on(
+        self, features: Features, chosen: Selection, importance: Sequence[Importance]
+    ) -> list[str]:
+        """The many-valued categories that the model leans on, weightiest first."""
+        selector = self.selector
+        model = selector.scored(chosen.predictions)
+        gain = selector.sample.mean(selector.constant.losses - model.losses)
+        many = {one.column.name for one in features.inputs if len(one.categories) >= MANY_VALUES}
+        names = [
+            i.column for i in importance if i.column in many and i.loss_increase > _LEANS * gain
+        ]
+        return names[:_MOST_COLUMNS_HIDDEN] if selector.has_skill(model) else []
+
+    def _for_unseen_values(self, features: Features, name: str) -> list[SecondFigure]:
+        """Trains anew without some values, since blanking them would leave their other traces."""
+        dataset, split = self.selector.dataset, self.selector.dataset.split
+        owner = [one.column.name for one in features.inputs].index(name)
+        positions = dataset.inputs.values[:, np.searchsorted(features.owners, owner)]
+        # A blank or unlisted value belongs with no other.
+        alone = -1 - np.arange(len(positions))
+        values = np.unique(np.where(positions >= 0, positions, alone), return_inverse=True)[1]
+        shares = np.random.default_rng(0).permutation(values.max() + 1)[values] % _SHARES_OF_VALUES
+        folds = []
+        for at, fold in enumerate(self._folds[:_SHARES_OF_VALUES]):
+            judged = split.pool if split.structure.times is None else fold.validation
+            unseen = judged[shares[judged] == at]
+            train = may_train(split.structure, split.pool[shares[split.pool] != at], unseen)
+            if len(unseen) and len(train) >= _FEWEST_ROWS:
+                folds.append(FoldRows(train, unseen, np.zeros(len(unseen), np.int64)))
+        if not folds:
+            return []
+        # The model stops where known values say, so these networks do too.
+        candidate = replace(
+            self.leader.candidate, recipe=self.leader.candidate.recipe.without(["patience"])
+        )
+        _, predictions = self._train(
+            dataset, candidate, folds, "Unseen values", self.leader.kept_epoch
+        )
+        return self._figure("unseen values", [name], predictions, folds, values)
+
+    def _train(
+        self,
+        dataset: Dataset,
+        candidate: Candidate,
+        folds: Sequence[FoldRows],
+        label: str,
+        last_epoch: int | None = None,
+    ) -> tuple[float, Floats]:
+        """The mean training loss, and the predictions for each fold's validation rows in turn."""
+        runner, objective = self.selector.runner, dataset.objective
+        prepared = [dataset.prepare(fold, candidate.encoding, at) for at, fold in enumerate(folds)]
+        jobs = [Job((candidate.recipe,), fold, last_epoch) for _, fold in prepared]
+        runs = {at: run for at, (run,) in runner.run_jobs(jobs, label, runner.check_clock)}
+        losses, predictions = [], []
+        for at, (preprocessor, _) in enumerate(prepared):
+            run, scale = runs[at], preprocessor.target_scale
+            losses.append(
+                run.history.train_loss[run.kept_epoch - 1] * objective.loss_unit(scale.scale)
+            )
+            predictions.append(scale.undo(objective.predictions(run.held_out)))
+        return float(np.mean(losses)), np.vstack(predictions)
+
+    def _figure(
+        self,
+        kind: SecondFigureKind,
+        names: Sequence[str],
+        predictions: Floats,
+        folds: Sequence[FoldRows],
+        values: Ints | None = None,
+    ) -> list[SecondFigure]:
+        """None if the networks diverged. Rows with the same `values` depend on each other."""
+        dataset, rows = self.selector.dataset, np.concatenate([f.validation for f in folds])
+        losses, sample = dataset.row_losses(predictions, rows), dataset.sample(rows)
+        if values is not None:
+            sample = replace(sample, clusterings=[*sample.clusterings, values[rows]])
+        constant = [
+            dataset.row_losses(dataset.constant_guess(f.train), f.validation) for f in folds
+        ]
+        figure = SecondFigure(
+            kind=kind,
+            columns=list(names),
+            loss=sample.loss_interval(losses, len(folds)),
+            metric=dataset.metric(self.decoder, predictions, rows),
+            constant_loss=sample.mean(np.concatenate(constant)),
+        )
+        return [figure] if np.isfinite(losses).all() else []
+
+
+def _for_trees(dataset: Dataset, features: Features, fold: FoldRows) -> tuple[Floats, Mask]:
+    """The features and which are categories. The trees get the effects that the networks get."""
+    if not (learned := dataset.effects(fold)):
+        return dataset.inputs.values, features.is_category
+    effects, own = learned
+    columns = effects.columns(dataset.inputs)
+    columns[fold.train] = own
+    values = with_effects(dataset.inputs, columns)
+    values[:, effects.categories] = 0
+    return values, np.pad(features.is_category, (0, own.shape[1]))

@@ -1,0 +1,149 @@
+"""The experiment: each regularizer alone, from off to too much, and what each is worth."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from snugfit.evidence.metrics import finite
+from snugfit.records import settings
+from snugfit.records.recipe import REGULARIZERS
+from snugfit.records.summary import Effect, SweepPoint
+from snugfit.study.runner import Candidate, Runner, Trial
+from snugfit.study.search import STRENGTHS, Search, ranked, scaled
+from snugfit.study.selection import Selector
+
+BASELINE, COMBINATION, STOPPING = "baseline", "combination", REGULARIZERS["patience"].title
+
+_DROPOUTS = (0.15, 0.4, 0.7, 0.95)
+_BEYOND = 5.0
+"""A sweep whose strongest point is not clearly too much goes on once, by this factor."""
+_CLEARLY_WORSE = 1.03
+_DEAD = 0.99
+"""Of the constant guess's training loss."""
+
+
+def run_sweeps(search: Search, runner: Runner) -> None:
+    """Train the controls, each regularizer's strengths, and a combination of the best of those."""
+    folds, is_quick = runner.experiment_folds, search.effort == "quick"
+    runner.train(search.controls(), "Baseline", folds)
+    ladders = {name: _ladder(name, search, runner) for name in STRENGTHS if name in search.varied}
+    if not ladders:
+        return
+    singles = [
+        search.candidate({name: strength})
+        for name, ladder in ladders.items()
+        for strength in (ladder[1::2] if is_quick else ladder)
+    ]
+    runner.train(search.twins(*singles), "Sweeping each regularizer", folds)
+
+    more = [] if is_quick else [one for name in ladders for one in _one_more(search, runner, name)]
+    # L2 and decay do the same job, so only the better of them joins dropout.
+    best: dict[bool, tuple[str, float]] = {}
+    for trial in ranked(t for t in runner.on_folds(folds) if t.candidate in search.twins(*singles)):
+        changes = settings.differences(trial.candidate.recipe, search.base)
+        name = next(name for name in changes if name in ladders)
+        best.setdefault(name == "dropout", (name, changes[name]))
+    combined = dict(best.values())
+    runner.train(search.twins(*more, search.candidate(combined)), "Combining them", folds)
+
+    titles = [REGULARIZERS[name].title for name in ladders]
+    step = f"Each regularizer ({', '.join(titles)}) was swept alone, from off to too much"
+    if folds < runner.folds:
+        step += f", on {folds} of the {runner.folds} folds"
+    search.steps.append(f"{step}.")
+    if len(combined) > 1:
+        search.steps.append(f"The best strengths ({settings.spell_all(combined)}) were combined.")
+
+
+def count_trainings(search: Search) -> int:
+    """At most how many networks `run_sweeps` trains on a fold, besides the controls."""
+    swept = len({*STRENGTHS} & {*search.varied})
+    return swept * (2 if search.effort == "quick" else len(_DROPOUTS) + 1) + (swept > 1)
+
+
+def sweep_points(search: Search, runner: Runner, folds: int) -> dict[str, list[SweepPoint]]:
+    """For each regularizer that ran alone, its losses by strength on the first so many folds."""
+    trials = {trial.candidate: trial for trial in runner.on_folds(folds)}
+
+    def point(name: str, trial: Trial) -> SweepPoint:
+        recipe = trial.candidate.recipe
+        stopped = trials.get(
+            replace(trial.candidate, recipe=replace(recipe, patience=recipe.epochs))
+        )
+        return SweepPoint(
+            strength=getattr(recipe, name),
+            train_loss=finite(trial.at_kept_epoch()[0]),
+            validation_loss=finite(trial.validation_loss),
+            stopped_validation_loss=finite(stopped.validation_loss) if stopped else None,
+            run=search.name(trial.candidate),
+        )
+
+    swept = {name: _swept(search, runner, name, folds) for name in STRENGTHS}
+    return {name: [point(name, t) for t in trials] for name, trials in swept.items() if trials[1:]}
+
+
+def effects(selector: Selector, search: Search) -> list[Effect]:
+    """Each regularizer at its best strength: with early stopping, against that alone.
+
+    Then, as the weaker claim, without early stopping and against the baseline's last epoch.
+    """
+    kinds: dict[str, dict[str, list[Trial]]] = {
+        STOPPING: defaultdict(list),
+        BASELINE: defaultdict(list),
+    }
+    for trial in selector.trials:
+        if (used := search.regularizers_of(trial.candidate)) is not None:
+            against = STOPPING if "patience" in used else BASELINE
+            others = [REGULARIZERS[name].title for name in used if name != "patience"]
+            kinds[against][COMBINATION if others[1:] else (others or [against])[0]].append(trial)
+    if STOPPING in kinds[STOPPING]:
+        kinds[BASELINE][STOPPING] = kinds[STOPPING][STOPPING]
+    order = (*(one.title for one in REGULARIZERS.values()), COMBINATION)
+    found = []
+    for against, trials in kinds.items():
+        if against in trials:
+            control = selector.best(trials.pop(against))
+            comparisons = [
+                (kind, selector.best(trials[kind]), against, control)
+                for kind in order
+                if kind in trials
+            ]
+            found += selector.compare(comparisons, search)
+    return found
+
+
+def _ladder(name: str, search: Search, runner: Runner) -> list[float]:
+    """Strengths that run from hardly felt to crushing, for this many rows and steps."""
+    base, rows = search.base, runner.dataset.split.summary.train_rows[0]
+    if name == "dropout":
+        return list(_DROPOUTS)
+    if name == "l2":  # A penalty is a prior, which more rows outweigh.
+        ends = 1 / (rows + 100), min(0.5, 10 / math.sqrt(rows))
+    else:  # Decay works through lr * weight_decay * steps.
+        reach = base.lr * base.epochs * math.ceil(rows / (base.batch_size or rows))
+        most = scaled(name, max(400 / reach, 0.05 / base.lr), 1, base.lr)
+        ends = min(2 / reach, most / 30), most
+    return [scaled(name, value, 1, base.lr) for value in np.geomspace(*ends, len(_DROPOUTS))]
+
+
+def _one_more(search: Search, runner: Runner, name: str) -> list[Candidate]:
+    """Another strength, if the strongest is not clearly worse than the best."""
+    trials = [trial for trial in _swept(search, runner, name) if not trial.diverged]
+    if len(trials) < 3:
+        return []
+    before, last = (getattr(trial.candidate.recipe, name) for trial in trials[-2:])
+    if trials[-1].validation_loss > _CLEARLY_WORSE * ranked(trials)[0].validation_loss:
+        return []
+    # A network that is already dead leaves the best strength below it, and not above.
+    is_dead = trials[-1].at_kept_epoch()[0] > _DEAD * trials[-1].constant_losses()[0]
+    strength, factor = (math.sqrt(before * last), 1.0) if is_dead else (last, _BEYOND)
+    return [search.candidate({name: scaled(name, strength, factor, search.base.lr)})]
+
+
+def _swept(search: Search, runner: Runner, name: str, folds: int | None = None) -> list[Trial]:
+    """The baseline and the trials that differ from it in this strength alone, weakest first."""
+    trials = runner.on_folds(folds or runner.experiment_folds, diverged_too=True)
+    own = [t for t in trials if search.regularizers_of(t.candidate) in ((), (name,))]
+    return sorted(own, key=lambda trial: getattr(trial.candidate.recipe, name))
