@@ -1,5 +1,6 @@
 """float32 arithmetic that vectorizes: exp and log without library calls, and no denormals."""
 
+import math
 import platform
 from typing import Any
 
@@ -8,10 +9,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from snugfit.training.compiled.vectors import FLOAT, WORD, Value, emitted
 from snugfit.training.jit import intrinsic, kernel
 
 F = np.float32
-ZERO, HALF, ONE = F(0), F(0.5), F(1)
+ZERO, ONE = F(0), F(1)
 _LN2 = F(np.log(2))
 _SQRT_HALF_BITS = F(np.sqrt(0.5)).view(np.int32)
 
@@ -31,15 +33,19 @@ def _reinterpret(_: Any, value: Any) -> Any:
     return result(value), emit
 
 
-@kernel
-def exp(x: np.float32) -> np.float32:
+def exponential(x: Value) -> Value:
     """`2**n * exp(rest)`, the latter by its series. Saturates beyond +-80."""
-    x = F(-80) if x < F(-80) else (F(80) if x > F(80) else x)
-    n = np.floor(x * (ONE / _LN2) + HALF)
-    rest = x - n * _LN2
-    tail = F(1 / 24) + rest * (F(1 / 120) + rest * F(1 / 720))
-    series = ONE + rest * (ONE + rest * (HALF + rest * (F(1 / 6) + rest * tail)))
-    return F(series * _reinterpret(np.int32((np.int32(n) + 127) << 23)))
+    x = x.at_least(-80).at_most(80)
+    # Adding 1.5 * 2**23 rounds to a whole number, and leaves it in the lowest bits.
+    shifted = x * (1 / math.log(2)) + (1.5 * 2**23 + 127)
+    rest = x - (shifted - (1.5 * 2**23 + 127)) * math.log(2)
+    series = x.like(1 / 720)
+    for power in range(5, -1, -1):
+        series = series * rest + 1 / math.factorial(power)
+    return series * (shifted.cast("bitcast", WORD) << 23).cast("bitcast", FLOAT)
+
+
+exp = emitted(exponential, types.float32)
 
 
 @kernel

@@ -1,5 +1,7 @@
 """The flat buffers of one training, allocated once. Kernels take these and nothing else."""
 
+import math
+from itertools import pairwise
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -10,16 +12,14 @@ from snugfit.records.inputs import Inputs, Ramps
 from snugfit.records.network import Layer
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import ADAM_EPSILON, Activation, Recipe
-from snugfit.training.compiled.matmul import COLUMN_MULTIPLE
+from snugfit.training.compiled.matmul import pitch_for
 from snugfit.training.protocol import Examples
 
-CHUNK_ROWS = 272
-"""Rows go through the network this many at a time, so that any batch size fits in the cache.
+CHUNK_ROWS = 256
+"""Rows go through the network this many at a time, so that any batch size fits in the cache."""
+PITCH = pitch_for(CHUNK_ROWS)
+"""The distance between two units in a block of `Net.values`, `slopes` or `deltas`."""
 
-That is 17 cache lines. With 16, a block's rows would all compete for the same few cache sets.
-"""
-
-RELU, SIGMOID, SILU = range(3)
 SQUARED_ERROR, SOFTMAX, LOGISTIC, SIGMOID_SQUARED, SIGMOID_ABSOLUTE = range(5)
 _TWO_CLASS_LOSSES = {"cross-entropy": LOGISTIC, "mse": SIGMOID_SQUARED, "mae": SIGMOID_ABSOLUTE}
 _CACHE_LINE = 64
@@ -100,7 +100,10 @@ class Net(NamedTuple):
     deltas: Floats
     """The derivative of the batch's loss by each unit's input."""
     gradient: Floats
-    """Of the current chunk, laid out like `parameters`."""
+    """Of the batch so far, laid out like `parameters`."""
+    turned: Floats
+    """Room for the transpose of a layer's matrix, or of a block, with an example in each row."""
+    turned_pitch: int
 
 
 class Table(NamedTuple):
@@ -115,8 +118,9 @@ class Table(NamedTuple):
     ramp_means: Floats
     knots: Floats
     """`[ramps + numbers, units]`: what each number adds to the units at each edge of its bins."""
-    sums: Floats
-    """`[COLUMN_MULTIPLE, units]`: a few examples at a time, turned so that lookups add to rows."""
+    knots_gradient: Floats
+    offset: Floats
+    """`[units]`: what the ramps' means take from every example."""
 
 
 class RowBuffers(NamedTuple):
@@ -137,7 +141,9 @@ class Backlog(NamedTuple):
     missed: NDArray[np.void]
     """At `i`, the `MISSED` of a row that has had `i` steps. The last stays blank, to copy from."""
     touched: Ints
-    """The rows that the current batch reads."""
+    """The rows that the current batch reads, with a spare place at the end."""
+    listed: NDArray[np.bool_]
+    """For each row, whether it is among them."""
     counts: Ints
     """Of the `STEPS`, and of the rows `TOUCHED`."""
 
@@ -145,15 +151,13 @@ class Backlog(NamedTuple):
 class Optimizer(NamedTuple):
     segments: NDArray[np.void]
     """A `SEGMENT` for each stretch of the parameters that is trained; last, the lazy table."""
-    earlier: Floats
-    """The summed gradient of the batch's earlier chunks."""
     mean: Floats
     """Adam's first moment, or SGD's velocity."""
     square: Floats
     average: Floats
     """The moving average of the parameters; empty for none."""
     scratch: Floats
-    """For Muon."""
+    """For Muon: `[4, longest side, pitch]`."""
     backlog: Backlog
 
 
@@ -204,7 +208,7 @@ def net_for(layers: list[Layer], inputs: Floats | Inputs) -> tuple[Net, Table]:
     )
     widths = np.array([dense.shape[1], *(len(bias) for _, bias in layers)], np.int64)
     starts = np.cumsum([0, *((widths[:-1] + 1) * widths[1:])])
-    offsets = np.cumsum([0, *((widths + 1) * CHUNK_ROWS)])
+    offsets = np.cumsum([0, *((widths + 1) * PITCH)])
     first, lookups = np.split(layers[0][0], widths[:1])
     scales_end = starts[-1] + inputs.shape[1]
     table = scales_end + -scales_end % (_CACHE_LINE // 4)
@@ -214,15 +218,21 @@ def net_for(layers: list[Layer], inputs: Floats | Inputs) -> tuple[Net, Table]:
     parameters[starts[-1] : scales_end] = 1
     parameters[table:] = lookups.ravel()
     values, slopes, deltas = (zeros(offsets[-1]) for _ in range(3))
-    knots = len(ramps.means) + len(ramps.starts) - 1
-    return Net(widths, starts, parameters, offsets, values, slopes, deltas, gradient), Table(
+    for end in offsets[1:]:
+        values[end - PITCH : end] = 1
+    pitch = pitch_for(int(widths[1:].max()))
+    turned = zeros(max(CHUNK_ROWS * pitch, np.diff(starts).max()))
+    net = Net(widths, starts, parameters, offsets, values, slopes, deltas, gradient, turned, pitch)
+    knots = (len(ramps.means) + len(ramps.starts) - 1) * widths[1]
+    return net, Table(
         weights=parameters[table:].reshape(lookups.shape),
         gradient=gradient[table:].reshape(lookups.shape),
         scales=parameters[starts[-1] + widths[0] : scales_end],
         ramp_starts=ramps.starts.astype(np.int64),
         ramp_means=ramps.means.astype(np.float32),
-        knots=zeros(knots * widths[1]).reshape(knots, widths[1]),
-        sums=zeros(COLUMN_MULTIPLE * widths[1]).reshape(COLUMN_MULTIPLE, widths[1]),
+        knots=zeros(knots),
+        knots_gradient=zeros(knots),
+        offset=zeros(widths[1]),
     )
 
 
@@ -247,22 +257,23 @@ def optimizer_for(recipe: Recipe, net: Net, table: Table, lazy_rows: int) -> Opt
     segments.append((size - table.weights.size, lazy, units, False, *as_weights))
     segments.append((lazy, size, units, False, *as_weights))
 
-    sides = map(min, recipe.hidden, recipe.hidden[1:] if recipe.optimizer == "muon" else ())
+    sides = list(pairwise(recipe.hidden)) if recipe.optimizer == "muon" else []
+    scratch = 4, max(map(max, sides), default=0), pitch_for(max(map(min, sides), default=0))
     average = zeros(size if recipe.ema else 0)
     average[:] = net.parameters[: len(average)]
     # SGD has no second moment: left at 0, with an epsilon of 1, it divides by 1.
     blank = _NOTHING_MISSED | {"epsilon": 1.0 if recipe.optimizer == "sgd" else ADAM_EPSILON}
     return Optimizer(
         segments=np.array(segments, SEGMENT),
-        earlier=zeros(net.starts[-1]),
         mean=zeros(size),
         square=zeros(size),
         average=average,
-        scratch=zeros(2 * max(sides, default=0) ** 2),
+        scratch=zeros(math.prod(scratch)).reshape(scratch),
         backlog=Backlog(
             taken=np.zeros(lazy_rows, np.int32),
             missed=np.array([tuple(blank.values())] * (LONGEST_BACKLOG + 2), MISSED),
-            touched=np.zeros(lazy_rows, np.int64),
+            touched=np.zeros(lazy_rows + 1, np.int64),
+            listed=np.zeros(lazy_rows, np.bool_),
             counts=np.zeros(2, np.int64),
         ),
     )

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
-from snugfit.training.compiled import layers, losses
+from snugfit.training.compiled import layers, lookups, losses
 from snugfit.training.compiled.floats import FLUSH_DENORMALS, swap_float_mode
 from snugfit.training.compiled.layout import (
     CHUNK_ROWS,
     LONGEST_BACKLOG,
+    PITCH,
     SOFTMAX,
     STEPS,
     TOUCHED,
@@ -61,14 +62,6 @@ class State(NamedTuple):
     optimizer: Optimizer
     record: Record
     watch: Watch
-
-
-@kernel
-def _add_up_batch(gradient: Floats, earlier: Floats, last: bool) -> None:
-    """Sum the gradients of a batch's chunks; after the last one, `gradient` holds the total."""
-    for at in range(len(earlier)):
-        gradient[at] += earlier[at]
-        earlier[at] = np.float32(0) if last else gradient[at]
 
 
 @kernel
@@ -122,7 +115,7 @@ def advance(state: State, chunks: int) -> bool:
     """Go on for this many chunks, and say whether training is still unfinished."""
     settings, train, validation, walk, counters = state[:5]
     net, table, chunk, optimizer, record, watch = state[5:]
-    backlog = optimizer.backlog
+    backlog, looked_up = optimizer.backlog, len(table.weights) > 0
     train_rows, classes = len(train.targets), net.widths[-1]
     first_validation = len(walk) - len(validation.targets)
     outputs, deltas = net.values[net.offsets[-2] :], net.deltas[net.offsets[-2] :]
@@ -146,11 +139,13 @@ def advance(state: State, chunks: int) -> bool:
         source, step = validation if validating else train, counters[STEP]
         if learning and len(backlog.taken):
             catch_up(net.parameters, optimizer, train, rows)
-        layers.gather(source, rows, columns, chunk)
-        layers.inputs_forward(source, chunk.rows[:columns], net, table)
-        dropout = settings.dropout if learning else 0.0
+        layers.gather(source, rows, columns, chunk, net)
+        if looked_up:
+            if position == (start if learning else train_rows):  # The weights have changed.
+                lookups.sum_ramps(table)
+            lookups.forward(source, chunk.rows[:columns], net, table)
         layers.forward(
-            net, columns, settings.activation, dropout, settings.seed, step, position - start
+            net, settings, columns, looked_up, step if learning else -1, position - start
         )
         share = np.float32(1 / (end - start))
         if settings.loss == SOFTMAX:
@@ -159,16 +154,15 @@ def advance(state: State, chunks: int) -> bool:
             losses.one_output_loss(settings.loss, outputs, deltas, chunk, columns, share)
 
         if learning:
-            layers.backward(net, columns)
-            if len(table.weights):
-                layers.inputs_backward(train, rows, columns, net, table)
-            if end - start > CHUNK_ROWS:
-                _add_up_batch(net.gradient, optimizer.earlier, counters[POSITION] == end)
+            layers.backward(net, columns, looked_up)
+            if looked_up:
+                lookups.backward(train, rows, net, table)
             if counters[POSITION] < end:
                 continue
+            lookups.sum_ramps_backward(net, table)
             if settings.learns_scales:
                 touched = backlog.touched[: backlog.counts[TOUCHED]]
-                layers.scales_backward(net, table, len(backlog.taken), touched)
+                lookups.scales_backward(net, table, len(backlog.taken), touched)
             update(settings, net.parameters, net.gradient, optimizer, step)
             counters[STEP] += 1
             if end == train_rows or backlog.counts[STEPS] == LONGEST_BACKLOG:
@@ -180,7 +174,7 @@ def advance(state: State, chunks: int) -> bool:
         for column in range(len(rows)):
             record.row_losses[position - train_rows + column] = chunk.losses[column]
             for output in range(classes if validating else 0):
-                record.outputs[rows[column], output] = outputs[output * columns + column]
+                record.outputs[rows[column], output] = outputs[output * PITCH + column]
         if counters[POSITION] == len(walk):
             counters[EPOCH], counters[POSITION] = counters[EPOCH] + 1, 0
             go_on = _close_epoch(net, table, record, watch, counters[EPOCH])

@@ -1,6 +1,6 @@
 """Each data loss beside its derivative.
 
-Outputs and deltas are `[outputs, columns]`. A kernel fills `chunk.losses` with weight times loss,
+Outputs and deltas are `[outputs, PITCH]`. A kernel fills `chunk.losses` with weight times loss,
 and `deltas` with the derivative of `share` times their sum.
 """
 
@@ -8,7 +8,13 @@ import numpy as np
 
 from snugfit.records.arrays import Floats
 from snugfit.training.compiled.floats import ONE, ZERO, exp, log
-from snugfit.training.compiled.layout import LOGISTIC, SIGMOID_SQUARED, SQUARED_ERROR, RowBuffers
+from snugfit.training.compiled.layout import (
+    LOGISTIC,
+    PITCH,
+    SIGMOID_SQUARED,
+    SQUARED_ERROR,
+    RowBuffers,
+)
 from snugfit.training.jit import kernel
 
 
@@ -49,19 +55,19 @@ def softmax_loss(
     for at in range(columns):
         highest[at], totals[at] = outputs[at], ZERO
     for label in range(classes):
-        logits = outputs[label * columns :]
+        logits = outputs[label * PITCH :]
         for at in range(columns):
             highest[at] = logits[at] if logits[at] > highest[at] else highest[at]
     for label in range(classes):
-        logits, odds = outputs[label * columns :], deltas[label * columns :]
+        logits, odds = outputs[label * PITCH :], deltas[label * PITCH :]
         for at in range(columns):
             odds[at] = exp(logits[at] - highest[at])
             totals[at] += odds[at]
     for label in range(classes):
-        odds = deltas[label * columns :]
+        odds = deltas[label * PITCH :]
         for at in range(columns):
             truth = ONE if chunk.targets[at] == np.float32(label) else ZERO
             odds[at] = (odds[at] / totals[at] - truth) * chunk.weights[at] * share
     for at in range(columns):
-        shortfall = highest[at] - outputs[int(chunk.targets[at]) * columns + at]
+        shortfall = highest[at] - outputs[int(chunk.targets[at]) * PITCH + at]
         chunk.losses[at] = chunk.weights[at] * (shortfall + log(totals[at]))

@@ -6,64 +6,90 @@ steps that a row sits out are linear in its weights and moments, so a few factor
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.recipe import ADAM_EPSILON
-from snugfit.training.compiled.floats import ONE, ZERO, F, exp
+from snugfit.training.compiled.floats import ZERO, F, exponential
 from snugfit.training.compiled.layout import STEPS, TOUCHED, Optimizer, RowArrays, Settings
-from snugfit.training.compiled.matmul import sgemm
+from snugfit.training.compiled.lookups import AHEAD
+from snugfit.training.compiled.muon import orthogonalize
+from snugfit.training.compiled.vectors import Pointer, Value, address, elementwise, prefetch
 from snugfit.training.jit import kernel
-from snugfit.training.schedule import MUON_SIZE, NEWTON_SCHULZ, average_share, rate_factor
+from snugfit.training.schedule import MUON_SIZE, average_share, rate_factor
+
+
+class _Step(NamedTuple):
+    """The float32 factors of one step on one segment."""
+
+    size: Any
+    shrink: Any
+    pull: Any
+    share: Any
+    beta1: Any
+    rest1: Any
+    beta2: Any
+    rest2: Any
+    unbias_square: Any
+
+
+def _moved(average: Value, weight: Value, direction: Value, step: _Step) -> list[Value]:
+    """The average, the weight and a cleared gradient, after a step against `direction`."""
+    weight = weight * step.shrink - direction * step.size
+    return [(weight - average) * step.share + average, weight, weight.like(0)]
+
+
+@elementwise
+def _adam(
+    average: Value, weight: Value, gradient: Value, mean: Value, square: Value, step: _Step
+) -> list[Value]:
+    slope = weight * step.pull + gradient
+    mean = mean * step.beta1 + slope * step.rest1
+    square = square * step.beta2 + slope * step.rest2 * slope
+    spread = (square * step.unbias_square).call("sqrt") + ADAM_EPSILON
+    return [*_moved(average, weight, mean / spread, step), mean, square]
+
+
+@elementwise
+def _sgd(average: Value, weight: Value, gradient: Value, mean: Value, step: _Step) -> list[Value]:
+    mean = mean * step.beta1 + (weight * step.pull + gradient)
+    return [*_moved(average, weight, mean, step), mean]
+
+
+@elementwise
+def _nesterov(gradient: Value, mean: Value, weight: Value, step: _Step) -> list[Value]:
+    slope = (weight * step.pull + gradient) * step.rest1
+    mean = mean * step.beta1 + slope
+    return [mean * step.beta1 + slope, mean]
+
+
+@elementwise
+def _follow(average: Value, weight: Value, direction: Value, step: _Step) -> list[Value]:
+    return _moved(average, weight, direction, step)
 
 
 @kernel
-def _scale(values: Floats, factor: np.float32) -> None:
-    for at in range(len(values)):
-        values[at] *= factor
+def _state(parameters: Floats, optimizer: Optimizer, start: int) -> tuple[Pointer, ...]:
+    """Pointers to the average, the weights and the two moments.
 
-
-@kernel
-def _square_sum(values: Floats) -> np.float32:
-    total = ZERO
-    for at in range(len(values)):
-        total += values[at] * values[at]
-    return total
-
-
-@kernel
-def _orthogonalize(matrix: Floats, spare: Floats, scratch: Floats, columns: int) -> None:
-    """Bring the singular values of a flat matrix near 1. `spare` is as large.
-
-    Each round is `X = (a + b G + c G G) X`, where `G = X X.T` is taken along the shorter side.
+    Without an average the weights stand in for it. They are written second, so it leaves no trace.
     """
-    rows = len(matrix) // columns
-    side, wide = min(rows, columns), rows <= columns
-    gram, factor = scratch[: side * side], scratch[side * side : 2 * side * side]
-    _scale(matrix, ONE / (np.sqrt(_square_sum(matrix)) + F(1e-20)))
-    for turn in range(len(NEWTON_SCHULZ)):
-        sgemm(matrix, matrix, gram, (not wide, wide), (side, side, max(rows, columns)))
-        sgemm(gram, gram, factor, (False, False), (side, side, side))
-        # The first round divides X by a close upper bound on its largest singular value.
-        top = 1.0 if turn else _square_sum(factor) ** (1 / 8) + 1e-3
-        a, b, c = NEWTON_SCHULZ[turn]
-        linear, square = F(b / top**3), F(c / top**5)
-        for at in range(len(factor)):
-            factor[at] = linear * gram[at] + square * factor[at]
-        for at in range(side):
-            factor[at * side + at] += F(a / top)
-        left, right = (factor, matrix) if wide else (matrix, factor)
-        sgemm(left, right, spare, (False, False), (rows, columns, side))
-        for at in range(len(matrix)):
-            matrix[at] = spare[at]
+    average = optimizer.average if len(optimizer.average) else parameters
+    return (
+        address(average, start),
+        address(parameters, start),
+        address(optimizer.mean, start),
+        address(optimizer.square, start),
+    )
 
 
 @kernel
 def update(
     settings: Settings, parameters: Floats, gradients: Floats, optimizer: Optimizer, step: int
 ) -> None:
-    """Take step number `step`, counted from 0, along `gradients`, which it uses up."""
+    """Take step number `step`, counted from 0, along `gradients`, which it clears."""
     rate = settings.lr * rate_factor(step, settings.steps, settings.warmup, settings.cosine)
     beta1, beta2 = F(settings.beta1), F(settings.beta2)
     rest1, rest2 = F(1 - settings.beta1), F(1 - settings.beta2)
@@ -75,47 +101,32 @@ def update(
     for part in range(swept + backlog.counts[TOUCHED]):
         segment = optimizer.segments[min(part, swept)]
         start, stop, lr = segment["start"], segment["stop"], rate * segment["pace"]
+        columns = segment["columns"]
         if part >= swept:
-            start += backlog.touched[part - swept] * segment["columns"]
-            stop = start + segment["columns"]
-        pull, shrink = F(2 * segment["l2"]), F(1 - rate * segment["decay"])
-        values, gradient = parameters[start:stop], gradients[start:stop]
-        mean, square = optimizer.mean[start:stop], optimizer.square[start:stop]
-        l1 = F(segment["l1"])
-        for at in range(len(values) if l1 else 0):
-            gradient[at] += l1 if values[at] > ZERO else (-l1 if values[at] else ZERO)
+            if part - swept + AHEAD < backlog.counts[TOUCHED]:
+                soon = start + backlog.touched[part - swept + AHEAD] * columns
+                prefetch(columns, (*_state(parameters, optimizer, soon), address(gradients, soon)))
+            start += backlog.touched[part - swept] * columns
+            stop = start + columns
+        count, l1 = stop - start, F(segment["l1"])
+        for at in range(start, stop if l1 else start):
+            gradients[at] += l1 if parameters[at] > ZERO else (-l1 if parameters[at] else ZERO)
 
+        size = lr * unbias_mean if settings.adam else lr
         if segment["muon"]:
-            for at in range(len(values)):
-                slope = gradient[at] + pull * values[at]
-                mean[at] = beta1 * mean[at] + rest1 * slope
-                gradient[at] = beta1 * mean[at] + rest1 * slope
-            columns = segment["columns"]
-            _orthogonalize(gradient, square, optimizer.scratch, columns)
-            size = F(lr * MUON_SIZE * math.sqrt(max(len(values) // columns, columns)))
-            for at in range(len(values)):
-                values[at] = shrink * values[at] - size * gradient[at]
+            size = lr * MUON_SIZE * math.sqrt(max(count // columns, columns))
+        pull, shrink = F(2 * segment["l2"]), F(1 - rate * segment["decay"])
+        factors = (_Step(F(size), shrink, pull, share, beta1, rest1, beta2, rest2, unbias_square),)
+        average, weights, mean, square = _state(parameters, optimizer, start)
+        gradient = address(gradients, start)
+        if segment["muon"]:
+            _nesterov(count, (gradient, mean, weights), factors)
+            orthogonalize(gradients, start, count // columns, columns, optimizer.scratch)
+            _follow(count, (average, weights, gradient), factors)
         elif settings.adam:
-            size = F(lr * unbias_mean)
-            for at in range(len(values)):
-                value = values[at]
-                slope = gradient[at] + pull * value
-                first = beta1 * mean[at] + rest1 * slope
-                second = beta2 * square[at] + rest2 * slope * slope
-                mean[at], square[at] = first, second
-                spread = np.sqrt(second * unbias_square) + F(ADAM_EPSILON)
-                values[at] = shrink * value - size * first / spread
+            _adam(count, (average, weights, gradient, mean, square), factors)
         else:
-            for at in range(len(values)):
-                mean[at] = beta1 * mean[at] + gradient[at] + pull * values[at]
-                values[at] = shrink * values[at] - F(lr) * mean[at]
-
-        average = optimizer.average[start:stop]
-        for at in range(len(average)):
-            average[at] += share * (values[at] - average[at])
-        # The backward pass overwrites the matrices' gradient, but adds to the rest.
-        for at in range(len(gradient) if start >= len(optimizer.earlier) else 0):
-            gradient[at] = ZERO
+            _sgd(count, (average, weights, gradient, mean), factors)
 
     if len(backlog.taken):
         _note_step(settings, optimizer, rate, unbias_mean, unbias_square, share)
@@ -135,6 +146,8 @@ def _note_step(
     shrink = 1 - rate * optimizer.segments[-1]["decay"]
     beta1, beta2 = settings.beta1, settings.beta2 if adam else 1.0
     size = rate / math.sqrt(unbias_square) if adam else rate
+    for at in range(backlog.counts[TOUCHED]):
+        backlog.listed[backlog.touched[at]] = False
     backlog.counts[TOUCHED] = 0
     backlog.counts[STEPS] += 1
     for since in range(backlog.counts[STEPS]):
@@ -153,47 +166,62 @@ def _note_step(
         backlog.missed[backlog.counts[STEPS]]["epsilon"] /= math.sqrt(unbias_square)
 
 
-@kernel
-def _catch_up_row(parameters: Floats, optimizer: Optimizer, row: int | np.int64) -> None:
-    segment, missed = optimizer.segments[-1], optimizer.backlog.missed[optimizer.backlog.taken[row]]
-    start = segment["start"] + row * segment["columns"]
-    stop = start + segment["columns"]
-    values, average = parameters[start:stop], optimizer.average[start:stop]
-    mean, square = optimizer.mean[start:stop], optimizer.square[start:stop]
-    kept, moved, epsilon = F(missed["kept"]), F(missed["moved"]), F(missed["epsilon"])
-    of_mean, of_square = F(missed["mean"]), F(missed["square"])
-    of_average, of_value = F(missed["average"]), F(missed["average_kept"])
-    of_direction = F(missed["average_moved"])
-    for at in range(len(average)):
-        direction = mean[at] / (np.sqrt(square[at]) + epsilon)
-        average[at] = of_average * average[at] + of_value * values[at] - of_direction * direction
-    for at in range(len(values)):
-        values[at] = kept * values[at] - moved * mean[at] / (np.sqrt(square[at]) + epsilon)
-        mean[at] *= of_mean
-        square[at] *= of_square
+@elementwise
+def _sit_out(
+    average: Value, weight: Value, mean: Value, square: Value, *factors: Value
+) -> list[Value]:
+    kept, moved, epsilon, of_mean, of_square, of_average, of_weight, of_direction = factors
+    direction = mean / (square.call("sqrt") + epsilon)
+    average = average * of_average + weight * of_weight - direction * of_direction
+    return [average, weight * kept - direction * moved, mean * of_mean, square * of_square]
 
-    # L2 passes through Adam's second moment, which is not linear. This holds that moment still.
-    pull = F(2 * segment["l2"])
-    pulled = pull * F(missed["pulled"])
-    for at in range(len(values) if pull else 0):
-        square[at] += (ONE - of_square) * (pull * values[at]) ** 2
-        values[at] *= exp(-pulled / (np.sqrt(square[at]) + epsilon))
+
+@elementwise
+def _sit_out_l2(weight: Value, square: Value, *factors: Value) -> list[Value]:
+    """L2 passes through Adam's second moment, which is not linear. This holds that moment still."""
+    pull, pulled, epsilon, of_square = factors
+    square += (square.like(1) - of_square) * (weight * pull) * (weight * pull)
+    return [weight * exponential(pulled * pull * -1 / (square.call("sqrt") + epsilon)), square]
+
+
+@kernel
+def _catch_up_rows(parameters: Floats, optimizer: Optimizer, rows: Ints, then: Any) -> None:
+    """Apply the steps that these lazy rows sat out, and note that they have had `then` steps."""
+    segment, backlog = optimizer.segments[-1], optimizer.backlog
+    start, units, pull = segment["start"], segment["columns"], F(2 * segment["l2"])
+    for at in range(len(rows)):
+        if at + AHEAD < len(rows):
+            prefetch(units, _state(parameters, optimizer, start + rows[at + AHEAD] * units))
+        taken, backlog.taken[rows[at]] = backlog.taken[rows[at]], then
+        if taken >= backlog.counts[STEPS]:
+            continue
+        missed = backlog.missed[taken]
+        state = _state(parameters, optimizer, start + rows[at] * units)
+        epsilon, of_square = F(missed["epsilon"]), F(missed["square"])
+        factors = F(missed["kept"]), F(missed["moved"]), epsilon, F(missed["mean"]), of_square
+        averaging = F(missed["average"]), F(missed["average_kept"]), F(missed["average_moved"])
+        _sit_out(units, state, factors + averaging)
+        if pull:
+            _sit_out_l2(
+                units, (state[1], state[3]), (pull, F(missed["pulled"]), epsilon, of_square)
+            )
 
 
 @kernel
 def catch_up(parameters: Floats, optimizer: Optimizer, source: RowArrays, rows: Ints) -> None:
     """Bring the lazy rows that these examples read up to date, and list them for `update`."""
     backlog = optimizer.backlog
-    now = backlog.counts[STEPS]
+    then, before = backlog.counts[STEPS] + 1, backlog.counts[TOUCHED]
+    count = before
     for at in range(len(rows)):
         for entry in range(source.sparse_starts[rows[at]], source.sparse_starts[rows[at] + 1]):
-            row = np.int64(source.sparse_columns[entry])
-            if backlog.taken[row] < now:
-                _catch_up_row(parameters, optimizer, row)
-            if backlog.taken[row] <= now:
-                backlog.taken[row] = now + 1
-                backlog.touched[backlog.counts[TOUCHED]] = row
-                backlog.counts[TOUCHED] += 1
+            # Whether a row is new cannot be predicted, so this takes no branch on it.
+            row = source.sparse_columns[entry]
+            backlog.touched[count] = row
+            count += not backlog.listed[row]
+            backlog.listed[row] = True
+    backlog.counts[TOUCHED] = count
+    _catch_up_rows(parameters, optimizer, backlog.touched[before:count], then)
 
 
 @kernel
@@ -201,9 +229,8 @@ def settle(parameters: Floats, optimizer: Optimizer) -> None:
     """Between two steps, bring the whole lazy table up to date, and start a new backlog."""
     backlog = optimizer.backlog
     for row in range(len(backlog.taken)):
-        if backlog.taken[row] < backlog.counts[STEPS]:
-            _catch_up_row(parameters, optimizer, row)
-        backlog.taken[row] = 0
+        backlog.touched[row] = row
+    _catch_up_rows(parameters, optimizer, backlog.touched[:-1], np.int64(0))
     epsilon = backlog.missed[backlog.counts[STEPS]]["epsilon"]
     for since in range(backlog.counts[STEPS] + 1):
         backlog.missed[since] = backlog.missed[-1]
