@@ -90,7 +90,7 @@ def test_dropout_masks_do_not_depend_on_padding_or_chunks():
     assert_matches_pytorch(recipe, 3, rows=610)
 
 
-@pytest.mark.parametrize("hidden", [(6,), (9, 6), (5, 12, 12, 1), (130, 141)], ids=str)
+@pytest.mark.parametrize("hidden", [(6,), (9, 6), (5, 12, 12, 1), (130, 141), (64, 32)], ids=str)
 @pytest.mark.parametrize("change", [{}, EVERYTHING | {"ema": 1, "schedule": "cosine"}])
 def test_muon_matches_its_definition_by_singular_values(hidden, change):
     recipe = Recipe(hidden=hidden, activation="silu", optimizer="muon", lr=0.01, epochs=3)
@@ -111,9 +111,10 @@ def test_muon_waits_while_a_zeroed_last_layer_passes_it_no_gradient():
     assert losses[-1] < losses[0] / 2
 
 
-def test_layers_wide_enough_for_blas_match_pytorch():
-    recipe = Recipe(hidden=(130, 141), activation="silu", optimizer="sgd", lr=0.05, epochs=2)
-    assert_matches_pytorch(recipe, 3, inputs=150)
+@pytest.mark.parametrize("hidden", [(130, 141), (192, 160, 32)], ids=str)
+def test_wide_layers_match_pytorch(hidden):
+    recipe = Recipe(hidden=hidden, activation="silu", optimizer="sgd", lr=0.05, epochs=2)
+    assert_matches_pytorch(recipe, 26, inputs=150)
 
 
 def test_decay_is_pytorchs_adamw_and_l2_is_twice_its_sgd_decay():

@@ -76,6 +76,7 @@ def test_inputs_are_their_matrix():
         *EXACT.values(),
         {"l2": 3.0, "l2_reduction": "mean", "input_scale": 2},
         {"hidden": (), "l2": 0.01},
+        {"hidden": (160, 32), "input_scale": 2, "optimizer": "sgd"},
         {"batch_size": None, "input_scale": 2},
     ],
     ids=str,

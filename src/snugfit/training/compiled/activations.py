@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from snugfit.records import rules
-from snugfit.records.arrays import Floats
+from snugfit.records.arrays import Floats, Ints
 from snugfit.training.compiled.floats import exponential
 from snugfit.training.compiled.vectors import WORD, Value, blocks, emitted, when
 from snugfit.training.jit import LANES, entry, kernel
@@ -18,22 +18,11 @@ NO_SLOPES, SLOPES, SLOPES_AND_DROPOUT = range(3)
 
 
 class Mask(NamedTuple):
-    """Dropout on a block. Unit `u` has the draw `draw + u`, and that draw's places from `first` on.
+    """Dropout on a block. A unit is dropped where the hash of its key plus the column is low."""
 
-    A mask is a pure function of those and the seed. Runs that are compared therefore see the same
-    random numbers, on any thread, and a higher rate drops a superset of the units.
-    """
-
-    seed: Any
-    draw: Any
-    first: Any
+    keys: Any
     threshold: Any
     scale: Any
-
-
-@kernel
-def mask_for(rate: float, seed: int, draw: int, first: int) -> Mask:
-    return Mask(seed, draw, first, np.int64(rate * 2.0**32), np.float32(1 / (1 - rate)))
 
 
 def _mix(x: Value) -> Value:
@@ -43,17 +32,35 @@ def _mix(x: Value) -> Value:
     return x ^ (x >> 16)
 
 
+def _counting(first: Value, lanes: int) -> Value:
+    """`first`, `first + 1` and so on, as 32-bit words."""
+    words = first.cast("trunc", WORD).spread(lanes)
+    return words + words.new(words.raw.type(list(range(lanes)))) if lanes > 1 else words
+
+
+@emitted
+def _fill_keys(keys: Value, units: Value, seed: Value, draw: Value, first: Value) -> None:
+    for unit, lanes in blocks(units, (LANES, 1)):
+        key = _mix(_mix(_counting(seed, 1)) + _counting(draw + unit, lanes))
+        (keys + unit).store(key + _counting(first, 1))
+
+
+@kernel
+def mask_for(keys: Ints, units: int, rate: float, seed: int, draw: int, first: int) -> Mask:
+    """Unit `u` has the draw `draw + u`, and its columns are that draw's places from `first` on.
+
+    A mask is a pure function of those and the seed. Runs that are compared therefore see the same
+    random numbers, on any thread, and a higher rate drops a superset of the units.
+    """
+    _fill_keys(keys, units, seed, draw, first)
+    return Mask(keys, np.uint32(rate * 2.0**32), np.float32(1 / (1 - rate)))
+
+
 def dropout_factors(mask: Mask, unit: Value, column: Value, lanes: int) -> Value:
     """0 or `mask.scale`, for a unit in `lanes` columns from `column` on."""
-    seed, draw, first, threshold = (
-        part.cast("trunc", WORD)
-        for part in (mask.seed, mask.draw + unit, mask.first + column, mask.threshold)
-    )
-    places = (_mix(_mix(seed) + draw) + first).spread(lanes)
-    if lanes > 1:
-        places += places.new(places.raw.type(list(range(lanes))))
+    places = (mask.keys + unit).load(1, WORD) + _counting(column, lanes)
     # Flipping the top bits compares the two as unsigned numbers.
-    dropped: Value = (_mix(places) ^ 2**31) < (threshold ^ 2**31)
+    dropped: Value = (_mix(places) ^ 2**31) < (mask.threshold ^ 2**31)
     return dropped.where(unit.zeros(lanes), mask.scale)
 
 
@@ -80,8 +87,8 @@ def _emit_factors(factors: Value, count: Value, mask: Mask) -> None:
 
 
 @entry
-def _fill_factors(factors: Floats, rate: float, seed: int, draw: int) -> None:
-    _emit_factors(factors, len(factors), mask_for(rate, seed, draw, 0))
+def _fill_factors(factors: Floats, key: Ints, rate: float, seed: int, draw: int) -> None:
+    _emit_factors(factors, len(factors), mask_for(key, 1, rate, seed, draw, 0))
 
 
 def drop_out(
@@ -90,5 +97,6 @@ def drop_out(
     """The engine's dropout on a 1-D array: the result, and the factor on each gradient."""
     values = np.array(activations, np.float32)
     factors = np.empty(len(values), np.float32)
-    _fill_factors(factors, rules.check("dropout", rate, rules.Fraction), seed, draw)
+    rate = rules.check("dropout", rate, rules.Fraction)
+    _fill_factors(factors, np.empty(1, np.int32), rate, seed, draw)
     return values * factors, factors

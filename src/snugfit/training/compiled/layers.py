@@ -16,7 +16,7 @@ from snugfit.training.jit import kernel
 
 __all__ = ["backward", "drop_out", "forward", "gather"]
 
-_TURN_FROM = 96 * 96
+_TURN_FROM = 160 * 160
 """A larger matrix is transposed before use, because its columns no longer stay in the cache."""
 
 
@@ -55,7 +55,9 @@ def forward(
             ending = matmul.ADD if adds else matmul.STORE
             matmul.multiply(weights, below, above, shape, ending, slopes)
         else:
-            mask = activations.mask_for(settings.dropout, settings.seed, draw, first)
+            mask = activations.mask_for(
+                net.keys, units, settings.dropout, settings.seed, draw, first
+            )
             matmul.multiply_and_activate(weights, below, above, shape, adds, how, slopes, mask)
             draw += units
 

@@ -104,6 +104,8 @@ class Net(NamedTuple):
     turned: Floats
     """Room for the transpose of a layer's matrix, or of a block, with an example in each row."""
     turned_pitch: int
+    keys: Ints
+    """Room for a layer's dropout keys."""
 
 
 class Table(NamedTuple):
@@ -222,7 +224,8 @@ def net_for(layers: list[Layer], inputs: Floats | Inputs) -> tuple[Net, Table]:
         values[end - PITCH : end] = 1
     pitch = pitch_for(int(widths[1:].max()))
     turned = zeros(max(CHUNK_ROWS * pitch, np.diff(starts).max()))
-    net = Net(widths, starts, parameters, offsets, values, slopes, deltas, gradient, turned, pitch)
+    scratch = turned, pitch, np.zeros(pitch, np.int32)
+    net = Net(widths, starts, parameters, offsets, values, slopes, deltas, gradient, *scratch)
     knots = (len(ramps.means) + len(ramps.starts) - 1) * widths[1]
     return net, Table(
         weights=parameters[table:].reshape(lookups.shape),

@@ -69,7 +69,7 @@ def _writer(terms: _Terms) -> Callable[..., None]:
         deltas: Value, table: Value, units: Value, count: Value, entries: list[Value]
     ) -> None:
         """Add `deltas`, times the factor, to the row of each term of `count` entries."""
-        for at, lanes in blocks(units, _BLOCKS):
+        for at, lanes in blocks(units, (_BLOCKS[0] // 2, *_BLOCKS[1:])):  # Rows need registers too.
             delta = (deltas + at).load(lanes)
             with loop(0, count) as entry:
                 for row, factor in terms(entry, entries):

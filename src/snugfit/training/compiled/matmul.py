@@ -6,6 +6,8 @@ and a pitch, the distance between its rows. A tile that hangs over the edge repe
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -80,51 +82,71 @@ def _zeroed(anchor: Value, rows: int, vectors: int) -> list[list[Variable]]:
     return [[Variable(anchor.zeros(LANES)) for _ in range(vectors)] for _ in range(rows)]
 
 
-_Sums = Callable[[], Iterator[tuple[Value, Value, Value]]]
-"""Emits a loop over a finished tile, and yields the row, the column and the sums of each vector."""
+_Finish = Callable[[Value, Value, Value], None]
+"""Emits the store of a vector of sums, given its row and first column."""
 
 
-def _tiles(a: Matrix, b: Matrix, shape: list[Value]) -> Iterator[_Sums]:
-    """Emit the loops over the tiles of `a[m, k] @ b[k, n]`, with `shape = (m, n, k)`."""
+class _Tile:
+    """The sums of up to `TILE_ROWS` rows from `top`, in `COLUMN_MULTIPLE` columns from `left`."""
+
+    def __init__(self, top: Value, left: Value, height: Value) -> None:
+        self.top, self.left, self.height = top, left, height
+        self.sums = _zeroed(top, TILE_ROWS, TILE_VECTORS)
+
+    def store(self, finish: _Finish) -> None:
+        """Straight from the registers."""
+        for row, sums in enumerate(self.sums):
+            with when(self.height > row):
+                for at, total in enumerate(sums):
+                    finish(self.top + row, self.left + at * LANES, total.get())
+
+    def store_in_a_loop(self, finish: _Finish) -> None:
+        """By way of the stack, for a long formula: a copy of it per row is slow to compile."""
+        room = ir.ArrayType(ir.VectorType(FLOAT, LANES), TILE_ROWS * TILE_VECTORS)
+        builder = self.top.builder
+        stack = self.top.new(
+            builder.bitcast(cgutils.alloca_once(builder, room), FLOAT.as_pointer())
+        )
+        for at, total in enumerate(total for sums in self.sums for total in sums):
+            (stack + at * LANES).store(total.get())
+        with loop(0, self.height) as row:
+            for at in range(0, COLUMN_MULTIPLE, LANES):
+                total_there = (stack + row * COLUMN_MULTIPLE + at).load(LANES)
+                finish(self.top + row, self.left + at, total_there)
+
+
+def _tiles(a: Matrix, b: Matrix, out: Matrix, shape: list[Value], adds: Value) -> Iterator[_Tile]:
+    """Emit the loops over the tiles of `a[m, k] @ b[k, n]`, plus `out` if it `adds`."""
     m, n, k = shape
-    room = ir.ArrayType(ir.VectorType(FLOAT, LANES), TILE_ROWS * TILE_VECTORS)
-    slot = cgutils.alloca_once(m.builder, room)
-    # Passing through here, the sums need one short loop to finish them, whatever the tile's height.
-    tile = m.new(m.builder.bitcast(slot, FLOAT.as_pointer()))
     offsets = range(0, COLUMN_MULTIPLE, LANES)
     with loop(0, m, TILE_ROWS) as top, loop(0, n, COLUMN_MULTIPLE) as left:
-        height = (m - top).at_most(TILE_ROWS)
-        for lower, upper in ((0, 1), (1, 4), (4, TILE_ROWS)):
-            with when((height > lower) & (height < upper + 1)):
-                rows, sums = _rows(a, top, upper, m), _zeroed(m, upper, TILE_VECTORS)
-                with loop(0, k, unroll=2 if upper == TILE_ROWS else 1) as step:
+        tile = _Tile(top, left, (m - top).at_most(TILE_ROWS))
+        with when(adds):
+            for sums, row in zip(tile.sums, _rows(out, top, TILE_ROWS, m), strict=True):
+                for total, at in zip(sums, offsets, strict=True):
+                    total.set((row + left + at).load(LANES))
+        for lower, upper in pairwise((0, 2, 4, TILE_ROWS)):
+            with when((tile.height > lower) & (tile.height < upper + 1)):
+                rows = _rows(a, top, upper, m)
+                with loop(0, k) as step:
                     line = b.start + left + step * b.pitch
                     numbers = ((row + step * a.step).load() for row in rows)
-                    _accumulate(sums, numbers, [(line + at).load(LANES) for at in offsets])
-                for at, total in enumerate(total for row in sums for total in row):
-                    (tile + at * LANES).store(total.get())
-
-        def finished() -> Iterator[tuple[Value, Value, Value]]:
-            with loop(0, height) as row:
-                for at in offsets:
-                    yield top + row, left + at, (tile + row * COLUMN_MULTIPLE + at).load(LANES)
-
-        yield finished
+                    vectors = [(line + at).load(LANES) for at in offsets]
+                    _accumulate(tile.sums[:upper], numbers, vectors)
+        yield tile
 
 
 @emitted
 def _multiply(
     a: Matrix, b: Matrix, out: Matrix, shape: list[Value], ending: Value, slopes: Value
 ) -> None:
-    for finished in _tiles(a, b, shape):
-        for case in each_case(ending, 3):
-            for row, column, total in finished():
-                at = row * out.pitch + column
-                if case == ADD:
-                    total += (out.start + at).load(LANES)
-                elif case == TIMES_SLOPES:
-                    total *= (slopes + at).load(LANES)
-                (out.start + at).store(total)
+    def finish(sloped: int, row: Value, column: Value, total: Value) -> None:
+        at = row * out.pitch + column
+        (out.start + at).store(total * (slopes + at).load(LANES) if sloped else total)
+
+    for tile in _tiles(a, b, out, shape, ending.equals(ADD)):
+        for sloped in each_case(ending.equals(TIMES_SLOPES), 2):
+            tile.store(partial(finish, sloped))
 
 
 @kernel
@@ -153,21 +175,22 @@ def multiply_and_activate(
 
     `how` is the kind of activation, and whether to store its slopes and to apply dropout.
     """
-    for finished in _tiles(a, b, shape):
+
+    def finish(kind: int, extras: int, unit: Value, column: Value, total: Value) -> None:
+        at = unit * out.pitch + column
+        value, slope = activations.activated(kind, total)
+        if extras == SLOPES_AND_DROPOUT:
+            factors = activations.dropout_factors(mask, unit, column, LANES)
+            value, slope = value * factors, slope * factors
+        (out.start + at).store(value)
+        if extras != NO_SLOPES:
+            (slopes + at).store(slope)
+
+    for tile in _tiles(a, b, out, shape, adds):
         for kind in each_case(how[0], 3):
             for extras in each_case(how[1], 3):
-                for unit, column, total in finished():
-                    at = unit * out.pitch + column
-                    sums = Variable(total)
-                    with when(adds):
-                        sums.add((out.start + at).load(LANES))
-                    value, slope = activations.activated(kind, sums.get())
-                    if extras == SLOPES_AND_DROPOUT:
-                        factors = activations.dropout_factors(mask, unit, column, LANES)
-                        value, slope = value * factors, slope * factors
-                    (out.start + at).store(value)
-                    if extras != NO_SLOPES:
-                        (slopes + at).store(slope)
+                short = kind == activations.RELU and extras != SLOPES_AND_DROPOUT
+                (tile.store if short else tile.store_in_a_loop)(partial(finish, kind, extras))
 
 
 @emitted

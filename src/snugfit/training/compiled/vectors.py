@@ -63,6 +63,7 @@ class Value:
 
     def _apply(self, name: str, other: "Value | float") -> "Value":
         if self.element == FLOAT:
+            # With a flag of its own, it is spared the reordering that kernels allow.
             emit = getattr(self.builder, "f" + name)
             return self.new(emit(*self._pair(other), flags=["contract"]))
         return self.new(getattr(self.builder, name)(*self._pair(other)))
@@ -127,19 +128,22 @@ class Variable:
     def get(self) -> Value:
         return self._first.new(self._first.builder.load(self._slot))
 
+    def set(self, value: Value) -> None:
+        value.builder.store(value.raw, self._slot)
+
     def add(self, value: Value) -> None:
-        value.builder.store((self.get() + value).raw, self._slot)
+        self.set(self.get() + value)
 
 
 @contextmanager
-def loop(start: Value | int, stop: Value, step: int = 1, unroll: int = 1) -> Iterator[Value]:
-    """Emit `for at in range(start, stop, step)`. LLVM's own unrolling would slow compilation."""
+def loop(start: Value | int, stop: Value, step: int = 1) -> Iterator[Value]:
+    """Emit `for at in range(start, stop, step)`. Unrolling it would only slow compilation."""
     builder, module = stop.builder, stop.builder.module
     first = stop.like(start).raw
     with cgutils.for_range_slice(builder, first, stop.raw, INDEX(step)) as (at, _):
         yield stop.new(at)
         latch = builder.block
-    hints = [["llvm.loop.unroll.count", WORD(unroll)], ["llvm.loop.isvectorized", WORD(1)]]
+    hints = [["llvm.loop.unroll.disable"], ["llvm.loop.isvectorized", WORD(1)]]
     # A loop's metadata must begin with itself, so it cannot be shared as llvmlite would.
     node = ir.MDValue(module, [], name=str(len(module.metadata)))
     node.operands = (node, *map(module.add_metadata, hints))
