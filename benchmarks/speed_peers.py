@@ -1,13 +1,15 @@
-"""The peers of `speed.py`. Each trains a run per decay, records no curves, and returns the first
-run's training accuracy, which shows that it did the work.
+"""The peers of `speed.py`. Each trains a run per decay, and returns the first run's training
+accuracy, which shows that it did the work. Only "JAX, same work" records curves.
 """
 
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import joblib
 import numpy as np
 from workloads import DROPOUT, LEARNING_RATE
+
+from snugfit.training.protocol import TRAIN_CURVE_ROWS
 
 CORES = joblib.cpu_count()
 
@@ -85,7 +87,7 @@ def _stacked_runs(workload, X, y, decays):
     def forward(inputs, rate):
         values = inputs.expand(runs, -1, -1)
         for depth, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
-            if depth:  # One mask serves all runs, as in snugfit.
+            if depth:  # One mask serves all runs.
                 values = values.relu() * ((torch.rand(values.shape[1:]) >= rate) / (1 - rate))
             values = torch.baddbmm(bias, values, weight)
         return values
@@ -121,12 +123,12 @@ def _torch_loss(outputs, targets):
     return functional.cross_entropy(outputs, targets)
 
 
-def jax_on_threads(workload):
-    return _jax_sweep(workload, devices=1)()
+def jax_on_threads(workload, same_work=False):
+    return _jax_sweep(workload, 1, same_work)()
 
 
-def jax_on_devices(workload):
-    return _jax_sweep(workload, devices=np.gcd(CORES, workload.runs))()
+def jax_on_devices(workload, same_work=False):
+    return _jax_sweep(workload, np.gcd(CORES, workload.runs), same_work)()
 
 
 @cache
@@ -138,11 +140,27 @@ def _jax():
 
 
 @cache
-def _jax_sweep(workload, devices):
-    """Compiled at the first call, which `speed.py` does not time."""
+def _jax_sweep(workload, devices, same_work):
+    """Compiled at the first call, which `speed.py` does not time.
+
+    With `same_work`, each run draws its own masks and records its curves, as in snugfit.
+    """
     jax = _jax()
-    jnp, (X, y) = jax.numpy, workload.data()[0]
+    jnp, ((X, y), validation) = jax.numpy, workload.data()
     steps = workload.epochs * workload.rows // workload.batch
+
+    shape = (2, workload.batch, workload.width)
+
+    def shared_masks(count):
+        return jax.random.bernoulli(jax.random.key(count, impl="rbg"), 1 - DROPOUT, shape)
+
+    def own_masks(count, number):
+        """By snugfit's hash, since JAX's generators would take most of the time."""
+        size = int(np.prod(shape))
+        x = jnp.arange(size, dtype=jnp.uint32) + jnp.uint32(count + number * steps) * size
+        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+            x = (x ^ (x >> shift)) * np.uint32(factor)
+        return (x ^ (x >> 16) >= np.uint32(DROPOUT * 2**32)).reshape(shape)
 
     def forward(layers, values, masks):
         for (weight, bias), mask in zip(layers[:-1], masks, strict=True):
@@ -155,11 +173,10 @@ def _jax_sweep(workload, devices):
             return jnp.mean(jax.nn.softplus(outputs[:, 0]) - targets * outputs[:, 0])
         return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(outputs), targets[:, None], 1))
 
-    def run(decay, inputs, targets, batches):
+    def run(decay, number, inputs, targets, validation, batches):
         def step(state, item):
             (layers, mean, square), (count, rows) = state, item
-            key, shape = jax.random.key(count, impl="rbg"), (2, workload.batch, workload.width)
-            masks = jax.random.bernoulli(key, 1 - DROPOUT, shape) / (1 - DROPOUT)
+            masks = (own_masks(count, number) if same_work else shared_masks(count)) / (1 - DROPOUT)
             slopes = jax.grad(loss)(layers, inputs[rows], targets[rows], masks)
             mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, slopes)
             square = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, square, slopes)
@@ -170,20 +187,31 @@ def _jax_sweep(workload, devices):
 
             return (jax.tree.map(moved, layers, mean, square), mean, square), None
 
+        def epoch(state, items):
+            state = jax.lax.scan(step, state, items)[0]
+            layers, sample = state[0], (inputs[:TRAIN_CURVE_ROWS], targets[:TRAIN_CURVE_ROWS])
+            norm = sum(jnp.sum(weight**2) for weight, _ in layers)
+            return state, (loss(layers, *sample, (1, 1)), loss(layers, *validation, (1, 1)), norm)
+
         key = jax.random.key(0)
         layers = [
             (jax.random.normal(key, (i, o)) / i**0.5, jnp.zeros(o)) for i, o in workload.shapes
         ]
         zeros = jax.tree.map(jnp.zeros_like, layers)
-        return jax.lax.scan(step, (layers, zeros, zeros), (jnp.arange(steps) + 1, batches))[0][0]
+        items = jnp.arange(steps) + 1, batches
+        if same_work:
+            items = [part.reshape(workload.epochs, -1, *part.shape[1:]) for part in items]
+        state, curves = jax.lax.scan(epoch if same_work else step, (layers, zeros, zeros), items)
+        return state[0], curves
 
-    shared = (0, None, None, None)
+    shared = (0, 0, None, None, None, None)
     sweep = jax.pmap(jax.vmap(run, shared), in_axes=shared)
 
     def timed():
         orders = np.tile(np.arange(workload.rows), (workload.epochs, 1))
         batches = np.random.default_rng(0).permuted(orders, axis=1).reshape(steps, -1)
-        trained = sweep(workload.decays.reshape(devices, -1), X, y, batches)
+        own = (part.reshape(devices, -1) for part in (workload.decays, np.arange(workload.runs)))
+        trained, _ = jax.block_until_ready(sweep(*own, X, y, validation, batches))
         first = jax.tree.map(lambda values: np.asarray(values)[0, 0], trained)
         return accuracy(np.asarray(forward(first, X, (1, 1))), y)
 
@@ -195,4 +223,5 @@ FORMS = {
     "PyTorch loop": [pytorch_loop],
     "stacked PyTorch": [stacked_on_threads, stacked_on_processes],
     "JAX": [jax_on_threads, jax_on_devices],
+    "JAX, same work": [partial(form, same_work=True) for form in (jax_on_threads, jax_on_devices)],
 }
