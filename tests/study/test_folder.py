@@ -130,12 +130,13 @@ def test_two_processes_cannot_write_one_folder(tmp_path):
 def test_after_a_full_disk_the_same_fit_resumes(writes_that_fit, tmp_path, monkeypatch):
     room = iter(range(writes_that_fit))
 
-    def sync(_):
+    def replace(source, target):
         if next(room, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
+        os.rename(source, target)  # noqa: PTH104
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", sync)
+        patch.setattr(os, "replace", replace)
         with pytest.raises(SnugfitError, match="No space left on device"):
             quick_fit(loans(), out=tmp_path)
     finished = run_files(tmp_path)

@@ -6,6 +6,8 @@ Every encoding one-hots the categories and flags the blanks. They differ in the 
 - `bins`: those, and a ramp from 0 to 1 across each quantile bin, so that steps are easy to learn.
 - `whitened`: their principal components at equal scale, so that the small differences between
   nearly identical columns are easy to learn.
+
+`lookups` is `plain`, to which the `Preprocessor` adds an input for every value and every n-gram.
 """
 
 from dataclasses import dataclass
@@ -15,13 +17,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from snugfit.data.effects import FEW_VALUES
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.inputs import Inputs, Ramps, sparse_rows
 
-Encoding = Literal["plain", "bins", "whitened"]
+Encoding = Literal["plain", "bins", "whitened", "lookups"]
 
 MOST_ONE_HOT = 128
-LEAST_ROWS = 20
+_ROWS_FOR_ONE_HOT = 50
+"""Of a many-valued category, a rarer value is known by its effect alone: an input would overfit."""
 _MOST_BINS = 16
 _USUAL_RAMPS = 384
 """Many numbers get fewer bins each, down to two, to stay near this many inputs."""
@@ -124,8 +128,10 @@ def learn_encoder(features: Floats, is_category: Mask, encoding: Encoding) -> En
     lowest, lower, median, upper, highest = _quantiles(seen, 4)
     numbers = np.flatnonzero((highest > lowest) & ~is_category)
     span = highest - lowest
-    # A column that is mostly one value has no interquartile range.
-    scale = np.where(upper - lower > 1e-9 * span, upper - lower, span / 2)
+    # A column that is mostly one value has no interquartile range, so its other values set it.
+    scale, flat = upper - lower, upper - lower <= 1e-9 * span
+    away = np.abs(seen[:, flat] - median[flat])
+    scale[flat] = _quantiles(np.where(away > 1e-9 * span[flat], away, np.nan), 2)[1]
     limits = np.array([lowest - span / 2, highest + span / 2]) - median
     scaling = np.array([median, scale, *limits])[:, numbers]
     scaling[2:] /= scaling[1]
@@ -209,20 +215,27 @@ def _quantiles(values: Floats, parts: int) -> Floats:
 def _repeated(codes: Floats) -> Ints:
     """The listed categories that get an input each: the commonest of those that repeat."""
     counts = np.bincount(codes[codes >= 0].astype(np.intp))
-    least = LEAST_ROWS if np.count_nonzero(counts) > 12 else 2
+    least = _ROWS_FOR_ONE_HOT if np.count_nonzero(counts) > FEW_VALUES else 2
     commonest = np.argsort(-counts, kind="stable")[:MOST_ONE_HOT]
     return np.sort(commonest[counts[commonest] >= least])
 
 
 def _ramps(scaled: Floats) -> tuple[Ints, Floats]:
-    edges = _quantiles(scaled, _bins(scaled.shape[1]))
-    widths = np.diff(edges, axis=0)
-    has_between = ((scaled > edges[0]) & (scaled < edges[-1])).any(axis=0)
-    real = widths > 1e-9
-    columns, bins = np.nonzero((real & has_between & (real.sum(axis=0) > 1)).T)
-    start, width = edges[bins, columns], widths[bins, columns]
-    mean = _climbed(scaled[:, columns], start, width).mean(axis=0)
-    return columns, np.array([start, width, mean])
+    """For each ramp, its column; and `[3, ramps]`: where it starts, its width and its mean."""
+    bins, columns, ramps = _bins(scaled.shape[1]), [np.zeros(0, np.int64)], [np.zeros((3, 0))]
+    for column, values in enumerate(scaled.T):
+        distinct, counts = np.unique(values, return_counts=True)
+        # A common value, such as 0, takes up one bin and leaves the others to the rest.
+        capped = counts.clip(max=max(1, (len(values) - counts.max()) // bins))
+        reached = np.cumsum(capped)
+        edges = distinct[np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1))]
+        edges = edges[np.diff(edges, prepend=-np.inf) > 1e-9]
+        if len(edges) > 2:
+            start, width = edges[:-1], np.diff(edges)
+            mean = counts @ _climbed(distinct[:, None], start, width) / len(values)
+            columns.append(np.full(len(start), column))
+            ramps.append(np.array([start, width, mean]))
+    return np.concatenate(columns), np.hstack(ramps)
 
 
 def _whitening(scaled: Floats) -> Floats:

@@ -86,7 +86,7 @@ def _terms(texts: pl.Series) -> pl.DataFrame:
 
 def _pieces(terms: pl.Series) -> pl.DataFrame:
     """A `term` and a `gram` for each run of letters in the single words among `terms`."""
-    letters, edged = pl.col("term").str.len_chars(), " " + pl.col("term") + " "
+    letters, edged = pl.col("term").str.len_chars().cast(pl.Int64), " " + pl.col("term") + " "
     words = terms.to_frame("term").filter(~terms.str.contains(" "), letters <= _LONGEST_WORD)
     return pl.concat(
         words.with_columns(start=pl.int_ranges(letters + 3 - length))

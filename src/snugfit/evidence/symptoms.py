@@ -148,6 +148,12 @@ def symptom(
     return _Course(Trend.of(train), Trend.of(validation), constant, regularized).symptom()
 
 
+def has_diverged(train: Floats, validation: Floats, constant: Constant) -> bool:
+    """The part of `symptom` that a search asks about most, without the cost of the trends."""
+    is_finite = np.isfinite(train).all() and np.isfinite(validation).all()
+    return not is_finite or _blown_up(*_rescaled(train, validation, constant))
+
+
 def _rescaled(
     train: Floats, validation: Floats, constant: Constant | None
 ) -> tuple[Floats, Floats, Constant | None]:

@@ -110,6 +110,8 @@ class _Trees:
             ]
             stopping = {"X_val": self._inputs(known), "y_val": data.targets[known]}
             stopping["sample_weight_val"] = data.weights[known]
+        # Weights make the binning several times slower, even equal ones.
+        weights = data.weights[train] if np.ptp(data.weights) else None
         kind = (
             HistGradientBoostingClassifier
             if data.objective.classes
@@ -121,7 +123,7 @@ class _Trees:
             l2_regularization=1.0,
             random_state=0,
             **settings,
-        ).fit(self._inputs(train), targets, data.weights[train], **stopping)
+        ).fit(self._inputs(train), targets, weights, **stopping)
 
     def predictions(self, rows: Ints) -> Floats:
         predict = getattr(self._model, "predict_proba", self._model.predict)

@@ -8,6 +8,7 @@ import numpy as np
 from snugfit.data.effects import Effects, with_effects
 from snugfit.data.encoding import Encoder
 from snugfit.records.arrays import Floats
+from snugfit.records.inputs import with_sparse
 from snugfit.records.network import Fitted
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
@@ -47,6 +48,8 @@ class Preprocessor:
     """`None` when the networks take the inputs as they are."""
     target_scale: TargetScale
     effects: Effects | None = None
+    has_lookups: bool = False
+    """Whether each term of the effects is an input too."""
 
     def encode(self, inputs: Any, own_effects: Floats | None = None) -> Any:
         """A `FeatureMatrix` as a network's inputs. Training rows bring their `own_effects`."""
@@ -55,7 +58,8 @@ class Preprocessor:
         if self.effects is None:
             return self.encoder.encode(inputs.values)
         added = self.effects.columns(inputs) if own_effects is None else own_effects
-        return self.encoder.encode(with_effects(inputs, added))
+        encoded = self.encoder.encode(with_effects(inputs, added))
+        return with_sparse(encoded, self.effects.blocks(inputs)) if self.has_lookups else encoded
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ class GroupHeader(msgspec.Struct):
 
     target_scale: TargetScale
     members: list[tuple[Recipe, float]] = msgspec.field(name="voters")
+    has_lookups: bool = False
 
 
 class ModelHeader(msgspec.Struct, kw_only=True):
@@ -48,9 +49,8 @@ def save_model(model: Model, path: Path) -> None:
             tensors |= nested(f"{at}/effects", vars(preprocessor.effects))
         for place, member in enumerate(members):
             tensors |= nested(f"{at}/{place}", member.fitted.tensors())
-        groups.append(
-            GroupHeader(preprocessor.target_scale, [(m.recipe, m.share) for m in members])
-        )
+        parts = [(member.recipe, member.share) for member in members]
+        groups.append(GroupHeader(preprocessor.target_scale, parts, preprocessor.has_lookups))
     header = ModelHeader(
         reader=model.reader if isinstance(model.reader, TableReader) else None,
         decoder=model.decoder,
@@ -84,6 +84,7 @@ def load_model(path: Path, factory: Any = None) -> Model:
                 Encoder(**encoder) if encoder else None,
                 group.target_scale,
                 Effects(**effects) if effects else None,
+                group.has_lookups,
             )
             members += [
                 EnsembleMember(

@@ -95,6 +95,17 @@ class Inputs:
         return total + self.ramps.times(ramps) if len(ramps) else total
 
 
+def with_sparse(inputs: Floats | Inputs, blocks: list[Any]) -> Inputs:
+    """The inputs, and then the columns of these sparse matrices."""
+    from scipy.sparse import hstack
+
+    if isinstance(inputs, Inputs):
+        return Inputs(
+            inputs.dense, inputs.ramps, _csr_array(hstack([inputs.sparse, *blocks], "csr"))
+        )
+    return Inputs.of(hstack(blocks, "csr"), inputs)
+
+
 def sparse_rows(columns: Ints, width: int, values: Floats | None = None) -> Any:
     """A `[rows, width]` `csr_array` with `values`, or ones, at `columns[rows, k]`; -1 is none."""
     present = columns >= 0

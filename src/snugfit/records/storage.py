@@ -34,22 +34,26 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a path to write to, which takes the place of `path` only if the block succeeds."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Give a path to write to, which takes the place of `path` only if the block succeeds.
+
+    A file that can be made again need not be `durable`, which waits for the disk.
+    """
     partial = path.with_name(f".{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
-            with partial.open("r+b") as written:
-                os.fsync(written.fileno())
+            if durable:
+                with partial.open("r+b") as written:
+                    os.fsync(written.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
+def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
+    with replacing(path, durable) as partial:
         partial.write_bytes(content)
 
 
@@ -60,11 +64,11 @@ _Header = TypeVar("_Header")
 Tensors = Mapping[str, Any]
 
 
-def write_tensors(path: Path, header: object, tensors: Tensors) -> None:
+def write_tensors(path: Path, header: object, tensors: Tensors, durable: bool = True) -> None:
     text = msgspec.json.encode(header).decode()
     arrays = {name: np.require(array, requirements="C") for name, array in tensors.items()}
     metadata = {"format": str(FORMAT), "snugfit": text, "checksum": _checksum(text, arrays)}
-    write_whole(path, save(arrays, metadata))
+    write_whole(path, save(arrays, metadata), durable)
 
 
 def read_tensors(path: Path, kind: type[_Header]) -> tuple[_Header, dict[str, Any]]:

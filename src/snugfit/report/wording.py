@@ -32,6 +32,7 @@ VERDICT_MEANINGS: dict[Verdict, str] = {
 ENCODING_MEANINGS = {
     "bins": "also cuts each number into ranges, which suits steps and thresholds",
     "whitened": "merges numbers that nearly repeat each other into uncorrelated ones",
+    "lookups": "also gives each n-gram, sparse column and value of a category weights of its own",
 }
 _TREE_ANSWERS: dict[Finding, str] = {
     "helped": "Boosted trees did better here",

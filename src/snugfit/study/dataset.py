@@ -141,7 +141,7 @@ class Dataset:
             effects, own = self.effects(rows) or (None, None)
             values = train.values if own is None else with_effects(train, own)
             encoder = learn_encoder(values, is_category, encoding)
-        preprocessor = Preprocessor(encoder, scale, effects)
+        preprocessor = Preprocessor(encoder, scale, effects, has_lookups=encoding == "lookups")
 
         def examples(part: Ints, own_effects: Floats | None = None) -> Examples:
             inputs = preprocessor.encode(self.inputs[part], own_effects)

@@ -4,6 +4,7 @@ Would more rows help? Would trees do better? What is the loss without a likely l
 of a category that training never saw? Each is asked on the experiment's folds.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -86,8 +87,13 @@ class Followups:
         full = next((t for t in selector.trials if t.candidate == whole), None)
         if full is None:
             return [], None
-        # Twice the epochs, so that half of the rows are not handicapped by half of the steps.
-        recipe = replace(whole.recipe, epochs=2 * whole.recipe.epochs)
+        # More epochs, as a study of fewer rows would get: they are not to lose for want of steps.
+        steps = (
+            whole.recipe.epochs * len(self._folds[0].train) / (whole.recipe.batch_size or math.inf)
+        )
+        recipe = replace(
+            whole.recipe, epochs=math.ceil(whole.recipe.epochs * (2 if steps < 2_000 else 1.4))
+        )
         if whole.recipe.patience == whole.recipe.epochs:
             recipe = replace(recipe, patience=recipe.epochs)
         units = dataset.split.structure.units

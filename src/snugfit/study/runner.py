@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from snugfit.data.encoding import Encoding
 from snugfit.data.split import PANELS
 from snugfit.evidence.diagnosis import diagnose
+from snugfit.evidence.symptoms import Constant, has_diverged
 from snugfit.model.ensemble import Preprocessor
 from snugfit.records.arrays import Floats
 from snugfit.records.diagnosis import Diagnosis
@@ -86,9 +87,12 @@ class Trial:
     def folds(self) -> int:
         return len(self.weights)
 
-    @property
+    @cached_property
     def diverged(self) -> bool:
-        return any(self.blew_up) or self.diagnosis.verdict == "diverged"
+        (train, validation, _), constant = self.curves(), self.constant_losses()
+        return any(self.blew_up) or has_diverged(
+            train, validation, Constant(constant[0], constant[1], True)
+        )
 
     @property
     def overfits(self) -> bool:
@@ -254,7 +258,7 @@ class Runner:
         path = self._files[candidate, fold] = self.folder / f"{digest}-{fold}.safetensors"
         arrays = {"curves": _curves(run), "held_out": run.held_out}
         header = RunHeader(candidate, fold, run.kept_epoch, run.diverged, cut_short)
-        write_tensors(path, header, arrays | nested("weights", run.fitted.tensors()))
+        write_tensors(path, header, arrays | nested("weights", run.fitted.tensors()), durable=False)
 
     def _train(
         self, candidates: list[Candidate], folds: int, label: str, wrap_up: Callable[[int], bool]
@@ -292,7 +296,9 @@ class Runner:
                     self._record(candidate, fold, self.load(candidate, fold))
                 else:
                     groups.setdefault((twin, fold), []).append(candidate)
-        return [(group, fold) for (_, fold), group in groups.items()]
+        # The longest go first, so that no core waits for a straggler.
+        tasks = [(group, fold) for (_, fold), group in groups.items()]
+        return sorted(tasks, key=lambda task: -_work(task[0][0].recipe))
 
     def _record(self, candidate: Candidate, fold: int, run: Run) -> None:
         dataset, rows = self.dataset, self.dataset.split.folds[fold]
@@ -348,6 +354,11 @@ def _cluster(address: str) -> AbstractContextManager[Workers]:
     from snugfit.training.cluster import connected
 
     return connected(address)
+
+
+def _work(recipe: Recipe) -> int:
+    """Roughly how long it trains, beside other recipes."""
+    return recipe.epochs * recipe.penalized_values(inputs=32, outputs=1)
 
 
 def _curves(run: Run) -> Floats:

@@ -22,7 +22,7 @@ STRENGTHS = ("l2", "weight_decay", "dropout")
 STEP = 3.0
 """A move multiplies or divides a strength by this."""
 
-_ROWS_FOR_ALL_EPOCHS = 20_000
+_ROWS_FOR_ALL_EPOCHS = 8_000
 _MOST_SHRINK_PER_STEP = 0.5
 _CLEARLY_BEHIND = 0.02
 """By this share of the leader's loss, at the near end of the interval."""

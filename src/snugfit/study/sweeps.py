@@ -36,12 +36,13 @@ def run_sweeps(search: Search, runner: Runner) -> None:
         for name, ladder in ladders.items()
         for strength in (ladder[1::2] if is_quick else ladder)
     ]
-    runner.train(search.twins(*singles), "Sweeping each regularizer", folds)
+    singles = search.twins(*singles)
+    runner.train(singles, "Sweeping each regularizer", folds)
 
     more = [] if is_quick else [one for name in ladders for one in _one_more(search, runner, name)]
     # L2 and decay do the same job, so only the better of them joins dropout.
     best: dict[bool, tuple[str, float]] = {}
-    for trial in ranked(t for t in runner.on_folds(folds) if t.candidate in search.twins(*singles)):
+    for trial in ranked(t for t in runner.on_folds(folds) if t.candidate in singles):
         changes = settings.differences(trial.candidate.recipe, search.base)
         name = next(name for name in changes if name in ladders)
         best.setdefault(name == "dropout", (name, changes[name]))

@@ -1,0 +1,198 @@
+"""The built-in network's search: a few very different recipes race for places in the blend."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from snugfit.data.encoding import Encoding, extra_inputs
+from snugfit.records import settings
+from snugfit.records.errors import counted
+from snugfit.study.options import Effort
+from snugfit.study.runner import Candidate, Runner
+from snugfit.study.search import STEP, Search, ranked
+from snugfit.study.selection import Selector
+from snugfit.study.sweeps import count_trainings, run_sweeps
+
+LONGER = 2.5
+"""The racing recipes train up to this many times as long as the sweeps."""
+
+_FIRST_ROUND = 0.4
+"""Of a small table's folds. A large table's first round is on the experiment's folds."""
+_FINALISTS: dict[Effort, int] = {"quick": 2, "normal": 4, "thorough": 8}
+_MOVES: dict[Effort, int] = {"quick": 0, "normal": 0, "thorough": 3}
+_ROWS_FOR_WIDE, _ROWS_FOR_WIDEST = 2_000, 100_000
+_BEYOND_LINEAR = 0.98
+"""Large networks are tried once a small one gets below this share of the linear model's loss."""
+_RIDGE_ROWS = 3.0
+"""The ridge penalty is this over the number of rows: a fixed prior, which more data outweighs."""
+_MOST_CELLS = 100_000_000
+"""What another encoding of all folds' training rows may take: 400 MB."""
+
+
+@dataclass(frozen=True)
+class _Variant:
+    """Changes to the base recipe."""
+
+    efforts: str
+    """The first letters of the efforts that run it."""
+    encoding: Encoding
+    changes: dict[str, Any]
+    length: float = LONGER
+    """Its epochs, as a multiple of the base recipe's."""
+
+
+_WITH_MUON = 2.0
+_DEEP = {"hidden": (64, 64, 64), "optimizer": "muon", "ema": 1.0}
+_STEPS = _DEEP | {"activation": "silu", "lr": 0.02, "weight_decay": 0.15}
+_SURFACES = _DEEP | {"dropout": 0.05, "weight_decay": 0.1}
+_SHALLOW = {"hidden": (128,), "ema": 3.0, "dropout": 0.3, "weight_decay": 0.05}
+
+# Picked one after another for what each added to a blend on 24 public tables, so each covers a
+# kind of table that the others do not.
+_SMALL = [
+    # Steps and thresholds that act together.
+    _Variant("qnt", "bins", _STEPS, _WITH_MUON),
+    # Smooth and precise, or columns that nearly repeat each other.
+    _Variant("qnt", "whitened", {"activation": "silu", "weight_decay": 0.03, "input_l1": 1e-3}),
+    # Many columns that each matter a little.
+    _Variant("nt", "bins", _SHALLOW | {"input_l1": 1e-3}),
+    # A few columns that matter among many that do not.
+    _Variant(
+        "qnt", "bins", {"activation": "silu", "lr": 0.02, "weight_decay": 0.15, "input_l1": 4e-3}
+    ),
+    _Variant("nt", "plain", {"weight_decay": 0.05, "input_l1": 4e-3}),
+    # Words and values that act together.
+    _Variant(
+        "qnt", "lookups", {"hidden": (32,), "input_scale": 0, "ema": 1.0, "dropout": 0.3}, 0.4
+    ),
+    _Variant("t", "whitened", {"weight_decay": 0.15, "input_l1": 4e-3}),
+    _Variant("t", "bins", {"activation": "silu", "weight_decay": 0.01, "input_l1": 3e-4}),
+    _Variant("t", "plain", _SURFACES, _WITH_MUON),
+]
+# Their layers grow with the rows.
+_LARGE = [
+    _Variant("qnt", "plain", _SURFACES, _WITH_MUON),
+    _Variant(
+        "nt", "bins", _DEEP | {"activation": "silu", "ema": 2.0, "weight_decay": 0.05}, _WITH_MUON
+    ),
+    _Variant("nt", "bins", _SHALLOW | {"hidden": (64, 32), "dropout": 0.25}),
+    _Variant("t", "bins", _SHALLOW),
+]
+
+
+class TablePolicy:
+    """The sweeps, small recipes, and large ones if they may pay; the best finish all folds."""
+
+    blends = True
+
+    def trainings(self, search: Search) -> int:
+        variants = sum(search.effort[0] in variant.efforts for variant in _SMALL + _LARGE)
+        return count_trainings(search) + 2 + variants + _MOVES[search.effort]
+
+    def explore(self, search: Search, runner: Runner) -> None:
+        run_sweeps(search, runner)
+        rows = max(runner.dataset.split.summary.train_rows)
+        folds = min(runner.experiment_folds, math.ceil(_FIRST_ROUND * runner.folds))
+        ridge = float(f"{_RIDGE_ROWS / rows:.2g}")
+        linear = [  # One shrinks every weight, and one turns inputs off.
+            search.candidate({"hidden": (), **changes})
+            for changes in ({"input_scale": 0, "l2": ridge}, {"l2": 1e-3, "input_l1": 3e-3})
+            if "hidden" not in search.fixed
+        ]
+        runner.train(search.twins(*linear), "Linear models", runner.experiment_folds)
+        entrants = _entrants(_SMALL, 1, search, runner)
+        runner.train(search.twins(*entrants), "Other recipes", folds)
+
+        if rows >= _ROWS_FOR_WIDE and _is_beyond_linear(search, runner, folds):
+            growth = 1 if search.effort == "quick" else 2 if rows < _ROWS_FOR_WIDEST else 4
+            large = _entrants(_LARGE, growth, search, runner)
+            runner.train(search.twins(*large), "Larger networks", folds)
+            entrants += large
+        step = f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
+        if folds < runner.folds:
+            finalists = _finalists(entrants, search, runner, folds)
+            runner.train(search.twins(*finalists), "The rest of the folds")
+            step += f" on {counted(folds, 'fold')}, and the most useful finished the rest"
+        search.steps.append(f"{step}.")
+        _move_best(search, runner)
+
+
+def _entrants(
+    variants: Iterable[_Variant], growth: int, search: Search, runner: Runner
+) -> list[Candidate]:
+    """The variants that suit the effort and the table, with layers `growth` times as wide."""
+    found, base, rows = [], search.base, max(runner.dataset.split.summary.train_rows)
+    for variant in (one for one in variants if search.effort[0] in one.efforts):
+        changes, suits = dict(variant.changes), _suits(variant.encoding, runner)
+        if not suits and variant.encoding == "lookups":
+            continue
+        # Muon's steps cost the same at any batch size.
+        is_muon = changes.get("optimizer") == "muon"
+        least_batch = (
+            256 if is_muon and rows >= 5_000 else 128 * (is_muon or rows >= _ROWS_FOR_WIDE)
+        )
+        changes["batch_size"] = base.batch_size and max(base.batch_size, least_batch)
+        changes["epochs"] = math.ceil(base.epochs * variant.length)
+        changes["hidden"] = tuple(growth * width for width in changes.get("hidden", base.hidden))
+        found.append(search.candidate(changes, variant.encoding if suits else "plain"))
+    return list(dict.fromkeys(found))
+
+
+def _is_beyond_linear(search: Search, runner: Runner, folds: int) -> bool:
+    trials = ranked(runner.on_folds(folds))
+    linear = [trial for trial in trials if search.role(trial.candidate) == "linear"]
+    return not linear or trials[0].validation_loss < _BEYOND_LINEAR * linear[0].validation_loss
+
+
+def _finalists(
+    entrants: list[Candidate], search: Search, runner: Runner, folds: int
+) -> list[Candidate]:
+    """The best so far, and those with the largest shares of a blend on the first so many folds.
+
+    Where those folds have few rows, they are a poor guide, so all go on that are not far behind.
+    """
+    selector = Selector(runner, folds)
+    if not selector.trials:
+        return []
+    shares = {search.twins(ranked(selector.trials)[0].candidate)[0]: 1.0}
+    for trial, share in selector.blend(selector.trials).shares.items():
+        whole = search.twins(trial.candidate)[0]
+        shares[whole] = shares.get(whole, 0) + share
+    finalists = sorted(shares, key=lambda one: -shares[one])[: _FINALISTS[search.effort]]
+    if folds < runner.experiment_folds:
+        best = ranked(runner.on_folds(runner.experiment_folds))[:1]
+        finalists += [trial.candidate for trial in best]
+        finalists += [one for one in entrants if not search.is_behind(runner, one, folds)]
+    return finalists
+
+
+def _move_best(search: Search, runner: Runner) -> None:
+    """Move the strengths of the best few recipes a step each, as their diagnoses point."""
+    moved: dict[Candidate, str] = {}
+    # Early stopping hides overfitting, so the twin that trained to the end is diagnosed.
+    best = dict.fromkeys(search.twins(t.candidate)[0] for t in ranked(runner.contenders()))
+    for whole in map(runner.trial, list(best)[: _MOVES[search.effort]]):
+        if new := search.moved(runner, whole, STEP if whole.overfits else 1 / STEP):
+            changes = settings.spell_all(settings.differences(new.recipe, whole.candidate.recipe))
+            moved[new] = (
+                f"The verdict on [{search.name(whole.candidate)}] was {whole.diagnosis.verdict}, "
+                f"so it was tried at {changes}."
+            )
+    runner.train(search.twins(*moved), "Moving the strengths")
+    search.steps += moved.values()
+
+
+def _suits(encoding: Encoding, runner: Runner) -> bool:
+    if encoding == "plain":
+        return True
+    plain, fold = runner.prepared(0, "plain")
+    assert plain.encoder is not None
+    if encoding == "lookups":
+        return plain.effects is not None and len(plain.effects.starts) - 1 > len(
+            plain.effects.categories
+        )
+    extra = extra_inputs(encoding, len(plain.encoder.numbers))
+    rows, inputs = sum(runner.dataset.split.summary.train_rows), fold.train.inputs.shape[1]
+    # Bins are lookups, which take two values for each number.
+    return extra is not None and rows * (inputs + min(extra, 2 * inputs)) <= _MOST_CELLS
