@@ -1,10 +1,10 @@
-"""snugfit's defaults against CatBoost, RealMLP and a linear model, on real tables.
+"""snugfit's defaults against its peers on real tables, each as a ratio to CatBoost.
 
-    python benchmarks/accuracy.py [--suite other] [--seeds 3 4] [--peers catboost linear]
+    python benchmarks/accuracy.py [--suite work] [--seeds 3 4] [--contestants snugfit catboost]
 
 For each seed: a 70/30 split, stratified for classes; a fit on one thread; log loss or RMSE on the
-30%. Ratios are snugfit's loss over the peer's, as geometric means over seeds and then tables.
-Develop on seeds 3 and up: 0 to 2 are for the published figure.
+30%. Ratios are geometric means over seeds. Develop on seeds 3 and up: 0 to 2 are for the published
+figure.
 """
 
 import argparse
@@ -17,6 +17,8 @@ import pandas as pd
 from accuracy_peers import CONTESTANTS
 from real_tables import SUITES
 from sklearn.model_selection import train_test_split
+
+REFERENCE = "catboost"
 
 
 def contest(peer, name, table, seed):
@@ -38,40 +40,42 @@ def contest(peer, name, table, seed):
 
 def report(results, measured):
     logs = np.log(results.pivot(index=["table", "split"], columns="peer", values="loss")).dropna()
-    logs = logs.groupby("table").mean().reindex(measured["table"].unique()).dropna()
-    ratios = np.exp(logs.drop(columns="snugfit").rsub(logs["snugfit"], axis=0))
-    print("| Table | snugfit's loss |", " | ".join(f"Over {peer}" for peer in ratios), "|")
-    print("|---" + "|--:" * (len(ratios.columns) + 1) + "|")
-    rows = [
-        (name, f"{np.exp(logs['snugfit'][name]):.5g}", row.map("{:.3f}".format))
-        for name, row in ratios.iterrows()
-    ]
-    rows.append(("Geometric mean", "", np.exp(np.log(ratios).mean()).map("{:.3f}".format)))
-    rows.append(("Median", "", ratios.median().map("{:.3f}".format)))
-    rows.append((f"Tables won, of {len(ratios)}", "", (ratios < 1).sum().map(str)))
-    for name, loss, cells in rows:
+    logs = logs.groupby("table").mean().reindex(measured["table"].unique())
+    logs = logs[[name for name in results["peer"].unique() if name in logs]]
+    ratios = np.exp(logs.drop(columns=REFERENCE).sub(logs[REFERENCE], axis=0))
+    seconds = measured.pivot_table("cpu_s", "table", "peer", "sum").reindex(columns=logs.columns)
+
+    def row(name, values, form="{:.3f}", loss=""):
+        cells = ("" if np.isnan(values[peer]) else form.format(values[peer]) for peer in ratios)
         print(f"| {name} | {loss} |", " | ".join(cells), "|")
-    totals = measured.groupby("peer")["cpu_s"].sum()
-    print(f"\nCPU time: snugfit took {totals['snugfit']:.0f} s.")
-    for peer, total in totals.drop("snugfit").items():
-        print(f"That is {totals['snugfit'] / total:.2f} times {peer}'s {total:.0f} s.")
+
+    print("| Table | CatBoost's loss |", " | ".join(ratios), "|")
+    print("|---" + "|--:" * (len(ratios.columns) + 1) + "|")
+    for name, values in ratios.iterrows():
+        row(name, values, loss=f"{np.exp(logs[REFERENCE][name]):.5g}")
+    row("Geometric mean", np.exp(np.log(ratios).mean()))
+    row("Median", ratios.median())
+    row("Worst", ratios.max())
+    row(f"Tables won, of {len(ratios)}", (ratios < 1).sum(), "{}")
+    row("CPU time, median", seconds.div(seconds[REFERENCE], axis=0).median(), "{:.2f}x")
+    totals = seconds.sum(min_count=1)
+    row("CPU seconds in all", totals, "{:.0f}", f"{totals[REFERENCE]:.0f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", choices=SUITES, default="main")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--peers", nargs="*", default=["catboost", "realmlp", "linear"])
-    parser.add_argument(
-        "--stored", help="A CSV of losses from an earlier run, for peers not rerun."
-    )
+    parser.add_argument("--suite", choices=SUITES, default="small")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    usual = ["snugfit", "snugfit-quick", "lightgbm-5fold", REFERENCE]
+    parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=usual)
+    parser.add_argument("--stored", help="A CSV of earlier losses, for contestants not rerun.")
     parser.add_argument("--out", help="Write this run's losses and times to a CSV.")
     options = parser.parse_args()
     contests = [
         joblib.delayed(contest)(peer, name, table, seed)
         for seed in options.seeds
         for name, table in SUITES[options.suite].items()
-        for peer in ("snugfit", *options.peers)
+        for peer in options.contestants
     ]
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         results = measured = pd.DataFrame(joblib.Parallel(-1, batch_size=1)(contests))

@@ -4,10 +4,13 @@ A contestant takes training rows, their targets and test rows. It returns probab
 order of the sorted classes, or numbers.
 """
 
+from functools import partial
+
 import numpy as np
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -29,8 +32,8 @@ def without_blank_text(X):
     )
 
 
-def snugfit(X, y, X_test, has_classes):
-    model = (SnugClassifier if has_classes else SnugRegressor)(n_jobs=1)
+def snugfit(X, y, X_test, has_classes, effort="normal"):
+    model = (SnugClassifier if has_classes else SnugRegressor)(effort=effort, n_jobs=1)
     return predictions(model, X, y, X_test, has_classes)
 
 
@@ -41,6 +44,27 @@ def catboost(X, y, X_test, has_classes):
         cat_features=text_columns(X), thread_count=1, verbose=0, allow_writing_files=False
     )
     return predictions(model, without_blank_text(X), y, without_blank_text(X_test), has_classes)
+
+
+def lightgbm(X, y, X_test, has_classes):
+    """The mean of five folds, each stopped after 40 rounds without gain."""
+    from lightgbm import LGBMClassifier, LGBMRegressor, early_stopping
+
+    kinds = {name: X[name].astype("category").dtype for name in text_columns(X)}
+    X, X_test = (part.astype(kinds).set_axis(range(X.shape[1]), axis=1) for part in (X, X_test))
+    settings = {"n_estimators": 5_000, "learning_rate": 0.05, "n_jobs": 1, "verbose": -1}
+    settings |= {"colsample_bytree": 0.7, "subsample": 0.8, "subsample_freq": 1}
+    folds = (StratifiedKFold if has_classes else KFold)(5, shuffle=True, random_state=0)
+    found = []
+    for train, validation in folds.split(X, y):
+        model = (LGBMClassifier if has_classes else LGBMRegressor)(**settings).fit(
+            X.iloc[train],
+            y[train],
+            eval_set=[(X.iloc[validation], y[validation])],
+            callbacks=[early_stopping(40, verbose=False)],
+        )
+        found.append(model.predict_proba(X_test) if has_classes else model.predict(X_test))
+    return np.mean(found, axis=0)
 
 
 def realmlp(X, y, X_test, has_classes, threads=1):
@@ -69,4 +93,11 @@ def linear(X, y, X_test, has_classes):
     return predictions(make_pipeline(columns, last), X, y, X_test, has_classes)
 
 
-CONTESTANTS = {one.__name__: one for one in (snugfit, catboost, realmlp, linear)}
+CONTESTANTS = {
+    "snugfit": snugfit,
+    "snugfit-quick": partial(snugfit, effort="quick"),
+    "catboost": catboost,
+    "lightgbm-5fold": lightgbm,
+    "realmlp": realmlp,
+    "linear": linear,
+}

@@ -40,7 +40,7 @@ def compare(name, ours, yardstick, theirs, rounds):
 def main():
     with TemporaryDirectory() as temporary:
         table, cache = f"{temporary}/credit.csv", f"{temporary}/cache"
-        X, y = SUITES["main"]["credit"].load()
+        X, y = SUITES["small"]["credit"].load()
         X.assign(Status=y).to_csv(table, index=False)
 
         def fit(name, *options, **environment):

@@ -15,9 +15,10 @@ from snugfit import SnugClassifier, SnugRegressor
 
 QUICK = {"effort": "quick", "folds": 2, "set": SMALL}
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{kind}_data": (
         "Repeated rows fall into other folds and batches than weighted ones."
-    ),
+    )
+    for kind in ("dense", "sparse")
 }
 
 

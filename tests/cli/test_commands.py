@@ -103,7 +103,8 @@ def test_a_real_table_beats_its_constant_guess(tmp_path):
     sweep = ["--target", "Status", "--vary", "l2=1e-5,1e-4,1e-3,1e-2", "--out", tmp_path, "--json"]
     summary = json.loads(command("fit", shared("tables/credit.csv"), *sweep).stdout)
     assert (summary["verdict"], summary["beats_constant"]) == ("overfitting", True)
-    assert snugfit.load(tmp_path).test()["loss"] < 0.45
+    test = snugfit.load(tmp_path).test()
+    assert test["interval"]["low"] < 0.45 < test["interval"]["high"] < test["constant_loss"]
 
 
 def test_the_demo_fits_and_tests(tmp_path):

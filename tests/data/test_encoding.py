@@ -35,9 +35,9 @@ def test_categories_are_one_hot():
 def test_lookups_stand_for_the_dense_columns(encoding):
     generator = np.random.default_rng(0)
     numbers = generator.normal(size=(900, 5)).round(1)
-    features = np.hstack([numbers, generator.integers(-1, 40, (900, 2))])
+    features = np.hstack([numbers, generator.integers(-1, 12, (900, 4))])
     features[generator.random(features.shape) < 0.05] = np.nan
-    encoder = learn_encoder(features[:150], np.arange(7) >= 5, encoding)
+    encoder = learn_encoder(features[:150], np.arange(9) >= 5, encoding)
     inputs = encoder.encode(features)
     assert inputs.dense.shape == (900, 5)
 

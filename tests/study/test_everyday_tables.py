@@ -137,7 +137,7 @@ def test_useless_columns_are_left_out_and_measurements_never_are():
         pl.col("income") * 1e-9,
         row=pl.int_range(300) + 1,
         ticket=generator.permutation(300) + 5000,
-        note=pl.format("free text {}", pl.int_range(300)),
+        note=pl.format("ref-{}", pl.int_range(300)),
         same=pl.lit(7),
         nothing=pl.lit(None, pl.Float64),
         grams=generator.choice(10**5, 300, replace=False),
@@ -148,13 +148,10 @@ def test_useless_columns_are_left_out_and_measurements_never_are():
     assert "row" not in left_out(quick_fit(data, "loss", numeric="row"))
 
 
-def test_thousands_of_categories_are_pooled_and_reported():
+def test_thousands_of_categories_are_used_and_reported():
     data = loans(9000).with_columns(town=pl.format("town {}", pl.int_range(9000) % 2000))
     study = quick_fit(data, set={"epochs": 1}, folds=1, test_fraction=0)
-    assert (
-        study.record.data.columns[-1].treatment
-        == "one-hot, 128 values, and 1,872 rarer values pooled"
-    )
+    assert study.record.data.columns[-1].treatment.startswith("2,000 values, each with its effect")
 
 
 def test_a_table_with_nothing_to_learn_from_is_refused():

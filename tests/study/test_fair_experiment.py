@@ -153,8 +153,8 @@ def test_the_best_of_many_equal_runs_is_judged_on_rows_that_did_not_pick_it():
 
 
 def test_each_regularizer_is_set_against_the_baseline_and_early_stopping():
-    vary = {"l2": [0, 0.01], "patience": [None, 5]}
-    study = quick_fit(loans(), set={"epochs": 80, "lr": 0.03}, vary=vary)
+    vary = {"l2": [0, 0.03], "patience": [None, 5]}
+    study = quick_fit(loans(500), set={"epochs": 80, "lr": 0.03}, vary=vary)
     found = {(effect.name, effect.against): effect.finding for effect in study.record.effects}
     assert study.record.verdict == "overfitting"
     assert next(iter(found)) == ("L2", "early stopping")

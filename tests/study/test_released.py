@@ -89,3 +89,15 @@ def test_an_unfinished_study_resumes_from_its_runs():
     now = {file: file.stat().st_ino for file in Path("unfinished/runs").iterdir()}
     assert finished.items() < now.items()
     assert len(now) == 2 * len(study.record.runs)
+
+
+def test_runs_whose_inputs_are_now_encoded_otherwise_are_made_again(monkeypatch):
+    monkeypatch.setattr("snugfit.data.encoding._SOFT_CLIP", 1.0)
+    options = {
+        "set": {"epochs": 6, "hidden": (3,)},
+        "vary": {"l2": [0.01, 0.1], "patience": [None, 2]},
+    }
+    resumed, afresh = (
+        quick_fit("loans.csv", out=out, folds=2, **options) for out in ("unfinished", None)
+    )
+    assert resumed.record.runs == afresh.record.runs

@@ -143,7 +143,8 @@ def _term_weights(bag: Bag) -> Floats:
     if bag.is_text:
         return np.asarray((rows > 0) * (1 + np.log((1 + matrix.shape[0]) / (1 + rows))))
     largest = abs(matrix).max(axis=0).toarray()
-    scales = np.divide(1, largest, out=np.zeros(len(rows)), where=largest > 0)
+    # A column that one row alone has could only be memorized.
+    scales = np.divide(1, largest, out=np.zeros(len(rows)), where=(largest > 0) & (rows > 1))
     return np.asarray(scales / (np.sqrt(np.mean(matrix.power(2) @ scales**2)) or 1))
 
 

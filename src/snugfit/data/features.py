@@ -135,15 +135,14 @@ class Features:
             )
         return features
 
-    def surprises(self, matrix: Floats) -> Ints:
+    def surprises(self, frame: pl.DataFrame, matrix: Floats) -> Ints:
         """`[3, inputs]`: counts of new blanks, unlisted categories and far values."""
         values = matrix[:, np.searchsorted(self.owners, np.arange(len(self.inputs)))]
         low, high = np.array([(one.low, one.high) for one in self.inputs]).T
         listed = np.array([one.is_listed for one in self.inputs])
         far = np.maximum(low - values, values - high) > FAR * (high - low)
-        new_blanks = np.isnan(values) & [not one.had_blanks for one in self.inputs]
         found = (
-            new_blanks,
+            np.array(frame.null_count().rows()) * [not one.had_blanks for one in self.inputs],
             (values == UNLISTED) & listed,
             far & ~listed & [not one.is_bag for one in self.inputs],
         )

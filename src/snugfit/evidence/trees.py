@@ -17,7 +17,8 @@ from snugfit.records.objective import Objective
 
 MOST_CLASSES = 100
 """Each round grows a tree for each class."""
-_MOST_ROUNDS, _PATIENCE = 1_000, 10
+_MOST_ROUNDS = 1_000
+_FEW_CLASSES, _FASTER = 8, {"learning_rate": 0.25, "n_iter_no_change": 4, "tol": 1e-3}
 _MOST_CATEGORIES = 255
 _ROWS_FOR_THREADS = 50_000
 _ROWS_FOR_TRAINING_LOSS = 2_048
@@ -44,7 +45,8 @@ def boosted_trees(
     As with the networks, each panel's rows come from the round that the other panels picked.
     """
     with threadpool_limits(threads if len(train) > _ROWS_FOR_THREADS else 1, "openmp"):
-        trees = _Trees(data, train, validation, max_iter=_MOST_ROUNDS, n_iter_no_change=_PATIENCE)
+        pace = _FASTER if data.objective.outputs > _FEW_CLASSES else {}
+        trees = _Trees(data, train, validation, max_iter=_MOST_ROUNDS, **pace)
         lowest = np.full(panels.max() + 1, np.inf)
         held_out = trees.predictions(validation)
         for predictions in trees.by_round(validation):

@@ -41,7 +41,7 @@ class TableReader:
         surprises = np.zeros((3, len(columns)), np.int64)
         for chunk in read_chunks(rows, columns, options, self.positional):
             matrix = self.features.matrix(chunk.typed)
-            surprises += self.features.surprises(matrix.values)
+            surprises += self.features.surprises(chunk.typed, matrix.values)
             for notice in chunk.notices:
                 tell(notice)
             yield matrix, chunk.original

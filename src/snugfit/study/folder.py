@@ -86,7 +86,7 @@ class Plan(msgspec.Struct):
 
     def change_from(self, other: "Plan") -> str | None:
         """What the user has changed since that plan, if anything."""
-        if msgspec.json.encode(self.options) != msgspec.json.encode(other.options):
+        if self.options != other.options or list(self.options.vary) != list(other.options.vary):
             return "The options have changed"
         if list(self.digests.items()) != list(other.digests.items()):  # Weights go by position.
             return "The data has changed"

@@ -22,6 +22,7 @@ _FIRST_ROUND = 0.4
 _FINALISTS: dict[Effort, int] = {"quick": 2, "normal": 4, "thorough": 8}
 _MOVES: dict[Effort, int] = {"quick": 0, "normal": 0, "thorough": 3}
 _ROWS_FOR_WIDE, _ROWS_FOR_WIDEST = 2_000, 100_000
+_LEAST_STEPS = 200
 _BEYOND_LINEAR = 0.98
 """Large networks are tried once a small one gets below this share of the linear model's loss."""
 _RIDGE_ROWS = 3.0
@@ -133,7 +134,9 @@ def _entrants(
             256 if is_muon and rows >= 5_000 else 128 * (is_muon or rows >= _ROWS_FOR_WIDE)
         )
         changes["batch_size"] = base.batch_size and max(base.batch_size, least_batch)
-        changes["epochs"] = math.ceil(base.epochs * variant.length)
+        steps = math.ceil(rows / (changes["batch_size"] or rows))
+        least = min(math.ceil(_LEAST_STEPS / steps), base.epochs)
+        changes["epochs"] = max(math.ceil(base.epochs * variant.length), least)
         changes["hidden"] = tuple(growth * width for width in changes.get("hidden", base.hidden))
         found.append(search.candidate(changes, variant.encoding if suits else "plain"))
     return list(dict.fromkeys(found))

@@ -292,13 +292,34 @@ class Runner:
             done = self._finished.setdefault(candidate, {})
             twin = Candidate(candidate.recipe.without(["patience"]), candidate.encoding)
             for fold in set(range(folds)) - done.keys():
-                if (candidate, fold) in self._files:
-                    self._record(candidate, fold, self.load(candidate, fold))
+                if run := self._stored(candidate, fold):
+                    self._record(candidate, fold, run)
                 else:
                     groups.setdefault((twin, fold), []).append(candidate)
         # The longest go first, so that no core waits for a straggler.
         tasks = [(group, fold) for (_, fold), group in groups.items()]
         return sorted(tasks, key=lambda task: -_work(task[0][0].recipe))
+
+    def _stored(self, candidate: Candidate, fold: int) -> Run | None:
+        """An earlier process's run, if its weights still give the loss that it recorded.
+
+        They do not if an upgrade has changed how this table is encoded.
+        """
+        if (candidate, fold) not in self._files:
+            return None
+        run, scale = self.load(candidate, fold), self._scales[fold]
+        validation = self.prepared(fold, candidate.encoding)[1].validation
+        assert validation
+        try:
+            outputs = run.fitted.outputs(validation.inputs)
+        except (ValueError, RuntimeError):  # The inputs have another width.
+            return None
+        rows = self.dataset.split.folds[fold].validation
+        loss = self.dataset.mean_loss(scale.undo(run.objective.predictions(outputs)), rows)
+        recorded = run.history.validation_loss[run.kept_epoch - 1] * run.objective.loss_unit(
+            scale.scale
+        )
+        return run if math.isclose(loss, recorded, rel_tol=1e-5) else None
 
     def _record(self, candidate: Candidate, fold: int, run: Run) -> None:
         dataset, rows = self.dataset, self.dataset.split.folds[fold]
