@@ -115,8 +115,9 @@ def test_where_the_target_varies_the_column_is_a_category_with_a_second_figure(n
         lambda t, x, _: x + 8 * t**2,
         lambda t, x, steps: x + steps.cumsum(),
         lambda t, x, _: x * (3 - 6 * t),
+        lambda t, x, steps: x + steps[:80].repeat(5),
     ],
-    ids=["trend", "random walk", "changing slope"],
+    ids=["trend", "random walk", "changing slope", "a level for every five days"],
 )
 def test_under_drift_the_split_runs_forward(target_of, tmp_path):
     data = days(target_of).sample(fraction=1, shuffle=True, seed=0)
@@ -130,6 +131,8 @@ def test_a_date_without_drift_and_a_date_of_birth_leave_the_split_alone():
     for seed in range(5):
         steady = days(lambda t, x, _: x, seed=seed)
         assert quick_fit(steady, "y", **ONE_FOLD).record.split.time is None
+    seasons = days(lambda t, x, _: x + 2 * np.sin(t * 8 * np.pi), rows=1461)
+    assert quick_fit(seasons, "y", **ONE_FOLD).record.split.time is None
     ageing = days(lambda t, x, _: 8 * t, name="born")
     unnamed = ageing.with_columns(
         d=pl.date(1940, 1, 1) + pl.duration(days=50 * pl.int_range(400))

@@ -4,7 +4,7 @@ scikit-learn is slow to import, so callers import this file only when they need 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ _FEW_CLASSES, _FASTER = 8, {"learning_rate": 0.25, "n_iter_no_change": 4, "tol":
 _MOST_CATEGORIES = 255
 _ROWS_FOR_THREADS = 50_000
 _ROWS_FOR_TRAINING_LOSS = 2_048
+_SMALL_TREES: dict[str, Any] = {"max_leaf_nodes": 8, "min_samples_leaf": 10, "max_features": 0.5}
+_NEIGHBOURS = 2
 _HARDER_CLASSES, _HARDER_NUMBERS = 1.05, 1.2
 """Later rows are clearly harder when their loss is this many times as high, and not by chance."""
 
@@ -60,10 +62,10 @@ def boosted_trees(
         return float(np.average(losses, weights=data.weights[some])), held_out
 
 
-def later_rows_are_harder(data: TreeData, times: Floats, units: Ints) -> bool:
+def later_rows_are_harder(data: TreeData, is_time: Mask, times: Floats, units: Ints) -> bool:
     """Whether the later half is harder to predict from the past than from as many rows of any time.
 
-    Rows with the same unit must have the same time. They stay on one side.
+    `is_time` marks the date's features, the trend first. Rows of one unit have one time.
     """
     starts = np.quantile(times, [0, 0.25, 0.5, 0.75], method="nearest")
     quarters = np.searchsorted(starts, times, side="right") - 1
@@ -72,25 +74,45 @@ def later_rows_are_harder(data: TreeData, times: Floats, units: Ints) -> bool:
     shuffled = [(side != at, later & (side == at)) for at in (0, 1)]
     if min(train.sum() for train, _ in forward + shuffled) < 20:
         return False
-    losses = np.zeros((2, len(times)))
+    seasonal, undated, any_time = losses = np.zeros((3, len(times)))
+    is_trend = is_time & (is_time.cumsum() == 1)
+    with_seasons, without_date = (
+        replace(data, features=np.where(hidden, 0, data.features)) for hidden in (is_trend, is_time)
+    )
     with threadpool_limits(1, "openmp"):
-        for found, splits in zip(losses, (forward, shuffled), strict=True):
-            for train, rows in (map(np.flatnonzero, masks) for masks in splits if masks[1].any()):
-                rounds = max(15, 120 // max(data.objective.outputs, 3))
-                trees = _Trees(
-                    data,
-                    train,
-                    max_iter=rounds,
-                    max_leaf_nodes=8,
-                    min_samples_leaf=10,
-                    max_features=0.5,
-                )
-                found[rows] = data.objective.row_losses(trees.predictions(rows), data.targets[rows])
-    past, any_time = losses[:, later]
+        for train, rows in forward:
+            seasonal[rows] = _quick_losses(with_seasons, train, rows)
+            undated[rows] = _quick_losses(without_date, train, rows)
+        for train, rows in shuffled:
+            any_time[rows] = _quick_losses(_with_level(data, times, train), train, rows)
     sample = Sample(data.weights[later], [units[later]])
+    # Where there are no seasons, looking for them only fits noise.
+    past, any_time = min(losses[:2, later], key=sample.mean), any_time[later]
     least = sample.interval(past - any_time, comparisons=2).low
     harder = _HARDER_CLASSES if data.objective.classes else _HARDER_NUMBERS
     return (least or 0) > 0 and sample.mean(past) > harder * sample.mean(any_time)
+
+
+def _quick_losses(data: TreeData, train: Mask, judged: Mask) -> Floats:
+    if not len(rows := np.flatnonzero(judged)):
+        return np.zeros(0)
+    rounds = max(15, 120 // max(data.objective.outputs, 3))
+    trees = _Trees(data, np.flatnonzero(train), max_iter=rounds, **_SMALL_TREES)
+    return data.objective.row_losses(trees.predictions(rows), data.targets[rows])
+
+
+def _with_level(data: TreeData, times: Floats, train: Mask) -> TreeData:
+    """With the mean target of the nearest other training rows, which small trees would miss."""
+    order = np.argsort(times, kind="stable")
+    known = data.targets[order[train[order]]]
+    before = train[order].cumsum(dtype=np.int64) - train[order]
+    steps = np.arange(_NEIGHBOURS)
+    places = np.hstack([before[:, None] - 1 - steps, (before + train[order])[:, None] + steps])
+    exist = (places >= 0) & (places < len(known))
+    level = np.empty(len(times))
+    level[order] = np.average(known.take(places, mode="clip"), axis=1, weights=exist)
+    features = np.column_stack([data.features, level])
+    return replace(data, features=features, is_category=np.append(data.is_category, False))
 
 
 class _Trees:

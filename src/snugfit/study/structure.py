@@ -177,7 +177,8 @@ def _with_drift(
         weights[rows],
         Objective.of(classes),
     )
-    if not later_rows_are_harder(data, times[rows], units[rows]):
+    is_time = np.array([one.column == column for one in features.inputs])[features.owners]
+    if not later_rows_are_harder(data, is_time, times[rows], units[rows]):
         return None
     if supply.test is not None:  # They are held out whenever they happened.
         times[supply.test] += times[supply.main].max() - times[supply.test].min() + 1
