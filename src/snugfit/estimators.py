@@ -1,6 +1,7 @@
 """The default search as scikit-learn estimators. They use every row, and keep no test rows."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Self
 
 import narwhals as nw
@@ -54,7 +55,9 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _fit(self, X: Any, y: NDArray[Any], task: Task, sample_weight: Any, groups: Any) -> Self:
-        frame, categorical = self._table(X, fitting=True)
+        frame, categorical = _table(self._checked(X, fitting=True))
+        if isinstance(sample_weight, Real):
+            sample_weight = np.full(len(y), sample_weight)
         check_consistent_length(frame, y, sample_weight, groups)
         self._columns = frame.columns
         added: dict[str, str] = {}
@@ -86,15 +89,17 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
         self.study_.forget_rows()
         return self
 
-    def _rows(self, X: Any) -> pl.DataFrame:
+    def _rows(self, X: Any) -> Any:
         """Named as in training: scikit-learn's rule is that columns keep their order."""
         check_is_fitted(self)
-        frame, _ = self._table(X, fitting=False)
+        X = self._checked(X, fitting=False)
+        if isinstance(X, np.ndarray):  # In this form, it needs no polars.
+            return dict(zip(self._columns, X.T, strict=True))
+        frame, _ = _table(X)
         frame.columns = self._columns
         return frame
 
-    def _table(self, X: Any, fitting: bool) -> tuple[pl.DataFrame, tuple[str, ...]]:
-        """The rows as a frame, and the columns that came marked as categories."""
+    def _checked(self, X: Any, fitting: bool) -> Any:
         if not nw.dependencies.is_into_dataframe(X):
             X = check_array(
                 # A list that mixes text and numbers would become an array of text.
@@ -106,14 +111,19 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
                 estimator=self,
             )
         validate_data(self, X, reset=fitting, skip_check_array=True)
-        cells = open_memory(X)
-        return pl.concat(block.frame for block in cells.blocks()), tuple(cells.categorical)
+        return X
 
     def _targets(self, y: Any, dtype: type | None) -> NDArray[Any]:
         if y is None:
             raise SnugfitError("fit requires y to be passed, but the target y is None.")
         column = column_or_1d(y, warn=True)
         return np.asarray(check_array(column, dtype=dtype, ensure_2d=False, input_name="y"))
+
+
+def _table(X: Any) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """The rows as a frame, and the columns that came marked as categories."""
+    cells = open_memory(X)
+    return pl.concat(block.frame for block in cells.blocks()), tuple(cells.categorical)
 
 
 class SnugClassifier(ClassifierMixin, _SnugEstimator):  # type: ignore[misc]

@@ -54,7 +54,7 @@ def test_ngrams_are_counted_as_scikit_learn_counts_them():
         "très très bon",
     ]
     listed = vocabulary(pl.Series(texts * 2))
-    found = count_ngrams(pl.Series(texts), listed).toarray()
+    found = count_ngrams(texts, {gram: at for at, gram in enumerate(listed)}).toarray()
     plain = [" ".join((text or "").replace(",", "").replace(":", "").split()) for text in texts]
     words = CountVectorizer(ngram_range=(1, 2), token_pattern=r"\w+")
     letters = CountVectorizer(analyzer="char_wb", ngram_range=(3, 5))

@@ -101,3 +101,12 @@ def test_runs_whose_inputs_are_now_encoded_otherwise_are_made_again(monkeypatch)
         quick_fit("loans.csv", out=out, folds=2, **options) for out in ("unfinished", None)
     )
     assert resumed.record.runs == afresh.record.runs
+
+
+def test_an_earlier_model_serves_and_exports_and_says_how_to_get_explanations(tmp_path):
+    model, rows = snugfit.load("study/model.safetensors"), pl.read_csv("scored.csv")
+    found = model.predict_proba(rows.row(0, named=True))[0, 1]
+    assert found == pytest.approx(rows["probability_yes"][0], abs=1e-5)
+    model.export(tmp_path / "model.onnx")
+    with pytest.raises(snugfit.SnugfitError, match="Fit it again"):
+        model.explain(rows)

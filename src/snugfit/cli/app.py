@@ -2,11 +2,12 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
 from snugfit.cli.common import say
-from snugfit.cli.study import demo, fit, predict, refit, test
+from snugfit.cli.study import demo, export, fit, predict, refit, test
 from snugfit.cli.tools import diagnose, lesson
 from snugfit.records.errors import SnugfitError
 
@@ -17,8 +18,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, fit, test, refit, predict, diagnose, lesson):
+for command in (demo, fit, test, refit, predict, export, diagnose, lesson):
     app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"snugfit {version('snugfit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The commands that make and use a study: `fit`, `demo`, `test`, `refit` and `predict`."""
+"""The commands that make and use a study: `fit`, `demo`, `test`, `refit`, `predict`, `export`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -71,6 +71,10 @@ def fit(
     vary: Vary = None,
     single: Annotated[bool, Option("--single", help="One network, not an average.")] = False,
     balance: Annotated[bool, Option("--balance", help="Favour recall of rare classes.")] = False,
+    cost: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=PRICE", help="What missing it costs; other errors cost 1."),
+    ] = None,
     model: Module = None,
     loss: Loss = None,
     effort: Annotated[
@@ -118,6 +122,7 @@ def fit(
             vary=settings.parse_vary(vary or ()),
             single=single,
             balance=balance,
+            cost=settings.parse_cost(cost or ()),
             model=model,
             loss=loss,
             effort=effort,
@@ -215,6 +220,12 @@ def predict(
         Path | None,
         Option(help="A .csv, .tsv, .parquet or .xlsx file.  [default: DATA's name and -scored]"),
     ] = None,
+    interval: Annotated[
+        float | None, Option(metavar="LEVEL", help="Add bounds that hold, say, 0.9 of new rows.")
+    ] = None,
+    explain: Annotated[
+        int, Option(metavar="N", min=0, help="Add each row's N main reasons.", show_default=False)
+    ] = 0,
     model: Module = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -236,7 +247,7 @@ def predict(
     check_not_a_study_file(out)
     notices: list[Notice] = []
     predictor = latest_model(study, import_named("model", model))
-    scored = predictor.scored(data, ReadOptions(sheet, encoding), notices.append)
+    scored = predictor.scored(data, ReadOptions(sheet, encoding), notices.append, interval, explain)
     rows = write_table(scored, out)
     for notice in notices:
         say(f"Note: {notice.message}")
@@ -244,6 +255,22 @@ def predict(
         show_json({"rows": rows, "out": str(out), "notices": notices})
     else:
         terminal.show(f"Wrote {counted(rows, 'row')} to {out}.")
+
+
+def export(
+    study: Annotated[Path, Argument(help="A study's folder, or its model file.")],
+    out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
+    as_json: Json = False,
+) -> None:
+    """Write the model as one ONNX file, which onnxruntime runs on raw columns."""
+    from snugfit.report import terminal
+    from snugfit.study.folder import latest_model
+
+    latest_model(study).export(out)
+    if as_json:
+        show_json({"out": str(out)})
+    else:
+        terminal.show(f"Wrote {out}.")
 
 
 def _progress(as_json: bool, built_in: bool) -> "Progress":

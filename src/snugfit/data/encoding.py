@@ -85,9 +85,9 @@ class Encoder:
         """The dense columns, and then `_ones` and `_bins` as far as they are lookups."""
         scaled = _scaled(features[:, self.numbers], self.scaling)
         if self.projection.shape[1]:
-            numbers = 0.75 * _soft_clip(scaled @ self.projection[:-1] + self.projection[-1], 6.0)
+            numbers = clip_components(scaled @ self.projection[:-1] + self.projection[-1])
         else:
-            numbers = _soft_clip(scaled, _SOFT_CLIP)
+            numbers = soft_clip(scaled)
         if _pays_to_look_up(self.binned, _NUMBER_COST):
             return [numbers.astype(np.float32), self._ones(features), *self._bins(scaled)]
         start, width, mean = self.ramps
@@ -196,8 +196,13 @@ def _scaled(numbers: Floats, scaling: Floats) -> Floats:
     return scaled
 
 
-def _soft_clip(values: Floats, limit: float) -> Floats:
-    return np.asarray(values / np.sqrt(1 + (values / limit) ** 2))
+def soft_clip(values: Floats, widening: float = 1) -> Floats:
+    clipped: Floats = values / np.sqrt(values * values * (widening * _SOFT_CLIP) ** -2 + 1)
+    return clipped
+
+
+def clip_components(values: Floats) -> Floats:
+    return soft_clip(values, widening=2) * 0.75
 
 
 def _quantiles(values: Floats, parts: int) -> Floats:

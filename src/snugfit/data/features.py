@@ -6,8 +6,9 @@ bag of n-grams. Blanks are NaN. Nothing here is scaled: that is learned per fold
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +27,9 @@ FAR = 3.0
 """A value is far outside the training range when it lies this many ranges beyond an end."""
 
 _DAY = 86_400e6
-_CYCLES_IN_DAYS = (365.2425, 7.0, 1.0)
-_DATE_FEATURES = 1 + 2 * len(_CYCLES_IN_DAYS)
-_CELLS_AT_ONCE = 4_000_000
+_CYCLES = np.repeat([365.2425, 7.0, 1.0], 2)[:, None]
+_PHASES = np.tile([0, math.pi / 2], 3)[:, None]
+_DATE_FEATURES = 1 + len(_CYCLES)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,18 @@ class Input:
     """Of free text."""
     sparse_width: int = 0
     """Of a sparse matrix."""
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Of each category or n-gram in its list."""
+        return {text: at for at, text in enumerate(self.categories or self.ngrams)}
+
+    def bag(self, feature: int, texts: pl.Series | Sequence[str | None]) -> "Bag":
+        if self.sparse_width:
+            matrix = sparse_from_text(pl.Series(texts), self.sparse_width)
+            return Bag(feature, matrix, is_text=False)
+        listed = list(texts)
+        return Bag(feature, count_ngrams(listed, self.places), True, listed.count(None))
 
     @property
     def is_bag(self) -> bool:
@@ -67,6 +80,7 @@ class Bag(NamedTuple):
     matrix: Any
     """A `csr_array`."""
     is_text: bool
+    blanks: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,49 +118,76 @@ class FeatureMatrix:
 class Features:
     inputs: tuple[Input, ...]
 
-    @property
+    @cached_property
     def owners(self) -> Ints:
         """For each feature, the position of its input."""
         return np.repeat(np.arange(len(self.inputs)), [one.width for one in self.inputs])
 
-    @property
+    @cached_property
+    def firsts(self) -> Ints:
+        """For each input, the position of its first feature."""
+        return np.searchsorted(self.owners, np.arange(len(self.inputs)))
+
+    @cached_property
     def is_category(self) -> Mask:
         return np.array(
             [one.is_listed and not at for one in self.inputs for at in range(one.width)]
         )
 
-    def matrix(self, frame: pl.DataFrame) -> FeatureMatrix:
-        firsts = np.searchsorted(self.owners, np.arange(len(self.inputs))).tolist()
-        bags = [
-            _bag(at, one, frame) for at, one in zip(firsts, self.inputs, strict=True) if one.is_bag
-        ]
-        features = FeatureMatrix(matrix := np.empty((frame.height, len(self.owners))), tuple(bags))
-        matrix[:, features.is_bag] = np.arange(frame.height)[:, None]
-        listed = [one for one in self.inputs if one.is_listed]
-        for at, one in zip(np.flatnonzero(self.is_category), listed, strict=True):
-            matrix[:, at] = _positions(one.categories, as_text(frame[one.column.name])).to_numpy()
-        parts = [part for one in self.inputs for part in _numbers_of(one.column)]
-        named = [part.alias(str(at)) for at, part in enumerate(parts)]
-        numbers = ~self.is_category & ~features.is_bag
-        step = max(1, _CELLS_AT_ONCE // matrix.shape[1])
-        for start in range(0, frame.height if parts else 0, step):
-            matrix[start : start + step, numbers] = (
-                frame.slice(start, step).select(named).to_numpy()
-            )
-        return features
+    @cached_property
+    def names(self) -> list[str]:
+        return [one.column.name for one in self.inputs]
 
-    def surprises(self, frame: pl.DataFrame, matrix: Floats) -> Ints:
+    def matrix(self, frame: pl.DataFrame) -> FeatureMatrix:
+        """From typed columns."""
+        values, bags = np.empty((frame.height, len(self.owners)), order="F"), []
+        for at, one in zip(self.firsts.tolist(), self.inputs, strict=True):
+            column = frame.get_column(one.column.name)
+            if one.is_bag:
+                bags.append(one.bag(at, column))
+            elif one.is_listed:
+                values[:, at] = _positions(one.categories, as_text(column)).to_numpy()
+            if one.column.kind != "category":
+                values[:, at + one.is_listed] = as_number(column).to_numpy()
+        return self.completed(values, bags)
+
+    def completed(self, values: Floats, bags: Sequence[Bag] = ()) -> FeatureMatrix:
+        """Fills in the features that follow from the rest: the dates' cycles and the bags' rows."""
+        for at in self._dates:
+            values[:, at + 1 : at + _DATE_FEATURES] = date_cycles(values[None, :, at]).T
+        for bag in bags:
+            values[:, bag.feature] = np.arange(len(values))
+        return FeatureMatrix(values, tuple(bags))
+
+    def surprises(self, features: FeatureMatrix) -> Ints:
         """`[3, inputs]`: counts of new blanks, unlisted categories and far values."""
-        values = matrix[:, np.searchsorted(self.owners, np.arange(len(self.inputs)))]
+        values, (low, high, unlisted, never_blank) = features.values[:, self.firsts], self._usual
+        found = np.array([np.isnan(values), values == unlisted, (values < low) | (values > high)])
+        counts = found.sum(axis=1)
+        for bag in features.bags:
+            counts[0, self.owners[bag.feature]] = bag.blanks
+        counts[0] *= never_blank
+        return np.asarray(counts)
+
+    @cached_property
+    def _dates(self) -> list[int]:
+        pairs = zip(self.firsts.tolist(), self.inputs, strict=True)
+        return [at for at, one in pairs if one.column.kind == "date"]
+
+    @cached_property
+    def _usual(self) -> tuple[Floats, Floats, Floats, Mask]:
+        """For each input: where far values begin, its unlisted value, and if it had no blanks."""
         low, high = np.array([(one.low, one.high) for one in self.inputs]).T
-        listed = np.array([one.is_listed for one in self.inputs])
-        far = np.maximum(low - values, values - high) > FAR * (high - low)
-        found = (
-            np.array(frame.null_count().rows()) * [not one.had_blanks for one in self.inputs],
-            (values == UNLISTED) & listed,
-            far & ~listed & [not one.is_bag for one in self.inputs],
+        reach = np.where(
+            [one.is_listed or one.is_bag for one in self.inputs], np.inf, FAR * (high - low)
         )
-        return np.array([kind.sum(axis=0) for kind in found])
+        unlisted = np.where([one.is_listed for one in self.inputs], UNLISTED, np.nan)
+        return (
+            low - reach,
+            high + reach,
+            unlisted,
+            ~np.array([one.had_blanks for one in self.inputs]),
+        )
 
     def notices(self, surprises: Ints) -> Iterator[Notice]:
         for one, (blank, unlisted, far) in zip(self.inputs, surprises.T.tolist(), strict=True):
@@ -171,28 +212,17 @@ class Features:
                 )
 
 
-def as_number(column: Column) -> pl.Expr:
+def as_number(values: pl.Series) -> pl.Series:
     """A number or boolean as a float, and a date as days since 1970."""
-    values = pl.col(column.name)
-    return values.dt.epoch("us") / _DAY if column.kind == "date" else values.cast(pl.Float64)
+    return values.dt.epoch("us") / _DAY if values.dtype.is_temporal() else values.cast(pl.Float64)
 
 
-def _numbers_of(column: Column) -> list[pl.Expr]:
-    if column.kind == "category":
-        return []
-    number = as_number(column)
-    if column.kind != "date":
-        return [number]
-    angles = [number % days * (math.tau / days) for days in _CYCLES_IN_DAYS]
+def date_cycles(days: Floats) -> Floats:
+    """`[1, rows]` to `[6, rows]`: the sine and cosine of the time of year, week and day."""
+    angles = days % _CYCLES * (math.tau / _CYCLES) + _PHASES
     # Rounded, so that dates a whole cycle apart give a constant, not magnified rounding error.
-    return [number, *(wave.round(6) for angle in angles for wave in (angle.sin(), angle.cos()))]
-
-
-def _bag(feature: int, one: Input, frame: pl.DataFrame) -> Bag:
-    texts = frame[one.column.name]
-    if one.ngrams:
-        return Bag(feature, count_ngrams(texts, one.ngrams), is_text=True)
-    return Bag(feature, sparse_from_text(texts, one.sparse_width), is_text=False)
+    cycles: Floats = np.rint(np.sin(angles) * 1e6) / 1e6
+    return cycles
 
 
 def as_text(values: pl.Series) -> pl.Series:

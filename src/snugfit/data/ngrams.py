@@ -3,13 +3,16 @@
 A sparse matrix is a bag too. It travels through a table as text, such as `3:0.5 17:2`.
 """
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from snugfit.records.arrays import Floats
+from snugfit.records.arrays import Floats, Ints
 
 MOST_NGRAMS = 60_000
 _LETTERS = (3, 4, 5)
@@ -17,37 +20,36 @@ _PIECE = "#"
 """Starts a run of letters, to tell it from a whole word."""
 _LONGEST_WORD = 40
 _ROWS_TO_LEARN_FROM = 50_000
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Chinese characters.
+_MARKS = r"\u0300-\u036f\u0900-\u0dff"  # Accents and Indic vowel signs, which `\w` leaves out.
+_WORD = re.compile(rf"[{_UNSPACED}!?]|(?:[^\W{_UNSPACED}]+|[{_MARKS}])+")
 
 
 def words_per_cell(texts: pl.Series) -> float:
     """On average. In a script without spaces, such as Chinese, each character counts."""
-    return float(np.mean(_words(texts.drop_nulls().head(1_000)).list.len().to_numpy()))
+    return float(np.mean([len(_words(text)) for text in texts.drop_nulls().head(1_000)]))
 
 
 def vocabulary(texts: pl.Series) -> tuple[str, ...]:
     """The commonest n-grams among those that several texts hold, sorted."""
-    terms = _terms(texts.sample(min(len(texts), _ROWS_TO_LEARN_FROM), seed=0)).unique()
-    counts = terms.group_by("term").len()
-    pieces = (
-        _pieces(counts["term"]).join(counts, on="term").group_by(term="gram").agg(pl.sum("len"))
-    )
-    listed = pl.concat([counts, pieces]).filter(pl.col("len") > 1)
-    commonest = listed.sort("len", "term", descending=[True, False]).head(MOST_NGRAMS)
-    return tuple(commonest["term"].sort())
+    sample = texts.sample(min(len(texts), _ROWS_TO_LEARN_FROM), seed=0)
+    counts = Counter(chain.from_iterable(set(_terms(text)) for text in sample))
+    for term, count in list(counts.items()):
+        for piece in _pieces(term):
+            counts[piece] += count
+    ranked = sorted((-count, gram) for gram, count in counts.items() if count > 1)
+    return tuple(sorted(gram for _, gram in ranked[:MOST_NGRAMS]))
 
 
-def count_ngrams(texts: pl.Series, listed: Sequence[str]) -> Any:
-    """A `[rows, len(listed)]` `csr_array`: 1 plus the logarithm of each n-gram's count."""
-    terms = _terms(texts)
-    distinct = terms.select(pl.col("term").unique().sort()).with_row_index("place")
-    terms = terms.join(distinct, on="term")
-    known = pl.DataFrame({"gram": pl.Series(listed, dtype=pl.String)}).with_row_index("column")
+def count_ngrams(texts: Iterable[str | None], places: Mapping[str, int]) -> Any:
+    """A `[rows, len(places)]` `csr_array`: 1 plus the logarithm of each listed n-gram's count."""
     # Each distinct word is cut into pieces once, however often it comes.
-    grams = pl.concat([distinct.select("term", gram="term"), _pieces(distinct["term"])])
-    grams = grams.join(known, on="gram").join(distinct, on="term")
-    counts = _bag(terms["row"], terms["place"], (len(texts), len(distinct))) @ _bag(
-        grams["place"], grams["column"], (len(distinct), len(known))
-    )
+    distinct: dict[str, int] = {}
+    rows = [[distinct.setdefault(term, len(distinct)) for term in _terms(text)] for text in texts]
+    grams = [
+        [places[gram] for gram in (term, *_pieces(term)) if gram in places] for term in distinct
+    ]
+    counts = _ones(rows, len(distinct)) @ _ones(grams, len(places))
     counts.sort_indices()
     counts.data = 1 + np.log(counts.data)
     return counts
@@ -64,43 +66,37 @@ def sparse_as_text(matrix: Any) -> pl.Series:
 
 def sparse_from_text(texts: pl.Series, width: int) -> Any:
     """The reverse of `sparse_as_text`. NaN and infinity become 0."""
-    cells = texts.str.split(" ").to_frame("cell").with_row_index("row").explode("cell").drop_nulls()
-    columns, values = cells["cell"].str.split_exact(":", 1).struct.unnest()
+    cells = texts.fill_null("0:0").str.split(" ")
+    columns, values = cells.explode().str.split_exact(":", 1).struct.unnest()
     numbers = np.nan_to_num(values.cast(pl.Float32).to_numpy(), posinf=0, neginf=0)
-    return _bag(cells["row"], columns.cast(pl.Int64), (len(texts), width), numbers)
+    return _bag(cells.list.len().to_numpy(), columns.cast(pl.Int32).to_numpy(), numbers, width)
 
 
-def _words(texts: pl.Series) -> pl.Series:
-    unspaced = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
-    return texts.str.to_lowercase().str.extract_all(rf"[{unspaced}]|[\w&&[^{unspaced}]]+|[!?]")
+def _words(text: str | None) -> list[str]:
+    return _WORD.findall(text.lower()) if text else []
 
 
-def _terms(texts: pl.Series) -> pl.DataFrame:
-    """A `row` and a `term` for each word, and for each two words that follow each other."""
-    words = _words(texts).to_frame("term").with_row_index("row").explode("term").drop_nulls()
-    pairs = words.select(
-        "row", term=pl.col("term") + " " + pl.col("term").shift(-1), ends=pl.col("row").shift(-1)
-    )
-    return pl.concat([words, pairs.filter(pl.col("row") == pl.col("ends")).drop("ends")])
+def _terms(text: str | None) -> list[str]:
+    """Each word, and each two words that follow each other."""
+    words = _words(text)
+    return [*words, *map(" ".join, pairwise(words))]
 
 
-def _pieces(terms: pl.Series) -> pl.DataFrame:
-    """A `term` and a `gram` for each run of letters in the single words among `terms`."""
-    letters, edged = pl.col("term").str.len_chars().cast(pl.Int64), " " + pl.col("term") + " "
-    words = terms.to_frame("term").filter(~terms.str.contains(" "), letters <= _LONGEST_WORD)
-    return pl.concat(
-        words.with_columns(start=pl.int_ranges(letters + 3 - length))
-        .explode("start")
-        .drop_nulls()
-        .select("term", gram=_PIECE + edged.str.slice("start", length))
-        for length in _LETTERS
-    )
+def _pieces(term: str) -> list[str]:
+    """The runs of letters in a single word."""
+    if " " in term or len(term) > _LONGEST_WORD:
+        return []
+    edged = f" {term} "
+    return [_PIECE + edged[at : at + n] for n in _LETTERS for at in range(len(edged) + 1 - n)]
 
 
-def _bag(
-    rows: pl.Series, columns: pl.Series, shape: tuple[int, int], values: Floats | None = None
-) -> Any:
+def _ones(rows: Sequence[Sequence[int]], width: int) -> Any:
+    columns = np.fromiter(chain.from_iterable(rows), np.int32)
+    return _bag(np.array([len(row) for row in rows]), columns, np.ones(len(columns)), width)
+
+
+def _bag(lengths: Ints, columns: Ints, values: Floats, width: int) -> Any:
     from scipy.sparse import csr_array  # Slow to import, and a model without text needs none.
 
-    places = tuple(part.cast(pl.Int32).to_numpy() for part in (rows, columns))
-    return csr_array((np.ones(len(rows)) if values is None else values, places), shape, np.float32)
+    starts = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
+    return csr_array((values, columns.copy(), starts), (len(lengths), width), np.float32)

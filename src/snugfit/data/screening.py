@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from snugfit.data.effects import FEW_VALUES
@@ -48,8 +49,8 @@ def screen(
     `identifiers` name the groups. `sample` has unrelated rows in random order, with the target.
     """
     inputs, notes = [], []
-    for profile in _profiles(frame, columns):
-        column, values = profile.column, frame[profile.column.name]
+    for column in columns:
+        profile = _profile(column, values := frame.get_column(column.name))
         one = Input(column, profile.blanks > 0, (), profile.low, profile.high)
         kind: str = column.kind
         reason = _reason_to_leave_out(profile, roles, is_alone=len(columns) == 1)
@@ -77,19 +78,17 @@ def require_inputs(screening: Screening) -> None:
         )
 
 
-def _profiles(frame: pl.DataFrame, columns: Sequence[Column]) -> list[_Profile]:
-    def figures(column: Column) -> pl.Expr:
-        raw = pl.col(column.name)
-        parts = {"filled": raw.count(), "blanks": raw.null_count()}
-        parts["distinct"] = raw.n_unique() - raw.has_nulls()
-        if column.kind != "category":
-            number = as_number(column)
-            parts |= {"low": number.min(), "high": number.max()}
-            parts |= {"whole": (number % 1 == 0).all(), "rising": (number.diff() > 0).all()}
-        return pl.struct(part.alias(name) for name, part in parts.items()).alias(column.name)
-
-    found = frame.select(map(figures, columns)).row(0) if columns else ()
-    return [_Profile(column, **row) for column, row in zip(columns, found, strict=True)]
+def _profile(column: Column, values: pl.Series) -> _Profile:
+    profile = _Profile(
+        column, values.count(), values.null_count(), values.n_unique() - values.has_nulls()
+    )
+    if column.kind == "category" or not profile.filled:
+        return profile
+    numbers = as_number(values).drop_nulls().to_numpy()
+    whole, rising = bool((numbers == np.rint(numbers)).all()), bool((np.diff(numbers) > 0).all())
+    return replace(
+        profile, low=float(numbers.min()), high=float(numbers.max()), whole=whole, rising=rising
+    )
 
 
 def _reason_to_leave_out(profile: _Profile, roles: Roles, is_alone: bool) -> str | None:

@@ -178,6 +178,8 @@ class Split:
     """All rows that training and choosing may see."""
     folds: list[FoldRows]
     summary: SplitSummary
+    positions: Ints | None = None
+    """Each row's place in the user's own data. A folder of format 1 has none."""
 
     @property
     def validation(self) -> Ints:
@@ -251,6 +253,7 @@ def save_split(split: Split, path: Path) -> None:
     arrays = {"strata": own.strata, "groups": own.groups, "times": own.times}
     structure = {name: array for name, array in arrays.items() if array is not None}
     tensors = {"test": split.test, "pool": split.pool, **nested("structure", structure)}
+    tensors |= {} if split.positions is None else {"positions": split.positions}
     for at, fold in enumerate(split.folds):
         tensors |= nested(
             str(at), {"train": fold.train, "validation": fold.validation, "panels": fold.panels}
@@ -263,7 +266,8 @@ def load_split(path: Path) -> Split:
     with reading(path):
         folds = [FoldRows(**under(str(at), tensors)) for at in range(len(summary.train_rows))]
         structure = Structure(**under("structure", tensors))
-        return Split(structure, tensors["test"], tensors["pool"], folds, summary)
+        test, pool, positions = tensors["test"], tensors["pool"], tensors.get("positions")
+        return Split(structure, test, pool, folds, summary, positions)
 
 
 def _test_rows(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from snugfit.records.arrays import Floats, Ints
+from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.summary import Finding, Interval
 
 _WIDEST_LOGARITHM = 30
@@ -21,7 +21,7 @@ class Sample:
     clusterings: Sequence[Ints]
     """Labels under which rows depend on each other: groups, or stretches of time."""
 
-    def mean(self, values: Floats) -> float:
+    def mean(self, values: Floats | Mask) -> float:
         return float(np.average(values, weights=self.weights))
 
     def interval(self, values: Floats, comparisons: int = 1) -> Interval:

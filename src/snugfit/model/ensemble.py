@@ -1,17 +1,23 @@
 """A weighted average of networks, each with the encoder and target scale of its own fold."""
 
-from dataclasses import dataclass
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from snugfit.data.effects import Effects, with_effects
 from snugfit.data.encoding import Encoder
+from snugfit.model.stacked import StackedEnsemble
 from snugfit.records.arrays import Floats
 from snugfit.records.inputs import with_sparse
-from snugfit.records.network import Fitted
+from snugfit.records.network import Fitted, Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
+
+_ROWS_FOR_THREADS = 20_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,8 @@ class TargetScale:
             return TargetScale()
         centre = float(np.average(targets, weights=weights))
         spread = float(np.sqrt(np.average((targets - centre) ** 2, weights=weights)))
+        if objective.loss == "poisson":  # A rate may be scaled, but not shifted.
+            centre, spread = 0.0, centre
         low, high = float(targets.min()), float(targets.max())
         floor = 0.0 if low == 0 else 2 * low - high  # Counts and amounts stop at 0.
         return TargetScale(centre, spread or 1.0, floor, 2 * high - low)
@@ -76,6 +84,7 @@ class Ensemble:
     members: list[EnsembleMember]
     constant: Floats
     """The constant guess, which gets whatever share the members leave."""
+    _stacked: list[StackedEnsemble] = field(init=False, default_factory=list, repr=False)
 
     def by_preprocessor(self) -> dict[Preprocessor, list[EnsembleMember]]:
         groups: dict[Preprocessor, list[EnsembleMember]] = {}
@@ -85,6 +94,35 @@ class Ensemble:
 
     def predictions(self, inputs: Any) -> Floats:
         """`[rows, classes]` probabilities or `[rows, 1]` numbers."""
+        if not self.members or not isinstance(self.members[0].fitted, Network) or inputs.bags:
+            return self.member_by_member(inputs)
+        stacked, features = self.stacked(inputs.values.shape[1]), inputs.values.T
+        step = stacked.rows_at_once
+        if 0 < len(inputs) <= step:
+            return stacked.predictions(np.ascontiguousarray(features)).T
+        found = np.empty((len(inputs), self.constant.shape[1]))
+
+        def fill(starts: range) -> None:
+            for at in starts:
+                rows = np.ascontiguousarray(features[:, at : at + step])
+                found[at : at + step] = stacked.predictions(rows).T
+
+        starts, threads = range(0, len(inputs), step), os.cpu_count() or 1
+        if len(inputs) < _ROWS_FOR_THREADS:
+            fill(starts)
+            return found
+        # A pool that outlived the call would not survive a fork.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, (starts[at::threads] for at in range(threads))))
+        return found
+
+    def stacked(self, features: int) -> StackedEnsemble:
+        if not self._stacked:
+            self._stacked.append(StackedEnsemble(self, features))
+        return self._stacked[0]
+
+    def member_by_member(self, inputs: Any) -> Floats:
+        """The same for any members and inputs: modules, text and sparse matrices too."""
         rest = max(0.0, 1 - sum(member.share for member in self.members))
         total = np.repeat(rest * self.constant, len(inputs), axis=0)
         for preprocessor, members in self.by_preprocessor().items():

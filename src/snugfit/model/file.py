@@ -1,5 +1,7 @@
 """The model file: everything that predicting needs, and no training rows."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from snugfit.data.effects import Effects
 from snugfit.data.encoding import Encoder
+from snugfit.model.conformal import Conformal, ErrorQuantiles
 from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor, TargetScale
 from snugfit.model.model import ArrayReader, Decoder, Model, TableReader
 from snugfit.model.module import restore_module
@@ -27,37 +30,37 @@ class GroupHeader(msgspec.Struct):
     has_lookups: bool = False
 
 
-class ModelHeader(msgspec.Struct, kw_only=True):
-    """The stored format of a model file. Group `G` has `G/encoder/*`, `G/effects/*` and `G/N/*`."""
+class EnsembleHeader(msgspec.Struct, kw_only=True):
+    """Group `G` has the arrays `G/encoder/*`, `G/effects/*` and `G/N/*`."""
+
+    objective: Objective
+    constant: list[float]
+    groups: list[GroupHeader] = msgspec.field(name="committees")
+
+
+class ModelHeader(EnsembleHeader, kw_only=True):
+    """The stored format of a model file."""
 
     reader: TableReader | None
     """`None` for a module that takes its inputs as they are."""
     decoder: Decoder = msgspec.field(name="answers")
-    objective: Objective
-    constant: list[float]
-    groups: list[GroupHeader] = msgspec.field(name="committees")
     module_info: ModuleInfo | None = msgspec.field(name="form", default=None)
+    conformal: tuple[EnsembleHeader, ErrorQuantiles] | None = None
+    """That ensemble's arrays are under `difficulty/`."""
 
 
 def save_model(model: Model, path: Path) -> None:
-    groups = []
-    tensors: dict[str, Any] = {}
-    for at, (preprocessor, members) in enumerate(model.ensemble.by_preprocessor().items()):
-        if preprocessor.encoder:
-            tensors |= nested(f"{at}/encoder", vars(preprocessor.encoder))
-        if preprocessor.effects:
-            tensors |= nested(f"{at}/effects", vars(preprocessor.effects))
-        for place, member in enumerate(members):
-            tensors |= nested(f"{at}/{place}", member.fitted.tensors())
-        parts = [(member.recipe, member.share) for member in members]
-        groups.append(GroupHeader(preprocessor.target_scale, parts, preprocessor.has_lookups))
+    (ensemble, tensors), conformal = _stored(model.ensemble), None
+    if model.conformal:
+        difficulty, more = _stored(model.conformal.difficulty)
+        conformal = difficulty, model.conformal.errors
+        tensors |= nested("difficulty", more)
     header = ModelHeader(
+        **msgspec.structs.asdict(ensemble),
         reader=model.reader if isinstance(model.reader, TableReader) else None,
         decoder=model.decoder,
-        objective=model.ensemble.objective,
-        constant=model.ensemble.constant[0].tolist(),
-        groups=groups,
         module_info=model.module_info,
+        conformal=conformal,
     )
     write_tensors(path, header, tensors)
 
@@ -69,28 +72,51 @@ def load_model(path: Path, factory: Any = None) -> Model:
         raise SnugfitError(
             f"{path} holds the built-in network, which needs no model. Leave it out."
         )
-
-    def restored(weights: Tensors, recipe: Recipe) -> Fitted:
-        if header.module_info:
-            return restore_module(weights, recipe, factory)
-        return Network.from_tensors(weights, recipe.activation)
-
-    members = []
+    fitted = partial(restore_module, factory=factory) if header.module_info else _network
     with reading(path):
-        for at, group in enumerate(header.groups):
-            own = under(str(at), tensors)
-            encoder, effects = under("encoder", own), under("effects", own)
-            preprocessor = Preprocessor(
-                Encoder(**encoder) if encoder else None,
-                group.target_scale,
-                Effects(**effects) if effects else None,
-                group.has_lookups,
-            )
-            members += [
-                EnsembleMember(
-                    preprocessor, recipe, restored(under(str(place), own), recipe), share
-                )
-                for place, (recipe, share) in enumerate(group.members)
-            ]
-    ensemble = Ensemble(header.objective, members, np.array([header.constant]))
-    return Model(header.reader or ArrayReader(), ensemble, header.decoder, header.module_info)
+        ensemble, conformal = _restored(header, tensors, fitted), None
+        if header.conformal:
+            difficulty = _restored(header.conformal[0], under("difficulty", tensors), _network)
+            conformal = Conformal(difficulty, header.conformal[1])
+    reader = header.reader or ArrayReader()
+    return Model(reader, ensemble, header.decoder, header.module_info, conformal)
+
+
+def _stored(ensemble: Ensemble) -> tuple[EnsembleHeader, dict[str, Any]]:
+    groups = []
+    tensors: dict[str, Any] = {}
+    for at, (preprocessor, members) in enumerate(ensemble.by_preprocessor().items()):
+        if preprocessor.encoder:
+            tensors |= nested(f"{at}/encoder", vars(preprocessor.encoder))
+        if preprocessor.effects:
+            tensors |= nested(f"{at}/effects", vars(preprocessor.effects))
+        for place, member in enumerate(members):
+            tensors |= nested(f"{at}/{place}", member.fitted.tensors())
+        parts = [(member.recipe, member.share) for member in members]
+        groups.append(GroupHeader(preprocessor.target_scale, parts, preprocessor.has_lookups))
+    constant = ensemble.constant[0].tolist()
+    return EnsembleHeader(objective=ensemble.objective, constant=constant, groups=groups), tensors
+
+
+def _restored(
+    header: EnsembleHeader, tensors: Tensors, fitted: Callable[[Tensors, Recipe], Fitted]
+) -> Ensemble:
+    members = []
+    for at, group in enumerate(header.groups):
+        own = under(str(at), tensors)
+        encoder, effects = under("encoder", own), under("effects", own)
+        preprocessor = Preprocessor(
+            Encoder(**encoder) if encoder else None,
+            group.target_scale,
+            Effects(**effects) if effects else None,
+            group.has_lookups,
+        )
+        members += [
+            EnsembleMember(preprocessor, recipe, fitted(under(str(place), own), recipe), share)
+            for place, (recipe, share) in enumerate(group.members)
+        ]
+    return Ensemble(header.objective, members, np.array([header.constant]))
+
+
+def _network(tensors: Tensors, recipe: Recipe) -> Network:
+    return Network.from_tensors(tensors, recipe.activation)

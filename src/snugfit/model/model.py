@@ -1,8 +1,12 @@
 """The model that a study hands back: raw rows in, predictions out."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +16,16 @@ from numpy.typing import NDArray
 from snugfit.data.features import FeatureMatrix, Features
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.cells import free_name
+from snugfit.data.read.forks import require_polars
 from snugfit.data.read.schema import ReadOptions
 from snugfit.data.read.table import read_chunks
+from snugfit.model.conformal import Conformal
 from snugfit.model.ensemble import Ensemble
+from snugfit.model.explain import shapley_values
 from snugfit.model.module import plain_module
+from snugfit.model.plain_rows import PlainRows
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.errors import SnugfitError, SnugfitWarning, counted
+from snugfit.records.errors import SnugfitError, SnugfitWarning, counted, listing
 from snugfit.records.summary import Label, Notice
 from snugfit.torch.optional import ModuleInfo
 
@@ -32,6 +40,22 @@ class TableReader:
     features: Features
     positional: tuple[str, ...]
     """The training table's columns, which name those of a bare array."""
+    typical: tuple[float | None, ...] = ()
+    """The features that explanations are measured from. A model file of format 1 has none."""
+
+    def inputs(self, rows: Any, tell: Callable[[Notice], None]) -> Iterator[FeatureMatrix]:
+        """As `batches`, without the rows' own columns."""
+        if (features := self._plain_rows.read(rows)) is None:
+            yield from (features for features, _ in self.batches(rows, ReadOptions(), tell))
+            return
+        if (surprises := self.features.surprises(features)).any():
+            for notice in self.features.notices(surprises):
+                tell(notice)
+        yield features
+
+    @cached_property
+    def _plain_rows(self) -> PlainRows:
+        return PlainRows(self.features, self.positional)
 
     def batches(
         self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
@@ -41,7 +65,7 @@ class TableReader:
         surprises = np.zeros((3, len(columns)), np.int64)
         for chunk in read_chunks(rows, columns, options, self.positional):
             matrix = self.features.matrix(chunk.typed)
-            surprises += self.features.surprises(chunk.typed, matrix.values)
+            surprises += self.features.surprises(matrix)
             for notice in chunk.notices:
                 tell(notice)
             yield matrix, chunk.original
@@ -53,13 +77,16 @@ class TableReader:
 class ArrayReader:
     """For a module that takes arrays, tensors, a Dataset, a DataLoader or an `.npz` file's `X`."""
 
+    def inputs(self, rows: Any, tell: Callable[[Notice], None]) -> Iterator[Any]:
+        from snugfit.torch.data import rows_of
+
+        yield rows_of("The data to predict", read_array(rows, "X") if is_npz(rows) else rows)
+
     def batches(
         self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
     ) -> Iterator[tuple[Any, pl.DataFrame]]:
-        from snugfit.torch.data import rows_of
-
-        inputs = rows_of("The data to predict", read_array(rows, "X") if is_npz(rows) else rows)
-        yield inputs, pl.DataFrame({"row": np.arange(len(inputs))})
+        for inputs in self.inputs(rows, tell):
+            yield inputs, pl.DataFrame({"row": np.arange(len(inputs))})
 
 
 @dataclass(frozen=True)
@@ -70,9 +97,11 @@ class Decoder:
     """Empty for a regression."""
     log_target: bool = False
     factors: tuple[float, ...] | None = None
-    """With `balance`, what each class's probability is multiplied by before the largest wins."""
+    """What each class's probability is multiplied by before the largest wins."""
+    are_costs: bool = False
+    """Whether the factors are what missing each class costs, and not those of `balance`."""
 
-    @property
+    @cached_property
     def labels(self) -> NDArray[Any]:
         """The classes as an array that turns none of them into text."""
         is_text = any(isinstance(label, str) for label in self.classes)
@@ -112,13 +141,14 @@ class Decoder:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """`rows` is a file's path, a pandas or polars frame, or an array. Columns match by name."""
+    """`rows` is a file's path, a frame, a dict or a list of them, or an array."""
 
     reader: TableReader | ArrayReader
     ensemble: Ensemble
     decoder: Decoder
     module_info: ModuleInfo | None = None
     """`None` for the built-in network."""
+    conformal: Conformal | None = None
 
     @property
     def module(self) -> "nn.Module":
@@ -132,32 +162,136 @@ class Model:
         """The labels, in the order of `predict_proba`'s columns; empty for a regression."""
         return self.decoder.classes
 
+    @property
+    def positive(self) -> int:
+        """The index of the class that was rarest in training; of equals, the last."""
+        return len(self.classes) - 1 - int(self.ensemble.constant[0, ::-1].round(3).argmin())
+
     def predict(self, rows: Any) -> NDArray[Any]:
         """A label or a number per row."""
-        return self.decoder.decode(self._predictions(rows))
+        return self.decoder.decode(self._for_each(rows, self.ensemble.predictions))
 
     def predict_proba(self, rows: Any) -> Floats:
         """`[rows, classes]`"""
         if not self.classes:
             raise SnugfitError("Only classes have probabilities; for a regression, use predict.")
-        return self._predictions(rows)
+        return self._for_each(rows, self.ensemble.predictions)
+
+    def predict_interval(self, rows: Any, level: float = 0.9) -> Floats:
+        """`[rows, 2]`: bounds that hold the target for this share of new rows."""
+        self._require_intervals()
+        return self._for_each(
+            rows, lambda x: self.interval(x, self.ensemble.predictions(x), level), width=2
+        )
+
+    def explain(self, rows: Any, label: Label | None = None) -> pl.DataFrame:
+        """`base`, the prediction for a typical row, and each column's share of the difference.
+
+        For classes they add up to the probability of `label`, by default the predicted class.
+        """
+        names = self._explained().features.names
+        if label is not None and label not in self.classes:
+            kinds = f"one of {listing(self.classes)}" if self.classes else "left out for a number"
+            raise SnugfitError(f"label must be {kinds}; got {label!r}.")
+        found = self._for_each(rows, lambda x: self._shares(x, label), width=1 + len(names))
+        require_polars()
+        return pl.DataFrame(found, [free_name("base", names), *names], orient="row")
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write one ONNX file that predicts from raw columns, with onnxruntime alone."""
+        if self.module_info or not isinstance(self.reader, TableReader):
+            raise SnugfitError(
+                "export is for the built-in network. For your own, pass model.module to "
+                "torch.onnx.export."
+            )
+        if Path(path).suffix.lower() != ".onnx":  # So that no other file is ever overwritten.
+            raise SnugfitError(f"An exported model's name must end in .onnx; got {path}.")
+        if find_spec("onnx") is None:
+            raise SnugfitError('export needs onnx. Install the extra: pip install "snugfit[onnx]"')
+        from snugfit.model.export import export
+
+        export(self, self.reader.features, Path(path))
+
+    def interval(self, inputs: Any, predictions: Floats, level: float) -> Floats:
+        """`predict_interval` for rows that have been read and predicted."""
+        return self.decoder.in_units(self._require_intervals().interval(inputs, predictions, level))
 
     def scored(
-        self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
+        self,
+        rows: Any,
+        options: ReadOptions,
+        tell: Callable[[Notice], None],
+        level: float | None = None,
+        reasons: int = 0,
     ) -> Iterator[pl.DataFrame]:
-        """The rows' own columns with the predictions beside them, a chunk at a time."""
+        """The rows' own columns with the predictions beside them, a chunk at a time.
+
+        `level` adds an interval, and `reasons` so many of the columns with the largest shares.
+        """
         for inputs, original in self.reader.batches(rows, options, tell):
-            added = self.decoder.columns(self.ensemble.predictions(inputs))
+            added = self.decoder.columns(predictions := self.ensemble.predictions(inputs))
+            if level is not None:
+                added += map(
+                    pl.Series, ("lower", "upper"), self.interval(inputs, predictions, level).T
+                )
+            if reasons:
+                added += self._reasons(inputs, reasons)
             taken = original.columns
             yield original.hstack([one.alias(free_name(one.name, taken)) for one in added])
 
-    def _predictions(self, rows: Any) -> Floats:
+    def _reasons(self, inputs: FeatureMatrix, count: int) -> Iterator[pl.Series]:
+        names, shares = pl.Series(self._explained().features.names), self._shares(inputs)[:, 1:]
+        order = np.argsort(-np.abs(shares), axis=1, kind="stable")[:, :count]
+        for rank, columns in enumerate(order.T, start=1):
+            share = pl.Series(f"reason_{rank}_share", shares[np.arange(len(shares)), columns])
+            yield names.gather(columns).set(share == 0, None).alias(f"reason_{rank}")
+            yield share
+
+    def _shares(self, inputs: FeatureMatrix, label: Label | None = None) -> Floats:
+        reader, predictions = self._explained(), self.ensemble.predictions(inputs)
+        outputs = self.decoder.decisions(predictions)
+        if label is not None:
+            outputs[:] = self.classes.index(label)
+
+        def predict(variants: FeatureMatrix, rows: slice) -> Floats:
+            own, found = outputs[rows], self.ensemble.predictions(variants)
+            by_row = found.reshape(len(own), -1, found.shape[1])
+            return self.decoder.in_units(by_row[np.arange(len(own)), :, own])
+
+        shares = shapley_values(predict, reader.features, inputs, np.array(reader.typical, float))
+        # float32 rounds differently in another batch, and a row is to add up exactly.
+        rows, total = np.arange(len(inputs)), self.decoder.in_units(predictions)
+        shares[rows, np.abs(shares).argmax(axis=1)] += total[rows, outputs] - shares.sum(axis=1)
+        return shares
+
+    def _explained(self) -> TableReader:
+        if not isinstance(self.reader, TableReader):
+            raise SnugfitError("explain is for a table's columns, and this model takes tensors.")
+        if not self.reader.typical:
+            raise SnugfitError(
+                "An explanation starts from a typical training row, and this model was saved "
+                "without one, by an earlier snugfit. Fit it again, into a new folder."
+            )
+        return self.reader
+
+    def _require_intervals(self) -> Conformal:
+        if self.classes:
+            raise SnugfitError("Only numbers have intervals; for classes, use predict_proba.")
+        if self.conformal is None:
+            raise SnugfitError(
+                "Intervals come from the out-of-fold errors, and this model keeps none: it is from "
+                "an earlier snugfit, has a loss function of your own, or had under ten validation "
+                "rows. Fit it again, into a new folder."
+            )
+        return self.conformal
+
+    def _for_each(self, rows: Any, answer: Callable[[Any], Floats], width: int = 0) -> Floats:
+        """`answer` for each chunk of the rows. What reading them noticed is raised as warnings."""
         notices: list[Notice] = []
-        batches = self.reader.batches(rows, ReadOptions(), notices.append)
-        parts = [self.ensemble.predictions(inputs) for inputs, _ in batches]
+        parts = [answer(inputs) for inputs in self.reader.inputs(rows, notices.append)]
         for notice in notices:
             warnings.warn(notice.message, SnugfitWarning, stacklevel=3)
-        return np.vstack([self.ensemble.constant[:0], *parts])
+        return np.concatenate(parts or [np.zeros((0, width or self.ensemble.constant.shape[1]))])
 
     def __repr__(self) -> str:
         return f"<snugfit model: {counted(len(self.ensemble.members), 'network')}>"

@@ -57,11 +57,16 @@ class Network:
         with np.errstate(over="ignore", invalid="ignore"):
             values: Floats = inputs @ weight + bias
             for weight, bias in later:
-                values = self._activate(values) @ weight + bias
+                values = activate(values, self.activation) @ weight + bias
         return values
 
-    def _activate(self, values: Floats) -> Floats:
-        if self.activation == "relu":
-            return np.maximum(values, 0)
-        sigmoid: Floats = 1 / (1 + np.exp(-values))
-        return values * sigmoid if self.activation == "silu" else sigmoid
+
+def activate(values: Floats, activation: Activation) -> Floats:
+    """It may overwrite `values`."""
+    if activation == "relu":
+        return np.maximum(values, 0, out=values)
+    values *= 0.5
+    bent = np.tanh(values)  # Twice as fast as exp and a division, and it cannot overflow.
+    bent += 1
+    bent *= values if activation == "silu" else 0.5
+    return bent

@@ -9,8 +9,16 @@ from msgspec import Meta
 
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError
-from snugfit.records.objective import LossName
-from snugfit.records.rules import Count, Fraction, NotNegative, Positive, check_fields, field_types
+from snugfit.records.objective import LossName, Objective
+from snugfit.records.rules import (
+    Count,
+    Fraction,
+    NotNegative,
+    Positive,
+    Share,
+    check_fields,
+    field_types,
+)
 
 Activation = Literal["relu", "sigmoid", "silu"]
 Epochs = Annotated[int, Meta(ge=1, le=limits.EPOCHS.most)]
@@ -65,6 +73,8 @@ class Recipe:
     epochs: Epochs = 100
     loss: LossName | None = None
     """`None` is cross-entropy for classes and mean squared error for numbers."""
+    quantile: Share = 0.5
+    """What `loss="quantile"` aims at."""
 
     l2: Annotated[
         NotNegative, Regularizer("L2", "charges for large weights", "loss + l2 * sum(w**2)")
@@ -117,6 +127,11 @@ class Recipe:
                 "lr * weight_decay must be below 1, or each step wipes out the weights; "
                 f"got {self.lr:g} * {self.weight_decay:g}. Lower one of them."
             )
+        if self.quantile != Recipe.quantile and self.loss != "quantile":
+            raise SnugfitError(
+                f"quantile={self.quantile:g} is for loss=quantile, and loss is {self.loss}. "
+                "Set that loss too."
+            )
         if self.input_l1 and not self.input_scale:
             raise SnugfitError(
                 f"input_l1={self.input_l1:g} acts on the input scales, and input_scale is 0. "
@@ -127,6 +142,9 @@ class Recipe:
     def regularizers(self) -> tuple[str, ...]:
         """The names of the regularizer fields that are on."""
         return tuple(name for name in REGULARIZERS if getattr(self, name) != getattr(Recipe, name))
+
+    def objective(self, classes: int) -> Objective:
+        return Objective.of(classes, self.loss, self.quantile)
 
     def kept_epoch(self, best: int | None, last: int) -> int:
         """The epoch whose weights a run of this recipe returns."""

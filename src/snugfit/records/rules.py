@@ -16,6 +16,7 @@ Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST, description="a finite 
 Positive = Annotated[float, Meta(gt=0, le=_LARGEST, description="a number above 0")]
 NotNegative = Annotated[float, Meta(ge=0, le=_LARGEST, description="a number of 0 or more")]
 Fraction = Annotated[float, Meta(ge=0, lt=1, description="at least 0 and below 1")]
+Share = Annotated[float, Meta(gt=0, lt=1, description="above 0 and below 1")]
 Count = Annotated[int, Meta(ge=1)]
 Seed = Annotated[int, Meta(ge=0, le=2**32 - 1)]
 Jobs = Annotated[

@@ -29,6 +29,14 @@ def parse_vary(options: Iterable[str]) -> dict[str, list[Any]]:
     }
 
 
+def parse_cost(options: Iterable[str]) -> dict[str, Any]:
+    """Read `--cost CLASS=PRICE` options. A class may hold `=`, as `>=50K` does."""
+    parts = [option.rpartition("=") for option in options]
+    if odd := [price for _, equals, price in parts if not equals]:
+        raise SnugfitError(f"--cost takes CLASS=PRICE, such as bad=20; got {odd[0]!r}.")
+    return {label.strip(): _scalar(price) for label, _, price in parts}
+
+
 def checked(name: str, value: object) -> Any:
     """The plain value of one recipe setting, if both the name and the value are allowed."""
     if name not in SETTING_TYPES:

@@ -11,6 +11,9 @@ from snugfit.records.diagnosis import Diagnosis, Verdict
 from snugfit.records.objective import Task
 from snugfit.records.recipe import Recipe
 
+STOPPED = "stopped at its best epoch"
+"""Ends the name of a search's run whose `patience` is as long as its training."""
+
 Label = bool | int | float | str
 SecondFigureKind = Literal["unseen values", "without"]
 Role = Literal["baseline", "unregularized", "linear", "candidate"]
@@ -132,6 +135,8 @@ class Effect:
     """The best run of this kind, where one run stands for it."""
     change: Interval
     finding: Finding
+    reference: float | None = None
+    """The loss that it is a change from."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,7 +207,7 @@ class Choice:
     against_constant: Interval
     metric: float
     cutoff: float | None = None
-    """With `balance` and two classes, the probability above which the second is predicted."""
+    """With `balance` or `cost` and two classes, the probability above which the second wins."""
 
 
 @dataclass(frozen=True)
@@ -226,14 +231,46 @@ class Point:
     y: float
 
 
+@dataclass(frozen=True)
+class Cutoff:
+    """What comes of flagging the rows whose chance of the positive class is at least `cutoff`."""
+
+    cutoff: float
+    precision: float
+    recall: float
+    cost: float | None
+
+
+@dataclass(frozen=True)
+class RowError:
+    row: int
+    """Counted from 0 among the user's data rows."""
+    actual: float
+    predicted: float
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How the model's prediction intervals did."""
+
+    level: float
+    share: float
+    mean_width: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scores:
     """How predictions did on one set of rows."""
 
     rows: int
     metrics: dict[str, float | None]
-    """`log_loss`, `accuracy` and `auc`, or `rmse`, `mae` and `r2`."""
+    """For classes `log_loss`, `accuracy` and `auc`; for two, also `average_precision`, `precision`
+    and `recall`; with prices, `cost` per row. For numbers `rmse`, `mae`, `r2`, and `total_ratio`,
+    which is the predicted total over the actual one."""
     constant_metrics: dict[str, float | None]
+    """Its `cost` is that of the cheapest decision that is the same for all rows."""
+    positive: Label | None = None
+    """Of two classes, the rarer in training. Precision, recall and the curves are about it."""
     classes: list[ClassScore] = field(default_factory=list)
     confusions: list[Confusion] = field(default_factory=list)
     """The cells that are not zero; with many classes, the largest ones."""
@@ -242,7 +279,9 @@ class Scores:
     lift: list[Point] = field(default_factory=list)
     """Two classes: share of rows taken, likeliest first (x), and of the rarer class found (y)."""
     residuals: list[Point] = field(default_factory=list)
-    """A sample of predictions (x) and actual minus predicted (y)."""
+    """Predictions (x) and actual minus predicted (y), for a sample and for the `worst` rows."""
+    worst: list[RowError] = field(default_factory=list)
+    cutoffs: list[Cutoff] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,6 +294,7 @@ class TestResult(Scores):
     """An earlier study in this folder had been tested, so the figure may flatter."""
     seal_broken: bool = False
     """As in `SplitSummary`; the figure may then flatter too."""
+    coverage: Coverage | None = None
 
 
 @dataclass(frozen=True)
@@ -262,6 +302,28 @@ class Importance:
     column: str
     loss_increase: float
     """The rise in validation loss when the column is shuffled."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    """The mean prediction when one column is set to each of `values`: its partial dependence."""
+
+    column: str
+    values: list[float | str]
+    predictions: list[float]
+    label: Label | None
+    """For classes, the one whose probability this is."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """Validation rows on which the model does clearly worse than on all of them."""
+
+    column: str
+    condition: str
+    """Such as `is 'rent'` or `is 2,400 or more`."""
+    rows: int
+    loss: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -294,7 +356,7 @@ class Summary:
     data: DataSummary
     split: SplitSummary
     loss_name: str
-    """`log loss`, `mean squared error`, `mean absolute error`, or the user's function's name."""
+    """Such as `log loss` or `mean squared error`, or the name of the user's function."""
     metric_name: Literal["accuracy", "RMSE"]
     network: Literal["built-in", "module"]
     """For a user's module, a recipe's `hidden`, `activation` and `start` mean nothing."""
@@ -318,6 +380,9 @@ class Summary:
     second_figures: list[SecondFigure] = field(default_factory=list)
     validation: Scores
     importance: list[Importance]
+    shapes: list[Shape] = field(default_factory=list)
+    """For the few columns that matter most."""
+    segments: list[Segment] = field(default_factory=list)
     surface: Surface | None
     folder: str | None
     command: str | None

@@ -5,7 +5,6 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
 from snugfit.records.settings import spell
 
@@ -35,7 +34,7 @@ def snippets(
     batches = math.ceil(train_rows / batch_size)
     values = {
         "recipe": recipe,
-        "objective": Objective.of(classes, recipe.loss),
+        "objective": recipe.objective(classes),
         "inputs": inputs,
         "rows": train_rows,
         "batch_size": batch_size,

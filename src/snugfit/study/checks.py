@@ -1,6 +1,6 @@
 """Checks a study's data: refuses what cannot be learned, and notes what no regularizer cures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -11,11 +11,13 @@ from snugfit.data.read.table import Table
 from snugfit.data.split import Split, Supply
 from snugfit.evidence.leaks import likely_leaks, unexplained
 from snugfit.records.arrays import Floats, Mask
-from snugfit.records.errors import SnugfitError, counted, listing
-from snugfit.records.summary import DataSummary, Notice
+from snugfit.records.errors import SnugfitError, counted, listing, suggestion
+from snugfit.records.objective import Objective
+from snugfit.records.summary import DataSummary, Label, Notice
 from snugfit.study.options import Options
 
 _LARGEST_TARGET = 1e70
+KEEPS_TOTALS = "--set loss=poisson suits skewed amounts, and keeps their total."
 
 
 def check_target(table: Table, weighs: Mask, options: Options) -> None:
@@ -37,9 +39,18 @@ def check_target(table: Table, weighs: Mask, options: Options) -> None:
             f"A target must stay within {_LARGEST_TARGET:g}, or its squared error overflows; "
             f"{target.name!r} reaches {largest:g}. Correct that value, or change the unit."
         )
-    if options.balance and not target.classes:
+    if (options.balance or options.cost) and not target.classes:
         raise SnugfitError(
-            f"--balance is for classes, and {target.name!r} is a number to predict. Drop it."
+            f"{'--cost' if options.cost else '--balance'} is for classes, and {target.name!r} is "
+            "a number to predict. Drop it."
+        )
+    class_costs(options.cost, target.classes)
+    if options.judged_by.loss == "poisson" and options.log_target:
+        raise SnugfitError("loss=poisson already learns a logarithm. Drop --log-target.")
+    if options.judged_by.loss == "poisson" and (lowest := values.min()) < 0:
+        raise SnugfitError(
+            f"loss=poisson needs every {target.name!r} to be 0 or more; found {lowest:g}. "
+            "Drop the setting or those rows."
         )
     if options.log_target and target.classes:
         raise SnugfitError(
@@ -51,6 +62,20 @@ def check_target(table: Table, weighs: Mask, options: Options) -> None:
             f"--log-target needs every {target.name!r} above 0; found {lowest:g}. "
             "Drop the option or those rows."
         )
+
+
+def class_costs(given: Mapping[str, float], classes: Sequence[Label]) -> tuple[float, ...]:
+    """What missing each class costs, from `--cost`."""
+    places = {str(label): at for at, label in enumerate(classes)}
+    alike = {text.casefold().removesuffix(".0"): at for text, at in places.items()}
+    costs = [1.0] * len(classes)
+    for name, cost in given.items():
+        if (at := places.get(name, alike.get(name.casefold().removesuffix(".0")))) is None:
+            raise SnugfitError(
+                f"--cost names a class, and there is no {name!r}. {suggestion(name, places)}"
+            )
+        costs[at] = cost
+    return tuple(costs)
 
 
 _FEW_ROWS = 100
@@ -108,16 +133,19 @@ def shared_rows(
     return [Notice("duplicate-rows", message)] if shared else []
 
 
-def wild_targets(targets: Floats, split: Split, data: DataSummary) -> list[Notice]:
+def wild_targets(
+    targets: Floats, split: Split, data: DataSummary, objective: Objective
+) -> list[Notice]:
     targets = targets[split.pool]
     low, median, high = np.quantile(targets, [0.05, 0.5, 0.95])
     wild = targets[np.abs(targets - median) > _WILD * (high - low)]
-    if data.classes or data.log_target or low == high or not len(wild):
+    if data.classes or data.log_target or objective.loss != "mse" or low == high or not len(wild):
         return []
     message = (
         f"{data.target!r} is mostly between {low:g} and {high:g}, but lies far outside that in "
         f"{counted(len(wild), 'row')}, reaching {wild[np.abs(wild - median).argmax()]:g}. Such "
-        "values rule the squared error: correct them if they are slips, or try --log-target."
+        "values rule the squared error: correct them if they are slips. If they are real, "
+        + (KEEPS_TOTALS if targets.min() >= 0 else "--set loss=mae aims at a typical value.")
     )
     return [Notice("wild-target", message)]
 

@@ -15,6 +15,7 @@ from snugfit.data.screening import require_inputs, screen
 from snugfit.data.split import FoldRows, Seal, Split, Structure, Supply, clusterings, make_split
 from snugfit.evidence.intervals import Sample
 from snugfit.model.ensemble import Preprocessor, TargetScale
+from snugfit.model.explain import typical_row
 from snugfit.model.model import ArrayReader, Decoder, TableReader
 from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints
@@ -82,7 +83,7 @@ class Dataset:
     ) -> "Dataset":
         """From the typed table, as `RawData` and a study's folder both hold it."""
         targets = frame[summary.target].to_numpy()
-        objective = Objective.of(len(summary.classes), options.recipe_loss)
+        objective = options.judged_by.objective(len(summary.classes))
         return Dataset(
             summary=summary,
             notices=[],
@@ -94,6 +95,11 @@ class Dataset:
             objective=objective,
             scorer=objective,
         )
+
+    @property
+    def sealed_inputs(self) -> Any:
+        """A module's test inputs, whose predictions a folder keeps since it keeps no code."""
+        return self.inputs[self.split.test] if self.module else None
 
     def constant_guess(self, rows: Ints) -> Floats:
         """The best single prediction for these rows, `[1, classes or 1]`."""
@@ -229,7 +235,7 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
         group=dependence.group,
         time=dependence.time,
     )
-    split = replace(split, summary=described)
+    split = replace(split, summary=described, positions=table.positions)
     summary = DataSummary(
         source=table.source,
         reading=table.reading,
@@ -248,13 +254,15 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
             reader.features, dataset.inputs[sample].without_bags(), targets[sample], split, summary
         )
         notices += [checks.leak_notice(leaks)] if leaks else []
+        typical = typical_row(reader.features, dataset.inputs[sample])
+        dataset = replace(dataset, reader=replace(reader, typical=typical))
     compared = (
         table.frame.drop(target.name)
         if raw.sketches is None
         else pl.DataFrame(raw.sketches, orient="row")
     )
     notices += checks.shared_rows(compared, table.frame[target.name], split, raw.supply, options)
-    notices += checks.wild_targets(targets, split, summary)
+    notices += checks.wild_targets(targets, split, summary, dataset.objective)
     notices += checks.too_few_rows(targets, split, summary)
     return replace(dataset, notices=notices, leaks=tuple(leaks))
 

@@ -1,16 +1,16 @@
-"""What a study found about its model: the search's gains, the columns that matter, its surface."""
+"""What a study found about its model: the search's gains, its columns, and where it errs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from snugfit.data.features import FeatureMatrix, Features
+from snugfit.data.features import FeatureMatrix, Features, Input
 from snugfit.model.ensemble import Ensemble
-from snugfit.model.model import Decoder
-from snugfit.records.arrays import Floats, Ints
-from snugfit.records.summary import Effect, Importance, Surface
+from snugfit.model.model import Decoder, Model
+from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.records.summary import Effect, Importance, Segment, Shape, Surface
 from snugfit.study.dataset import Dataset
 from snugfit.study.search import Search
 from snugfit.study.selection import Selection, Selector
@@ -21,6 +21,10 @@ _BUNDLES = 32
 _CELLS_TO_SHUFFLE = 2_000_000
 _GRID_STEPS = {1: 200, 2: 60}
 _POINTS = 400
+_SHAPES, _VALUES = 4, 12
+_ROWS_FOR_SHAPES, _ROWS_TO_AVERAGE = 2_000, 100
+_SEGMENTS, _FEWEST_IN_SEGMENT = 5, 20
+_STANDARD_ERRORS, _CLEARLY_WORSE = 4.0, 1.5
 
 
 def gains(selector: Selector, search: Search, chosen: Selection) -> list[Effect]:
@@ -32,11 +36,11 @@ def gains(selector: Selector, search: Search, chosen: Selection) -> list[Effect]
     plain = [trial for trial in selector.trials if trial.candidate.encoding == "plain"]
     steps = [(BASELINE if start[0].candidate == search.baseline else STOPPING, start)]
     steps += [("regularizers", alike), ("other recipes", plain), ("encoding", selector.trials)]
-    picks, considered = [], 0
+    picks: list[tuple[str, Selection]] = []
     for name, among in steps:
-        if len(among) > considered:
-            picks.append((name, selector.best(among)))
-        considered = len(among)
+        # A step that brings no new winner would be set against itself.
+        if (best := selector.best(among)).shares not in [pick.shares for _, pick in picks]:
+            picks.append((name, best))
     if list(chosen.shares.values()) != [1]:
         picks.append(("averaging", selector.scored(chosen.predictions)))
     return selector.compare([(*after, *before) for before, after in pairwise(picks)], search)
@@ -80,6 +84,100 @@ def _rises(
         totals += losses.reshape(len(masks), -1) @ dataset.weights[rows]
         weight += dataset.weights[rows].sum()
     return np.asarray((totals[1:] - totals[0]) / weight)
+
+
+def shapes(
+    dataset: Dataset, features: Features, model: Model, ranked: Sequence[Importance]
+) -> list[Shape]:
+    """Partial dependence on the columns that matter most, over a sample of the training rows."""
+    pool = np.random.default_rng(0).permutation(dataset.split.pool)[:_ROWS_FOR_SHAPES]
+    known, found = dataset.inputs[pool], []
+    some = known[: max(2, min(_ROWS_TO_AVERAGE, _CELLS_TO_SHUFFLE // 50 // len(features.owners)))]
+    useful = [features.names.index(one.column) for one in ranked if one.loss_increase > 0]
+    for at in [at for at in useful if not features.inputs[at].is_bag][:_SHAPES]:
+        one, first = features.inputs[at], features.firsts[at]
+        if len(donors := _spread_rows(one, known.values[:, first])) < 2:
+            continue
+        variants = np.where(features.owners == at, known.values[donors, None], some.values)
+        predictions = model.ensemble.predictions(
+            replace(some, values=variants.reshape(-1, len(features.owners)))
+        )
+        means = model.decoder.in_units(predictions).reshape(len(donors), len(some), -1).mean(axis=1)
+        shown = int(np.ptp(means, axis=0).argmax())
+        shown = model.positive if len(model.classes) == 2 else shown
+        found.append(
+            Shape(
+                column=one.column.name,
+                values=[_as_given(one, value) for value in known.values[donors, first]],
+                predictions=means[:, shown].tolist(),
+                label=model.classes[shown] if model.classes else None,
+            )
+        )
+    return found
+
+
+def segments(selector: Selector, features: Features, chosen: Selection) -> list[Segment]:
+    """For each column, its worst category, tenth or blank, if that is clearly worse than all."""
+    dataset, used = selector.dataset, slice(_CELLS_TO_SHUFFLE // len(features.owners))
+    rows, losses, weights = selector.rows[used], chosen.losses[used], selector.sample.weights[used]
+    # Ranks, because a few huge losses would hide a segment or make one up.
+    ranks = np.searchsorted(np.sort(losses), losses) + np.searchsorted(
+        np.sort(losses), losses, "right"
+    )
+    ranks = (ranks - ranks.mean()) / (ranks.std() or 1)
+    units, overall = dataset.split.structure.units[rows], np.average(losses, weights=weights)
+    found = []
+    for one, values in zip(
+        features.inputs, dataset.inputs[rows].values.T[features.firsts], strict=True
+    ):
+        worse = [
+            Segment(
+                column=one.column.name,
+                condition=condition,
+                rows=int(mask.sum()),
+                loss=float(np.average(losses[mask], weights=weights[mask])),
+            )
+            for condition, mask in _parts(one, values)
+            if mask.sum() >= _FEWEST_IN_SEGMENT
+            if ranks[mask].mean() * np.sqrt(len(np.unique(units[mask]))) > _STANDARD_ERRORS
+        ]
+        found += sorted(worse, key=lambda segment: segment.loss)[-1:]
+    clear = [segment for segment in found if segment.loss > _CLEARLY_WORSE * overall > 0]
+    return sorted(clear, key=lambda segment: -segment.loss)[:_SEGMENTS]
+
+
+def _parts(one: Input, values: Floats) -> Iterator[tuple[str, Mask]]:
+    if one.is_bag:
+        return
+    yield "is blank", np.isnan(values)
+    if one.is_listed or one.column.kind == "boolean":
+        for value in values[_spread_rows(one, values)]:
+            yield f"is {_as_given(one, value)!r}", values == value
+    elif len(known := values[~np.isnan(values)]):
+        low, high = np.quantile(known, [0.1, 0.9], method="nearest")
+        for end, mask, side in ((low, values <= low, "less"), (high, values >= high, "more")):
+            if isinstance(shown := _as_given(one, end), str):
+                yield f"is {shown} or {'earlier' if side == 'less' else 'later'}", mask
+            else:
+                yield f"is {shown:,.10g} or {side}", mask
+
+
+def _spread_rows(one: Input, values: Floats) -> Ints:
+    """A row for each of the commonest categories, or for each of some quantiles in turn."""
+    distinct, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+    if one.is_listed:
+        return firsts[distinct >= 0][np.argsort(-counts[distinct >= 0], kind="stable")][:_VALUES]
+    reached = np.cumsum(counts[~np.isnan(distinct)])
+    wanted = np.linspace(0.02, 0.98, _VALUES) * reached.max(initial=0)
+    return np.asarray(firsts[np.unique(np.searchsorted(reached, wanted))])
+
+
+def _as_given(one: Input, feature: float) -> float | str:
+    if one.is_listed:
+        return one.categories[int(feature)]
+    if one.column.kind == "date":
+        return str(np.datetime64(int(feature // 1), "D"))
+    return ("no", "yes")[int(feature)] if one.column.kind == "boolean" else float(feature)
 
 
 def has_surface(features: Features) -> bool:

@@ -14,12 +14,13 @@ from snugfit.records.recipe import Recipe
 from snugfit.report.progress import Progress
 from snugfit.study.backend import Backend, BuiltInBackend
 from snugfit.study.dataset import make_dataset
+from snugfit.study.difficulty import learn_intervals
 from snugfit.study.folder import RUNS, Folder, Plan
 from snugfit.study.modules import ModuleBackend
 from snugfit.study.options import Effort, Options, Sources, Work
 from snugfit.study.runner import open_runner
 from snugfit.study.selection import Selector, choose, retrains
-from snugfit.study.study import Study, load_study
+from snugfit.study.study import Study, Unsaved, load_study
 from snugfit.study.summary import out_of_fold, summarize
 from snugfit.torch.optional import import_named, is_dataset
 
@@ -28,7 +29,7 @@ Names = str | Iterable[str]
 
 def fit(
     data: Any,
-    target: str | None = None,
+    target: Any = None,
     *,
     out: str | os.PathLike[str] | None = None,
     task: Task | None = None,
@@ -53,6 +54,7 @@ def fit(
     vary: Mapping[str, Iterable[Any]] | None = None,
     single: bool = False,
     balance: bool = False,
+    cost: Mapping[Any, float] | None = None,
     model: Any = None,
     loss: Any = None,
     effort: Effort = "normal",
@@ -64,7 +66,8 @@ def fit(
 ) -> Study:
     """Run a fair experiment, choose on validation rows, and return the study with its model.
 
-    `data` is a file's path or a pandas or polars frame, with the column `target`; or `(X, y)`.
+    `data` is a file's path or a pandas or polars frame, with the column `target`; or `(X, y)`,
+    which may also be given as `fit(X, y)`.
     `validation` and `test` are more of the same. The options are those of `snugfit fit`:
     `set={"hidden": (32,)}` changes the base recipe, `base=Recipe(...)` replaces it, and
     `vary={"l2": [1e-4, 1e-3]}` runs a grid in place of the search. With `out`, the study is kept
@@ -74,11 +77,13 @@ def fit(
     `model` is your own `nn.Module` or a function that makes one, and `loss` your loss function.
     The data may then also be tensors of any shape, a Dataset, a DataLoader or an `.npz` file.
     """
+    if not isinstance(target, str | None) and hasattr(target, "__len__"):
+        data, target = (data, target), None
     sources = Sources(data, validation, test, model, loss)
     if sources.is_table and target is None and not isinstance(data, tuple):
         raise SnugfitError("Name the column to predict with --target (in Python, target=).")
     roles = Roles(
-        target="target" if target is None else target,
+        target="target" if target is None else str(target),
         task=task,
         ignore=_names(ignore),
         categorical=_names(categorical),
@@ -101,6 +106,7 @@ def fit(
         vary=_settings("vary", vary),
         single=single,
         balance=balance,
+        cost=_settings("cost", cost),
         effort=effort,
         device=str(device),
     )
@@ -141,17 +147,18 @@ def _run_study(
                 # Tensors are not in the folder, so a refit needs these.
                 rows = None if raw.tensors is None else replace(dataset, split=folder.split())
                 return load_study(folder.path, sources.model, sources.loss, rows)
-        positions = raw.table.positions
+        frame = None if folder else raw.table.frame
         del raw  # A large table is not worth keeping beside its features.
         search.run(runner)
         selector = Selector(runner, runner.folds)
         chosen, model = choose(selector, search, options)
+        model = replace(model, conformal=learn_intervals(selector, chosen))
         summary = summarize(selector, search, chosen, model, sources, options, out)
+        predicted = out_of_fold(dataset, chosen, model)
         if folder:
-            test_inputs = dataset.inputs[dataset.split.test] if dataset.module else None
-            predicted = out_of_fold(dataset, chosen, model, positions)
-            folder.finish(summary, model, predicted, test_inputs)
-    return Study(summary, model, backend, options.device, dataset, folder)
+            folder.finish(summary, model, predicted, dataset.sealed_inputs)
+    unsaved = None if frame is None else Unsaved(plan, frame, predicted)
+    return Study(summary, model, backend, options.device, dataset, folder or unsaved)
 
 
 def _backend(sources: Sources) -> Backend:
@@ -166,7 +173,7 @@ def _names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
-def _settings(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
+def _settings(name: str, given: Mapping[Any, Any] | None) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
-        raise SnugfitError(f"{name} must be a dict by setting's name; got {given!r}.")
+        raise SnugfitError(f"{name} must be a dict by name; got {given!r}.")
     return dict(given or {})

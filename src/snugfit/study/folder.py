@@ -4,6 +4,7 @@ Files are written in an order that leaves the folder sound wherever the writing 
 """
 
 import shlex
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -221,6 +222,14 @@ class Folder:
             write_tensors(self.path / SEALED, None, {"predictions": predictions})
         self._write_frame(OUT_OF_FOLD, out_of_fold)
         self.save_summary(summary)
+
+    def copy_from(self, other: "Folder") -> None:
+        """All but the summary, which marks a study as finished and so is written last."""
+        self._claim()
+        with other.locked(), writing(self.path):
+            for name in filter(other.has, (EARLIER, SPLIT, *_ONE_STUDY[1:])):
+                copy = shutil.copytree if (other.path / name).is_dir() else shutil.copyfile
+                copy(other.path / name, self.path / name)
 
     def save_model(self, model: Model, refit: bool = False) -> None:
         if model.module_info and len(model.ensemble.members) == 1:

@@ -143,7 +143,7 @@ class Followups:
                     dataset.objective,
                 )
                 train_loss, predictions = boosted_trees(
-                    data, fold.train, fold.validation, fold.panels, runner.workers.count
+                    data, fold.train, fold.validation, fold.panels, runner.threads
                 )
                 train_losses.append(train_loss)
                 held_out.append(predictions)
@@ -186,8 +186,8 @@ class Followups:
     def _for_unseen_values(self, features: Features, name: str) -> list[SecondFigure]:
         """Trains anew without some values, since blanking them would leave their other traces."""
         dataset, split = self.selector.dataset, self.selector.dataset.split
-        owner = [one.column.name for one in features.inputs].index(name)
-        positions = dataset.inputs.values[:, np.searchsorted(features.owners, owner)]
+        owner = features.names.index(name)
+        positions = dataset.inputs.values[:, features.firsts[owner]]
         # A blank or unlisted value belongs with no other.
         alone = -1 - np.arange(len(positions))
         values = np.unique(np.where(positions >= 0, positions, alone), return_inverse=True)[1]
@@ -202,9 +202,7 @@ class Followups:
         if not folds:
             return []
         # The model stops where known values say, so these networks do too.
-        candidate = replace(
-            self.leader.candidate, recipe=self.leader.candidate.recipe.without(["patience"])
-        )
+        candidate = self.leader.candidate.to_the_end
         _, predictions = self._train(
             dataset, candidate, folds, "Unseen values", self.leader.kept_epoch
         )

@@ -257,5 +257,5 @@ def _check_settings(options: Options, loss: object) -> None:
         raise SnugfitError(
             f"loss must be a function of (outputs, targets), like nn.MSELoss(); got {loss!r}."
         )
-    if loss is not None and options.recipe_loss:
+    if loss is not None and options.judged_by.loss:
         raise SnugfitError("There is a loss in the recipe, and a loss function too. Drop one.")

@@ -15,7 +15,7 @@ from snugfit.data.npz import is_npz
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.records import rules, settings
 from snugfit.records.errors import SnugfitError, listing
-from snugfit.records.objective import LossName, Task
+from snugfit.records.objective import Task
 from snugfit.records.recipe import REGULARIZERS, Recipe
 from snugfit.records.settings import differences, spell
 from snugfit.torch.optional import is_dataset, require_torch
@@ -88,6 +88,8 @@ class Options:
     vary: dict[str, list[Any]] = field(default_factory=dict)
     single: bool = False
     balance: bool = False
+    cost: dict[str, float] = field(default_factory=dict)
+    """By class, what missing it costs. Other errors cost 1."""
     effort: Effort = "normal"
     device: str = "cpu"
 
@@ -108,16 +110,24 @@ class Options:
                 f"A setting is either fixed or varied; {listing(sorted(both))} is given to both "
                 "--set and --vary. Drop one."
             )
-        if "loss" in varied:
+        if judged := {"loss", "quantile"} & varied.keys():
             raise SnugfitError(
-                "Runs are compared by their loss, so loss cannot be varied. Fix it with --set."
+                f"Runs are compared by their loss, so {min(judged)} cannot be varied. "
+                "Fix it with --set."
             )
+        cost = {
+            str(c): rules.check(f"The cost of {c!r}", v, rules.Positive)
+            for c, v in self.cost.items()
+        }
+        object.__setattr__(self, "cost", cost)
+        if self.cost and self.balance:
+            raise SnugfitError("--cost and --balance both set the cutoff. Drop one.")
 
     @property
-    def recipe_loss(self) -> LossName | None:
-        """The `loss` that all of the study's recipes share."""
-        loss: LossName | None = self.set.get("loss", self.base and self.base.loss)
-        return loss
+    def judged_by(self) -> Recipe:
+        """A recipe with the `loss` and `quantile` that all of the study's recipes share."""
+        own = {name: value for name, value in self.set.items() if name in ("loss", "quantile")}
+        return settings.changed(self.base or Recipe(), own)
 
     @property
     def fixed(self) -> frozenset[str]:
@@ -208,7 +218,9 @@ def _path(source: object) -> str | None:
 
 def _flags(name: str, value: Any) -> Iterator[str]:
     flag = f"--{name.replace('_', '-')}"
-    if name == "set":
+    if name == "cost":
+        value = tuple(f"{label}={spell(one)}" for label, one in value.items())
+    elif name == "set":
         value = tuple(f"{setting}={spell(one)}" for setting, one in value.items())
     elif name == "vary":
         value = tuple(f"{setting}={','.join(map(spell, many))}" for setting, many in value.items())

@@ -48,6 +48,11 @@ class Candidate:
     recipe: Recipe
     encoding: Encoding = "plain"
 
+    @property
+    def to_the_end(self) -> "Candidate":
+        """The same training, without early stopping."""
+        return Candidate(self.recipe.without(["patience"]), self.encoding)
+
 
 class RunHeader(msgspec.Struct):
     """The stored format of a run's file. Its arrays are `curves`, `held_out` and `weights/*`."""
@@ -165,6 +170,11 @@ class Runner:
         self._constant_losses = cache(self._score_constant)
         self._finished: dict[Candidate, dict[int, Trial]] = {}
         self._joined: dict[tuple[Candidate, int], Trial] = {}
+
+    @property
+    def threads(self) -> int:
+        """For work that stays on this machine."""
+        return self.workers.count if isinstance(self.workers, Threads) else 1
 
     @property
     def trials(self) -> list[Trial]:
@@ -290,12 +300,11 @@ class Runner:
         groups: dict[tuple[Candidate, int], list[Candidate]] = {}
         for candidate in dict.fromkeys(candidates):
             done = self._finished.setdefault(candidate, {})
-            twin = Candidate(candidate.recipe.without(["patience"]), candidate.encoding)
             for fold in set(range(folds)) - done.keys():
                 if run := self._stored(candidate, fold):
                     self._record(candidate, fold, run)
                 else:
-                    groups.setdefault((twin, fold), []).append(candidate)
+                    groups.setdefault((candidate.to_the_end, fold), []).append(candidate)
         # The longest go first, so that no core waits for a straggler.
         tasks = [(group, fold) for (_, fold), group in groups.items()]
         return sorted(tasks, key=lambda task: -_work(task[0][0].recipe))

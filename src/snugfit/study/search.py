@@ -13,7 +13,7 @@ from snugfit.data.encoding import Encoding
 from snugfit.records import settings
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import REGULARIZERS, Recipe
-from snugfit.records.summary import Role
+from snugfit.records.summary import STOPPED, Role
 from snugfit.study.options import Options
 from snugfit.study.runner import Candidate, OutOfTime, Runner, Trial
 
@@ -97,6 +97,8 @@ class Search:
         changes = settings.differences(candidate.recipe, self.baseline.recipe)
         words = ["linear"] if role == "linear" and changes.pop("hidden") == () else []
         words += [candidate.encoding] if candidate.encoding != "plain" else []
+        if "patience" in changes and not self.grid:
+            return f"{self.name(candidate.to_the_end)}, {STOPPED}"
         return " ".join([*words, settings.spell_all(changes)]).strip()
 
     def regularizers_of(self, candidate: Candidate) -> tuple[str, ...] | None:

@@ -6,6 +6,7 @@ worth on new rows. The choice that the study keeps is then made on all the panel
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,8 +20,8 @@ from snugfit.model.ensemble import Ensemble, EnsembleMember
 from snugfit.model.model import Decoder, Model
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError
-from snugfit.records.objective import LOSSES
 from snugfit.records.summary import Effect
+from snugfit.study.checks import class_costs
 from snugfit.study.dataset import Dataset
 from snugfit.study.options import Options
 from snugfit.study.runner import Candidate, Runner, Trial
@@ -35,7 +36,7 @@ class Selection:
     """One trial or a blend of several, with its honest predictions for the validation rows."""
 
     shares: dict[Trial, float]
-    """Largest first; the constant guess has the share that they leave."""
+    """The leader first; the constant guess has the share that they leave."""
     predictions: Floats
     """Each row's comes from a choice that the row had no part in."""
     losses: Floats
@@ -54,7 +55,7 @@ class Selector:
         parts = self.dataset.split.folds[:folds]
         self.rows = np.concatenate([part.validation for part in parts])
         self.sample = self.dataset.sample(self.rows)
-        self._panels = np.concatenate([part.panels for part in parts])
+        self.panels = np.concatenate([part.panels for part in parts])
         guesses = np.vstack([self.dataset.constant_guess(part.train) for part in parts])
         self.constant = self.scored(guesses.repeat([len(p.validation) for p in parts], axis=0))
 
@@ -76,9 +77,8 @@ class Selector:
             if found == "helped" and not self.has_skill(pick):
                 found = "no skill"
             run = search.name(next(iter(pick.shares)).candidate) if len(pick.shares) == 1 else None
-            effects.append(
-                Effect(name=name, against=against, run=run, change=change, finding=found)
-            )
+            effect = Effect(name=name, against=against, run=run, change=change, finding=found)
+            effects.append(replace(effect, reference=self.sample.mean(other.losses)))
         return effects
 
     def best(self, trials: Sequence[Trial]) -> Selection:
@@ -89,27 +89,28 @@ class Selector:
 
     def blend(self, trials: Sequence[Trial]) -> Selection:
         """A weighted average of a few of the trials and the constant guess."""
-        loss = LOSSES[self.dataset.objective.loss]
+        objective = self.dataset.objective
         used = np.random.default_rng(0).permutation(len(self.rows))[:_ROWS_TO_BLEND_ON]
         targets, weights = self.dataset.targets[self.rows[used]], self.sample.weights[used]
         terms = np.array(
-            [loss.term(self.runner.predictions(trial)[used], targets) for trial in trials]
-            + [loss.term(self.constant.predictions[used], targets)]
+            [objective.terms(self.runner.predictions(trial)[used], targets) for trial in trials]
+            + [objective.terms(self.constant.predictions[used], targets)]
         )
         final, *rotations = (
-            greedy_shares(loss, terms, weights * (self._panels[used] != left_out))[:-1]
-            for left_out in range(-1, PANELS)
+            greedy_shares(objective, terms, targets, weights * (self.panels[used] != panel))[:-1]
+            for panel in range(-1, PANELS)
         )
-        order = np.argsort(-final, kind="stable")
-        shares = {trials[at]: float(final[at]) for at in order if final[at]}
+        shares = _best_first(
+            {t: float(share) for t, share in zip(trials, final, strict=True) if share}
+        )
         return self.scored(self._rotated(trials, np.array(rotations)), shares)
 
     def _rotated(self, trials: Sequence[Trial], shares: Floats) -> Floats:
         """Predictions in which each panel's rows follow that panel's row of `shares`."""
         rest = np.maximum(1 - shares.sum(axis=1), 0)
-        total = rest[self._panels, None] * self.constant.predictions
+        total = rest[self.panels, None] * self.constant.predictions
         for at in np.flatnonzero(shares.any(axis=0)).tolist():
-            total += shares[self._panels, at, None] * self.runner.predictions(trials[at])
+            total += shares[self.panels, at, None] * self.runner.predictions(trials[at])
         return np.asarray(total)
 
 
@@ -126,6 +127,9 @@ def choose(selector: Selector, search: Search, options: Options) -> tuple[Select
     else:
         ensemble = average_folds(runner, chosen.shares, range(runner.folds))
     decoder = Decoder(tuple(dataset.summary.classes), options.log_target)
+    if options.cost:
+        costs = class_costs(options.cost, dataset.summary.classes)
+        decoder = replace(decoder, factors=costs, are_costs=True)
     if options.balance:
         targets = dataset.targets[selector.rows]
         factors = balancing_factors(chosen.predictions, targets, selector.sample.weights)
@@ -182,6 +186,18 @@ def retrain(
         for at, (preprocessor, share) in enumerate(slots)
     ]
     return Ensemble(dataset.objective, members, dataset.constant_guess(rows))
+
+
+def _best_first(shares: dict[Trial, float]) -> dict[Trial, float]:
+    """By a recipe's share, with and without early stopping together; among equals, by loss."""
+    together: dict[Candidate, float] = defaultdict(float)
+    for trial, share in shares.items():
+        together[trial.candidate.to_the_end] += share
+
+    def rank(trial: Trial) -> tuple[float, float]:
+        return -round(together[trial.candidate.to_the_end], 9), trial.validation_loss
+
+    return {trial: shares[trial] for trial in sorted(shares, key=rank)}
 
 
 def _lowest(trials: Sequence[Trial], without_panel: int | None = None) -> Trial:

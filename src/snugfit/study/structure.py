@@ -99,8 +99,7 @@ def unrelated_sample(frame: pl.DataFrame, structure: Structure, rows: Ints) -> I
 def _as_given(structure: Structure, table: Table, roles: Roles) -> Dependence:
     frame = table.frame
     if roles.time:
-        column = next(column for column in table.columns if column.name == roles.time)
-        structure = replace(structure, times=frame.select(as_number(column)).to_series().to_numpy())
+        structure = replace(structure, times=as_number(frame[roles.time]).to_numpy())
     if roles.group:
         # A row whose group is blank belongs with no other.
         alone = pl.int_range(frame.height, 2 * frame.height, eager=True)
@@ -139,7 +138,7 @@ def _moments(table: Table, main: Ints) -> list[Column]:
     for column in table.columns:
         if column.kind != "date" or _BIRTH.search(column.name):
             continue
-        days = table.frame.select(as_number(column)).to_series()[main]
+        days = as_number(table.frame[column.name][main])
         if days.null_count() > _MOST_BLANK_TIMES * len(days) or days.n_unique() < _LEAST_TIMES:
             continue
         steps, (early, late) = np.diff(days.drop_nulls()), np.nanquantile(days, [0.05, 0.95])
@@ -157,7 +156,7 @@ def _with_drift(
 
     frame, units, classes = table.frame, found.structure.units, len(table.target.classes)
     # A group takes the time of its first row, so that no group lies across a cut.
-    days = frame.select(as_number(column).alias("day"), unit=pl.Series(units))
+    days = pl.DataFrame({"day": as_number(frame[column.name]), "unit": units})
     earliest = days["day"][supply.main].min()
     times = (
         days.select(pl.col("day").fill_null(earliest).min().over("unit"))

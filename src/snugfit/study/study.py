@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from snugfit.data.split import FoldRows
 from snugfit.model.file import load_model
@@ -21,13 +22,22 @@ from snugfit.report.pages import notebook_view
 from snugfit.report.progress import Progress
 from snugfit.study.backend import Backend, BuiltInBackend
 from snugfit.study.dataset import Dataset
-from snugfit.study.folder import SUMMARY, Folder
+from snugfit.study.folder import PLAN, SUMMARY, Folder, Plan
 from snugfit.study.modules import ModuleBackend
 from snugfit.study.options import Work
 from snugfit.study.runner import Candidate, open_runner
 from snugfit.study.selection import retrain
 from snugfit.study.summary import score_test
 from snugfit.torch.optional import import_named
+
+
+@dataclass(frozen=True, eq=False)
+class Unsaved:
+    """What a folder would hold besides a study's summary, model and split."""
+
+    plan: Plan
+    table: pl.DataFrame
+    out_of_fold: pl.DataFrame
 
 
 class Study:
@@ -44,11 +54,13 @@ class Study:
         backend: Backend,
         device: str,
         dataset: Dataset | None,
-        folder: Folder | None,
+        store: Folder | Unsaved | None,
     ) -> None:
         """Without `dataset`, the rows are read from the folder when they are needed."""
         self.record, self.tested_model, self.model = record, model, model
-        self._backend, self._device, self._dataset, self._folder = backend, device, dataset, folder
+        self._backend, self._device, self._dataset = backend, device, dataset
+        self._folder = store if isinstance(store, Folder) else None
+        self._unsaved = store if isinstance(store, Unsaved) else None
 
     def summary(self) -> dict[str, Any]:
         """Plain data, the same as `--json` prints."""
@@ -87,9 +99,33 @@ class Study:
                 self._folder.save_model(self.model, refit=True)
         return self.model
 
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Keep the study in a new or empty folder, as `fit(out=folder)` would have."""
+        place, unsaved = Folder.for_writing(Path(folder)), self._unsaved
+        if self._folder and place.path.resolve() == self._folder.path.resolve():
+            return
+        if self._folder is None:
+            dataset = self._rows()
+        with place.locked():
+            if place.has(PLAN):
+                raise SnugfitError(f"{folder} already holds a study. Choose a new or empty folder.")
+            record = replace(self.record, folder=str(folder))
+            if self._folder:
+                place.copy_from(self._folder)
+                record = replace(self._folder.summary(), folder=str(folder))
+                place.save_summary(record)
+            else:
+                assert unsaved
+                place.begin(unsaved.plan, unsaved.table, dataset.split)
+                if record.refit:
+                    place.save_model(self.model, refit=True)
+                place.finish(record, self.tested_model, unsaved.out_of_fold, dataset.sealed_inputs)
+        self.record = replace(record, refit=self.record.refit)
+        self._folder, self._unsaved = place, None
+
     def forget_rows(self) -> None:
         """Let go of the data, so that a pickle of the study holds the summary and model alone."""
-        self._dataset = None
+        self._dataset = self._unsaved = None
 
     def _score_test(self) -> TestResult:
         dataset, model, folder = self._rows(), self.tested_model, self._folder
@@ -124,7 +160,9 @@ class Study:
         if self._dataset:
             return self._dataset
         if self._folder is None:
-            raise SnugfitError("This study keeps no rows, so it cannot train again. Fit anew.")
+            raise SnugfitError(
+                "This study keeps no rows, so it cannot be saved or trained again. Fit anew."
+            )
         return self._backend.restore(self._folder, self.record.data, self.tested_model)
 
     def _repr_html_(self) -> str:

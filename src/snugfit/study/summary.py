@@ -11,10 +11,10 @@ from snugfit.data.read.cells import free_name
 from snugfit.evidence.metrics import Scored, class_scores, finite, number_scores
 from snugfit.model.model import Decoder, Model, TableReader
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.objective import LOSSES
 from snugfit.records.summary import (
     Choice,
     ConstantGuess,
+    Coverage,
     Curves,
     Importance,
     Member,
@@ -28,7 +28,7 @@ from snugfit.records.summary import (
 from snugfit.report.snippets import snippets
 from snugfit.report.wording import second_figure
 from snugfit.study import findings, sweeps
-from snugfit.study.checks import leak_notice
+from snugfit.study.checks import KEEPS_TOTALS, leak_notice
 from snugfit.study.dataset import Dataset
 from snugfit.study.followups import Answers, Followups
 from snugfit.study.options import Options, Sources, as_command, as_python
@@ -38,6 +38,8 @@ from snugfit.study.selection import Selection, Selector, average_folds
 
 CONSTANT_GUESS = "constant guess"
 _CURVE_POINTS = 150
+_LEVEL = 0.9
+_SHORT_TOTAL = 0.9
 _TIME_NOTICE = Notice(
     "time-limit",
     "The time limit ended the work early, so this is the best of the runs that were made. "
@@ -66,14 +68,16 @@ def summarize(
     importance, surface = _look_inside(runner, chosen, baseline, model)
     answers = Followups(experiment, search, leader, model.decoder).answers(chosen, importance)
     metric_name: Literal["accuracy", "RMSE"] = "accuracy" if dataset.objective.classes else "RMSE"
-    loss_name = (module and module.loss_name) or LOSSES[dataset.objective.loss].title
+    loss_name = (module and module.loss_name) or dataset.objective.title
+    validation = _scores(dataset, model, selector.rows, chosen.predictions, constant)
+    features = dataset.reader.features if isinstance(dataset.reader, TableReader) else None
     code = {"model": sources.model, "loss": sources.loss}
     return Summary(
         verdict=baseline.diagnosis.verdict,
         beats_constant=bool(chosen.shares) and selector.has_skill(chosen),
         chosen=choice,
         diagnosis=baseline.diagnosis,
-        notices=_notices(runner, answers, metric_name),
+        notices=_notices(runner, answers, metric_name) + _short_total(validation, options),
         data=dataset.summary,
         split=dataset.split.summary,
         loss_name=loss_name + (" of the logarithm" if options.log_target else ""),
@@ -92,8 +96,10 @@ def summarize(
         gains=findings.gains(experiment, search, chosen),
         sweeps=sweeps.sweep_points(search, runner, experiment.folds),
         **vars(answers),
-        validation=_scores(dataset, model.decoder, selector.rows, chosen.predictions, constant),
+        validation=validation,
         importance=importance,
+        shapes=findings.shapes(dataset, features, model, importance) if features else [],
+        segments=findings.segments(selector, features, chosen) if features else [],
         surface=surface,
         folder=None if out is None else str(out),
         command=as_command(sources, options, out),
@@ -103,16 +109,11 @@ def summarize(
     )
 
 
-def out_of_fold(dataset: Dataset, chosen: Selection, model: Model, positions: Ints) -> pl.DataFrame:
-    """Each validation row, its fold and target, and a prediction by a choice it had no part in.
-
-    `positions` are the places of the dataset's rows in the user's own data.
-    """
-    rows, sizes, decoder = (
-        dataset.split.validation,
-        dataset.split.summary.validation_rows,
-        model.decoder,
-    )
+def out_of_fold(dataset: Dataset, chosen: Selection, model: Model) -> pl.DataFrame:
+    """Each validation row, its fold and target, and a prediction by a choice it had no part in."""
+    split, decoder = dataset.split, model.decoder
+    rows, sizes, positions = split.validation, split.summary.validation_rows, split.positions
+    assert positions is not None
     place = {
         "row": positions[rows].astype(np.int64),
         "fold": np.repeat(np.arange(len(sizes)) + 1, sizes),
@@ -134,12 +135,25 @@ def score_test(dataset: Dataset, model: Model, predictions: Floats) -> TestResul
     losses, constant_losses = (dataset.row_losses(of, rows) for of in (predictions, constant))
     sample = dataset.sample(rows)
     return TestResult(
-        **vars(_scores(dataset, model.decoder, rows, predictions, constant)),
+        **vars(_scores(dataset, model, rows, predictions, constant)),
         loss=sample.mean(losses),
         interval=sample.loss_interval(losses),
         constant_loss=sample.mean(constant_losses),
         against_constant=sample.interval(losses - constant_losses),
         opened_before=False,
+        coverage=_coverage(dataset, model, predictions),
+    )
+
+
+def _coverage(dataset: Dataset, model: Model, predictions: Floats) -> Coverage | None:
+    if model.conformal is None or not model.conformal.reaches(_LEVEL):
+        return None
+    rows = dataset.split.test
+    inputs = dataset.inputs[rows] if isinstance(dataset.reader, TableReader) else None
+    low, high = model.interval(inputs, predictions, _LEVEL).T
+    actual, sample = model.decoder.in_units(dataset.targets[rows]), dataset.sample(rows)
+    return Coverage(
+        _LEVEL, sample.mean((low <= actual) & (actual <= high)), sample.mean(high - low)
     )
 
 
@@ -189,14 +203,17 @@ def _choice(
 
 
 def _scores(
-    dataset: Dataset, decoder: Decoder, rows: Ints, predictions: Floats, constant: Floats
+    dataset: Dataset, model: Model, rows: Ints, predictions: Floats, constant: Floats
 ) -> Scores:
-    targets, weights = dataset.targets[rows], dataset.weights[rows]
+    targets, weights, decoder = dataset.targets[rows], dataset.weights[rows], model.decoder
     if decoder.classes:
         scored = Scored(predictions, constant, targets, weights)
-        return class_scores(scored, decoder.classes, decoder.decisions(predictions))
-    units = decoder.in_units
-    return number_scores(Scored(units(predictions), units(constant), units(targets), weights))
+        costs = np.array(decoder.factors) if decoder.are_costs else None
+        decisions = decoder.decisions(predictions)
+        return class_scores(scored, decoder.classes, decisions, model.positive, costs)
+    units, positions = decoder.in_units, dataset.split.positions
+    scored = Scored(units(predictions), units(constant), units(targets), weights)
+    return number_scores(scored, None if positions is None else positions[rows])
 
 
 def _notices(runner: Runner, answers: Answers, metric_name: str) -> list[Notice]:
@@ -209,6 +226,17 @@ def _notices(runner: Runner, answers: Answers, metric_name: str) -> list[Notice]
         leak_notice(dataset.leaks, *without) if n.kind == "leak" else n for n in dataset.notices
     ]
     return notices + [_TIME_NOTICE] * runner.cut_short
+
+
+def _short_total(validation: Scores, options: Options) -> list[Notice]:
+    ratio = validation.metrics.get("total_ratio")
+    if not options.log_target or ratio is None or ratio > _SHORT_TOTAL:
+        return []
+    message = (
+        f"With --log-target, predictions are typical values, and add up to {ratio:.0%} of the "
+        f"actual total. In its place, {KEEPS_TOTALS}"
+    )
+    return [Notice("short-total", message)]
 
 
 def _look_inside(

@@ -52,9 +52,8 @@ def inspect_module(
         batch = first_rows(fold)
         shape = tuple(raw_outputs(module, [batch]).shape[1:])
         own = loss and OwnObjective(objective, OwnLoss.of(function, CPU), shape)
-        may_standardize = not fold.classes and (
-            not own or own.wants_the_targets(fold.train.targets)
-        )
+        is_plain = not fold.classes and objective.loss != "poisson"
+        may_standardize = is_plain and (not own or own.wants_the_targets(fold.train.targets))
         final_layer = final_linear_layer(module, batch) if may_standardize else None
     signature = own.signature() if own else 0.0
     info = ModuleInfo(

@@ -51,6 +51,13 @@ class UsualLoss:
         values, targets = objective_outputs(raw).squeeze(1), targets.to(raw.dtype)
         if loss == "cross-entropy":
             return functional.binary_cross_entropy_with_logits(values, targets, reduction=reduction)
+        if loss in ("poisson", "quantile"):
+            errors = targets - values
+            if loss == "poisson":
+                losses = 2 * (targets.xlogy(targets) - targets * values - targets + values.exp())
+            else:
+                losses = errors * (self.objective.quantile - (errors < 0).to(raw.dtype))
+            return losses.mean() if reduction == "mean" else losses
         distance = functional.l1_loss if loss == "mae" else functional.mse_loss
         values = values.sigmoid() if self.objective.classes else values
         return distance(values, targets, reduction=reduction)

@@ -12,7 +12,6 @@ from torch.nn import functional
 
 from snugfit.records.errors import counted
 from snugfit.records.network import Layer, Network
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
 from snugfit.torch import loop
 from snugfit.torch.data import Reader, Rows, in_order
@@ -62,7 +61,7 @@ class ModuleTrainer:
         module, sizes = self.architecture.start(job.fold, device)
         set_dropout(module, recipe.dropout)
         weights = weights_of(module)
-        objective, (centre, scale) = Objective.of(job.fold.classes, recipe.loss), job.fold.units
+        objective, (centre, scale) = recipe.objective(job.fold.classes), job.fold.units
         unit = objective.loss_unit(scale)
         own = self.loss and OwnLoss.of(self.loss, device).standardized(centre, scale, unit)
         return Learner(
@@ -98,7 +97,7 @@ class NetworkTrainer:
         module = _Perceptron(starting_layers(recipe, job.fold), recipe).to(self.device)
         learner = Learner(
             module=module,
-            loss=UsualLoss(Objective.of(job.fold.classes, recipe.loss)),
+            loss=UsualLoss(recipe.objective(job.fold.classes)),
             weights=list(module.weights),
             input_scales=list(module.scales),
             hidden_matrices=list(module.weights)[1:-1],

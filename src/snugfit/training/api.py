@@ -54,6 +54,8 @@ def train(
         )
     targets = np.concatenate([part.targets for part in (training, validating) if part])
     classes = _count_classes(targets) if task == "classification" else 0
+    if any(recipe.loss == "poisson" for recipe in wanted) and targets.min() < 0:
+        raise SnugfitError(f"loss=poisson needs targets of 0 or more; found {targets.min():g}.")
     fold = Fold(classes, training, validating, rules.check("seed", seed, rules.Seed), init=init)
 
     trainer = CompiledTrainer()

@@ -63,7 +63,7 @@ def curve_rows(rows: int, seed: int) -> Ints:
 
 def starting_layers(recipe: Recipe, fold: Fold) -> list[Layer]:
     """The fold's `init`, or else weights that depend on the seed and the layer's shape alone."""
-    objective = Objective.of(fold.classes, recipe.loss)
+    objective = recipe.objective(fold.classes)
     shapes = list(pairwise((fold.train.inputs.shape[1], *recipe.hidden, objective.outputs)))
     limits.WEIGHTS.check(sum(inputs * outputs for inputs, outputs in shapes))
     if fold.init is not None:
@@ -75,7 +75,9 @@ def starting_layers(recipe: Recipe, fold: Fold) -> list[Layer]:
         values = (draws / np.sqrt(max(inputs, 1))).astype(np.float32)
         layers.append((values[:-1], values[-1]))
     if recipe.start == "constant":
-        guess = Objective.of(fold.classes).constant_guess(fold.train.targets, fold.train.weights)
+        # Under mae, the classes' constant guess is a certainty, which no gradient would move.
+        usual = Objective.of(fold.classes) if fold.classes else objective
+        guess = usual.constant_guess(fold.train.targets, fold.train.weights)
         weight, bias = layers[-1]
         weight[:], bias[:] = 0, objective.outputs_of(guess)[0]
     return layers

@@ -11,7 +11,6 @@ import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Fitted
-from snugfit.records.objective import Objective
 from snugfit.training.jit import entry
 from snugfit.training.protocol import History, Job, Run
 
@@ -100,7 +99,7 @@ def finished_runs(
         runs.append(
             Run(
                 recipe=recipe,
-                objective=Objective.of(job.fold.classes, recipe.loss),
+                objective=recipe.objective(job.fold.classes),
                 history=history,
                 best_epoch=int(losses.argmin()) + 1 if np.isfinite(losses.min()) else None,
                 diverged=not usable[-1],

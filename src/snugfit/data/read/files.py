@@ -27,6 +27,7 @@ from snugfit.data.read.cells import (
     names_found,
 )
 from snugfit.data.read.delimited import open_delimited
+from snugfit.data.read.forks import require_polars
 from snugfit.data.read.frames import open_memory, open_parquet, series_of
 from snugfit.data.read.schema import ReadOptions
 from snugfit.records.errors import SnugfitError, counted, listing, suggestion
@@ -43,6 +44,7 @@ def open_source(source: Any, options: ReadOptions, expected: Sequence[str]) -> C
     """
     if not isinstance(source, str | os.PathLike):
         return open_memory(source)
+    require_polars()
     path = Path(source)
     try:
         if path.is_dir():

@@ -1,7 +1,7 @@
 """Sources that bring their own dtypes: data frames, arrays and Parquet files."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -21,6 +21,7 @@ from snugfit.data.read.cells import (
     check_distinct,
     check_size,
 )
+from snugfit.data.read.forks import require_polars
 from snugfit.records.errors import SnugfitError, counted
 
 _WIDEST_DENSE = 256
@@ -61,7 +62,19 @@ def _damaged(path: Path, error: Exception) -> SnugfitError:
 
 
 def open_memory(source: Any) -> Cells:
-    """Open a data frame, a 2-D array or sparse matrix, or a list of rows, named x0, x1, ..."""
+    """Open a data frame or dicts; or a matrix or list of rows, whose columns are x0, x1, ..."""
+    require_polars()
+    if isinstance(source, list) and source and isinstance(source[0], Mapping):
+        names = dict.fromkeys(name for row in source for name in row)
+        source = {name: [row.get(name) for row in source] for name in names}
+    if isinstance(source, Mapping):
+        lists = {str(name): _from_vector(np.atleast_1d(_array(v))) for name, v in source.items()}
+        if len(lengths := {len(column) for column in lists.values()}) > 1:
+            raise SnugfitError(
+                f"A dict holds a value for each column, or equally long lists; got the lengths "
+                f"{sorted(lengths)}."
+            )
+        return _cells(pl.DataFrame(lists), "the dict")
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, pl.DataFrame):
@@ -185,7 +198,7 @@ def _from_series(column: nw.Series[Any]) -> pl.Series:
 
 def series_of(values: Sequence[object]) -> pl.Series:
     """Python values as a series. Mixed types become text, to be typed as a CSV's cells are."""
-    plain = [_plain(value) for value in values]
+    plain = [builtin(value) for value in values]
     types = set(map(type, plain)) - {type(None)}
     if types == {int, float}:
         return pl.Series(plain, dtype=pl.Float64, strict=False)
@@ -196,7 +209,7 @@ def series_of(values: Sequence[object]) -> pl.Series:
     return pl.Series([None if value is None else _text(value) for value in plain], dtype=pl.String)
 
 
-def _plain(value: object) -> object:
+def builtin(value: object) -> object:
     """A built-in value for one of NumPy's or pandas', with None for any kind of missing value."""
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]")

@@ -33,14 +33,14 @@ TRUTH_MARKS = TRUTH_WORDS | {
 }
 """Accepted in a column that is known to hold truth values. Alone, F might be a sex or a grade."""
 
-_PADDING = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
+PADDING = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
 
 
 def trimmed(values: pl.Series) -> pl.Series:
     """As text without surrounding space; null where nothing is left."""
     if values.dtype.is_float():
         values = values.fill_nan(None)
-    return values.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
+    return values.cast(pl.String).str.strip_chars(PADDING).replace("", None)
 
 
 def is_blank_word(text: pl.Series) -> pl.Series:

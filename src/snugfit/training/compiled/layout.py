@@ -20,7 +20,8 @@ CHUNK_ROWS = 256
 PITCH = pitch_for(CHUNK_ROWS)
 """The distance between two units in a block of `Net.values`, `slopes` or `deltas`."""
 
-SQUARED_ERROR, SOFTMAX, LOGISTIC, SIGMOID_SQUARED, SIGMOID_ABSOLUTE = range(5)
+SQUARED, ABSOLUTE, PINBALL, POISSON, SOFTMAX, LOGISTIC, SIGMOID_SQUARED, SIGMOID_ABSOLUTE = range(8)
+_NUMBER_LOSSES = {"mse": SQUARED, "mae": ABSOLUTE, "quantile": PINBALL, "poisson": POISSON}
 _TWO_CLASS_LOSSES = {"cross-entropy": LOGISTIC, "mse": SIGMOID_SQUARED, "mae": SIGMOID_ABSOLUTE}
 _CACHE_LINE = 64
 
@@ -58,6 +59,7 @@ class Settings(NamedTuple):
     seed: int
     activation: int
     loss: int
+    quantile: float
     batch_size: int
     steps: int
     adam: bool
@@ -166,11 +168,12 @@ class Optimizer(NamedTuple):
 def settings_for(recipe: Recipe, objective: Objective, rows: int, seed: int) -> Settings:
     batch_size = min(recipe.batch_size or rows, rows)
     batches = -(-rows // batch_size)
-    many_or_none = SOFTMAX if objective.classes else SQUARED_ERROR
+    losses = _TWO_CLASS_LOSSES if objective.classes else _NUMBER_LOSSES
     return Settings(
         seed=int(seed),
         activation=get_args(Activation).index(recipe.activation),
-        loss=_TWO_CLASS_LOSSES[objective.loss] if objective.classes == 2 else many_or_none,
+        loss=SOFTMAX if objective.classes > 2 else losses[objective.loss],
+        quantile=objective.quantile,
         batch_size=batch_size,
         steps=recipe.epochs * batches,
         adam=recipe.optimizer != "sgd",

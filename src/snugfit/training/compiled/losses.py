@@ -7,31 +7,61 @@ and `deltas` with the derivative of `share` times their sum.
 import numpy as np
 
 from snugfit.records.arrays import Floats
-from snugfit.training.compiled.floats import ONE, ZERO, exp, log
+from snugfit.training.compiled.floats import ONE, ZERO, F, exp, log
 from snugfit.training.compiled.layout import (
     LOGISTIC,
+    PINBALL,
     PITCH,
+    POISSON,
     SIGMOID_SQUARED,
-    SQUARED_ERROR,
+    SQUARED,
     RowBuffers,
+    Settings,
 )
 from snugfit.training.jit import kernel
 
+_TINY = F(1e-30)
+
 
 @kernel
-def one_output_loss(
+def number_loss(
+    settings: Settings,
+    outputs: Floats,
+    deltas: Floats,
+    chunk: RowBuffers,
+    columns: int,
+    share: np.float32,
+) -> None:
+    targets, weights, losses, kind = chunk.targets, chunk.weights, chunk.losses, settings.loss
+    over, under = ONE, -ONE
+    if kind == PINBALL:
+        over, under = F(1 - settings.quantile), F(-settings.quantile)
+    for at in range(columns):
+        output, target = outputs[at], targets[at]
+        error = (exp(output) if kind == POISSON else output) - target
+        if kind == SQUARED:
+            loss, delta = error * error, error + error
+        elif kind == POISSON:
+            half = target * (log(target + _TINY) - output) + error
+            loss, delta = half + half, error + error
+        else:
+            delta = over if error > ZERO else (under if error < ZERO else ZERO)
+            loss = error * delta
+        losses[at] = weights[at] * loss
+        deltas[at] = weights[at] * share * delta
+
+
+@kernel
+def two_class_loss(
     kind: int, outputs: Floats, deltas: Floats, chunk: RowBuffers, columns: int, share: np.float32
 ) -> None:
     targets, weights, losses = chunk.targets, chunk.weights, chunk.losses
     for at in range(columns):
         output, target = outputs[at], targets[at]
         small = exp(-abs(output))
-        sigmoid = (ONE if output > ZERO else small) / (ONE + small)
+        error = (ONE if output > ZERO else small) / (ONE + small) - target
         slope = small / ((ONE + small) * (ONE + small))
-        error = (output if kind == SQUARED_ERROR else sigmoid) - target
-        if kind == SQUARED_ERROR:
-            loss, delta = error * error, error + error
-        elif kind == LOGISTIC:
+        if kind == LOGISTIC:
             loss, delta = ((ONE if output > ZERO else ZERO) - target) * output, error
             loss += log(ONE + small)
         elif kind == SIGMOID_SQUARED:

@@ -7,7 +7,6 @@ import numpy as np
 from numba.core import event
 
 from snugfit.records.network import Network
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
 from snugfit.training.compiled import layout
 from snugfit.training.compiled.loop import EPOCH, LAST_EPOCH, POSITION, Record, State, advance
@@ -55,7 +54,7 @@ class CompiledTrainer:
 
 def _start(job: Job) -> State:
     recipe, fold = job.recipes[0], job.fold
-    objective = Objective.of(fold.classes, recipe.loss)
+    objective = recipe.objective(fold.classes)
     net, table = layout.net_for(starting_layers(recipe, fold), fold.train.inputs)
     train = layout.rows_for(fold.train)
     no_rows = Examples(*(part[:0] for part in (train.dense, train.targets, train.weights)))
