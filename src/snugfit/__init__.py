@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from snugfit.evidence.diagnosis import diagnose
     from snugfit.records.errors import SnugfitError, SnugfitWarning
     from snugfit.records.recipe import Recipe
+    from snugfit.study.encoded import encode
     from snugfit.study.fit import fit
     from snugfit.study.study import load
     from snugfit.training.api import train
@@ -19,6 +20,7 @@ __all__ = [
     "SnugfitError",
     "SnugfitWarning",
     "diagnose",
+    "encode",
     "fit",
     "load",
     "train",
@@ -32,6 +34,7 @@ _HOMES = {
     "SnugfitError": "records.errors",
     "SnugfitWarning": "records.errors",
     "diagnose": "evidence.diagnosis",
+    "encode": "study.encoded",
     "fit": "study.fit",
     "load": "study.study",
     "train": "training.api",

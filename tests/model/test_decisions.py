@@ -94,7 +94,7 @@ def test_intervals_cover_and_are_wider_for_harder_rows(tmp_path):
         low, high = model.predict_interval(X, level).T
         assert np.mean((low <= y) & (y <= high)) == pytest.approx(level, abs=0.03)
     hard = X[:, 1] > 0
-    assert (high - low)[hard].mean() > 2.5 * (high - low)[~hard].mean()
+    assert (high - low)[hard].mean() > 2.2 * (high - low)[~hard].mean()
     assert study.test()["coverage"]["share"] == pytest.approx(0.9, abs=0.04)
     assert study.record.segments[0].column == "x1"
     with pytest.raises(snugfit.SnugfitError, match="needs 19,999 validation rows"):

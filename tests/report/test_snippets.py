@@ -1,13 +1,16 @@
-"""The snippets are run, and must arrive at the engine's weights from the same start."""
+"""The snippets are run: as pasted, and from the engine's own start, to arrive at its weights."""
 
-import ast
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import loans, quick_fit
 
 from snugfit import Recipe, train
-from snugfit.report.snippets import snippets
+from snugfit.report.snippets import Context, module_snippet, snippets
 
 ROWS, INPUTS = 48, 5
 BASE = Recipe(hidden=(7, 6), batch_size=None, epochs=12, lr=0.02)
@@ -19,9 +22,11 @@ EVERYWHERE = {
     "mean l2": replace(BASE, l2=1.5, l2_reduction="mean", activation="sigmoid"),
     "linear": replace(BASE, hidden=(), l2=0.05),
     "momentum and l2": replace(SGD, momentum=0.8, l2=0.02),
-    "sgd with l2 and decay": replace(SGD, l2=0.02, weight_decay=0.2),
 }
 PYTORCH = EVERYWHERE | {
+    "sgd with l2 and decay": replace(SGD, l2=0.02, weight_decay=0.2),
+    "input scales": replace(TUNED, input_scale=4, input_l1=0.01, weight_decay=0.3),
+    "input scales under sgd": replace(SGD, input_scale=4, input_l1=0.01),
     "adamw": replace(TUNED, weight_decay=0.5),
     "both, on biases too": replace(TUNED, weight_decay=0.5, l2=0.02, penalize_bias=True),
     "momentum and decay": replace(SGD, momentum=0.8, weight_decay=0.3, schedule="cosine"),
@@ -52,20 +57,10 @@ def problem(recipe, classes):
     return X, y, init
 
 
-def code(recipe, classes=2, inputs=INPUTS, epochs=None):
-    layers = problem(recipe, classes)[2]
-    return snippets(
-        recipe,
-        classes=classes,
-        inputs=inputs,
-        train_rows=ROWS,
-        epochs=epochs or recipe.epochs,
-        penalized_values=sum(w.size + b.size * recipe.penalize_bias for w, b in layers),
-    )
-
-
-def executed(snippet, **names):
-    exec(snippet, names)
+def defined(library, recipe, classes):
+    """What the snippet defines, without its loop over the folds."""
+    snippet, names = snippets(recipe, Context(classes, recipe.epochs), "[]")[library], {}
+    exec(snippet.partition("total = 0")[0], names)
     return names
 
 
@@ -80,20 +75,34 @@ def assert_engine_agrees(layers, recipe, classes, X, y, init):
 def train_in_pytorch(recipe, classes, X, y, init):
     import torch
 
-    names = executed(code(recipe, classes)["PyTorch"])
-    linears = [layer for layer in names["model"] if isinstance(layer, torch.nn.Linear)]
-    for layer, (weight, bias) in zip(linears, init, strict=True):
+    names = defined("PyTorch", recipe, classes)
+    model = names["make_model"](INPUTS)
+    names["make_model"] = lambda _: model
+
+    def linears(model):
+        return [layer for layer in model if isinstance(layer, torch.nn.Linear)]
+
+    for layer, (weight, bias) in zip(linears(model), init, strict=True):
         layer.load_state_dict({"weight": torch.tensor(weight.T), "bias": torch.tensor(bias)})
-    names["train"](torch.tensor(X), torch.tensor(y) if classes > 2 else torch.tensor(y).float())
-    return [(layer.weight.detach().T, layer.bias.detach()) for layer in linears]
+    model = names["train"](X, y.astype("f4"), np.ones(len(y), "f4")).requires_grad_(False)
+    layers = [[layer.weight.T, layer.bias] for layer in linears(model)]
+    if recipe.input_scale:
+        layers[0][0] = model[0](torch.eye(INPUTS)) @ layers[0][0]
+    return layers
 
 
 def train_in_sklearn(recipe, classes, X, y, init):
-    model = executed(code(recipe, classes)["scikit-learn"])["model"]
-    starts = iter(init)
-    model._init_coef = lambda *_: tuple(part.copy() for part in next(starts))
-    model.epsilon /= 30  # It is added before the bias correction, which magnifies it at first.
-    model.fit(X.astype(float), y)
+    names, starts = defined("scikit-learn", recipe, classes), iter(init)
+    name = "MLPClassifier" if classes else "MLPRegressor"
+
+    def started(kind=names[name], **settings):
+        # Its epsilon is added before the bias correction, which magnifies it at first.
+        model = kind(**settings, epsilon=3e-10)
+        model._init_coef = lambda *_: tuple(part.copy() for part in next(starts))
+        return model
+
+    names[name] = started
+    model = names["train"](X.astype(float), y, np.ones(len(y)))
     return zip(model.coefs_, model.intercepts_, strict=True)
 
 
@@ -104,9 +113,18 @@ def test_pytorch_matches_the_engine(torch, name, classes):
     assert_engine_agrees(train_in_pytorch(*given), *given)
 
 
-@pytest.mark.parametrize("loss", ["mse", "mae"])
-def test_pytorch_matches_losses_on_the_sigmoid_output(torch, loss):
-    given = (replace(BASE, loss=loss), 2, *problem(BASE, 2))
+@pytest.mark.parametrize(
+    ("classes", "settings"),
+    [
+        *((2, {"loss": loss}) for loss in ("mse", "mae")),
+        *((0, {"loss": loss}) for loss in ("mae", "poisson")),
+        (0, {"loss": "quantile", "quantile": 0.8}),
+        *((classes, {"label_smoothing": 0.2}) for classes in (2, 3)),
+    ],
+)
+def test_pytorch_matches_every_loss(torch, classes, settings):
+    X, y, init = problem(BASE, classes)
+    given = (replace(BASE, **settings), classes, X, np.maximum(y, 0), init)
     assert_engine_agrees(train_in_pytorch(*given), *given)
 
 
@@ -115,7 +133,6 @@ def test_pytorch_matches_losses_on_the_sigmoid_output(torch, loss):
 @pytest.mark.parametrize("name", EVERYWHERE)
 def test_sklearn_matches_the_engine(name, classes):
     given = (EVERYWHERE[name], classes, *problem(EVERYWHERE[name], classes))
-    assert "No equivalent" not in code(EVERYWHERE[name], classes)["scikit-learn"]
     assert_engine_agrees(train_in_sklearn(*given), *given)
 
 
@@ -132,57 +149,52 @@ def test_batches_are_allowed_for(torch, trainer, base):
     assert_engine_agrees(trainer(recipe, 0, X, y, init), recipe, 0, X, y, init)
 
 
-def test_an_early_epoch_stops_partway_through_the_whole_schedule(torch):
-    names = executed(code(replace(BASE, schedule="cosine", patience=3), epochs=6)["PyTorch"])
-    names["train"](torch.zeros(ROWS, INPUTS), torch.zeros(ROWS))
-    assert names["schedule"].get_last_lr() == pytest.approx([BASE.lr / 2])
+def test_a_library_that_cannot_follow_the_recipe_gets_no_snippet():
+    def libraries(**changes):
+        return list(snippets(replace(BASE, **changes), Context(2, 5), "[]"))
+
+    assert libraries(l2=0.1) == ["PyTorch", "Keras", "scikit-learn"]
+    assert libraries(dropout=0.1) == libraries(schedule="cosine") == ["PyTorch", "Keras"]
+    assert libraries(optimizer="muon") == ["PyTorch"]
 
 
-def test_dropout_follows_each_hidden_layer_and_the_output_starts_at_zero(torch):
-    model = executed(code(replace(BASE, dropout=0.3, start="constant"))["PyTorch"])["model"]
-    rates = {at: layer.p for at, layer in enumerate(model) if isinstance(layer, torch.nn.Dropout)}
-    assert rates == {2: 0.3, 5: 0.3}
-    assert not model[-1].weight.any()
+USUAL = {"hidden": (16,), "epochs": 10, "ema": 1, "dropout": 0.1, "input_l1": 1e-3}
 
 
-def test_a_users_module_is_regularized_where_the_study_regularized_it(torch):
-    from snugfit.torch.module import dropout_rates, weights_of
+@pytest.mark.parametrize(
+    ("target", "options", "libraries"),
+    [
+        ("default", {"set": USUAL, "vary": {"weight_decay": [0.1]}}, ["PyTorch", "Keras"]),
+        ("home", {"set": USUAL, "vary": {"label_smoothing": [0.1]}, "weight": "loss"}, ["Keras"]),
+        ("loss", {"set": {"optimizer": "muon", "epochs": 30}, "vary": {"l2": [0.01]}}, ["PyTorch"]),
+        ("default", {"base": Recipe(lr=0.01, epochs=20, l2=0.01), "set": {}}, ["scikit-learn"]),
+    ],
+)
+def test_as_pasted_it_scores_what_the_run_did(target, options, libraries, tmp_path):
+    table = loans(700)
+    table.drop("loss" if target == "default" else "default").write_csv(tmp_path / "loans.csv")
+    record = quick_fit(tmp_path / "loans.csv", target, folds=2, seed=3, **options).record
+    (run,) = (run for run in record.runs if run.name == record.chosen.name)
+    code = "\n".join(record.snippets[library] for library in libraries)
+    environment = os.environ | {"KERAS_BACKEND": "torch", "KERAS_HOME": str(tmp_path)}
+    line = [sys.executable, "-c", code]
+    done = subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
+    found = [float(line.split()[-1]) for line in done.stdout.splitlines()]
+    assert found == pytest.approx([run.validation_loss] * len(libraries), rel=0.05), done.stderr
 
-    nn = torch.nn
-    attention = nn.MultiheadAttention(4, 2, add_bias_kv=True)
-    layers = [nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.LayerNorm((2, 2)), nn.Dropout2d(0.5)]
-    model = nn.ModuleList([*layers, attention, nn.GRU(2, 2, num_layers=2)])
-    found = code(replace(BASE, weight_decay=0.1, dropout=0.2), inputs=None)
-    assert list(found) == ["PyTorch"]
-    decayed, spared = executed(found["PyTorch"], model=model)["optimizer"].param_groups
-    assert [getattr(*rate) for rate in dropout_rates(model)] == [0.2] * 3
-    assert set(decayed["params"]) == set(weights_of(model))
-    assert (decayed["weight_decay"], spared["weight_decay"]) == (0.1, 0)
 
-
-def test_sklearn_names_each_setting_that_it_cannot_follow():
+def test_a_modules_snippet_regularizes_as_the_study_did_and_names_the_targets_scale(torch):
+    nn, names = torch.nn, {}
     recipe = replace(
-        TUNED, weight_decay=0.1, dropout=0.2, l2=0.1, penalize_bias=True, input_scale=6, loss="mae"
+        BASE, weight_decay=0.1, dropout=0.2, mixup=0.2, l2=0.01, l2_toward="start", ema=1
     )
-    lines = code(replace(recipe, start="constant", ema=1, optimizer="muon"))[
-        "scikit-learn"
-    ].splitlines()
-    named = {line.split()[3].split("=")[0].strip(".") for line in lines if "No equivalent" in line}
-    assert named == {
-        *("weight_decay", "dropout", "penalize_bias", "input_scale", "loss"),
-        *("activation", "schedule", "warmup", "start", "ema", "optimizer"),
-    }
-
-
-@pytest.mark.parametrize("name", PYTORCH)
-def test_keras_code_parses_and_follows_keras_conventions(name):
-    recipe = PYTORCH[name]
-    snippet = code(recipe)["Keras"]
-    calls = [node for node in ast.walk(ast.parse(snippet)) if isinstance(node, ast.Call)]
-    keywords = [keyword.arg for call in calls for keyword in call.keywords]
-    penalized_layers = (len(recipe.hidden) + 1) * bool(recipe.l2)
-    assert keywords.count("kernel_regularizer") == penalized_layers
-    assert keywords.count("bias_regularizer") == penalized_layers * recipe.penalize_bias
-    assert (f"L2({recipe.l2})" in snippet) == (recipe.l2 > 0 and recipe.l2_reduction == "sum")
-    spares_biases = recipe.weight_decay > 0 and not recipe.penalize_bias
-    assert ("exclude_from_weight_decay" in snippet) == spares_biases
+    snippet = module_snippet(replace(recipe, epochs=80), Context(0, 80), ROWS, (100.0, 5.0))[
+        "PyTorch"
+    ]
+    exec(snippet, names)
+    assert "outputs * 5 + 100" in snippet
+    X = torch.randn(ROWS, INPUTS, generator=torch.Generator().manual_seed(0))
+    layers = [nn.Dropout(0.1), nn.Linear(INPUTS, 32), nn.Dropout(0.5), nn.Linear(32, 1)]
+    model = names["train"](nn.Sequential(*layers), X, 100 + 5 * X[:, 0])
+    assert (model[0].p, model[2].p) == pytest.approx((0.04, 0.2))
+    assert (model(X)[:, 0] - X[:, 0]).square().mean() < 0.1

@@ -22,12 +22,12 @@ from snugfit.cli.common import (
 from snugfit.records.errors import SnugfitError, counted
 
 if TYPE_CHECKING:
-    from snugfit.records.recipe import Recipe
     from snugfit.records.summary import DataSummary, Notice
     from snugfit.report.progress import Progress
 
 
 StudyFolder = Annotated[Path, Argument(help="The folder that fit wrote.")]
+Verbose = Annotated[bool, Option("--verbose", help="Print every column, run and comparison.")]
 
 
 def _column(text: str) -> object:
@@ -88,6 +88,7 @@ def fit(
         str | None, Option(metavar="ADDRESS", help="Send runs to this Dask scheduler.")
     ] = None,
     device: Annotated[str, Option(help="Train with PyTorch on this device, such as cuda.")] = "cpu",
+    verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
     """Run a fair experiment, and choose a model on validation rows."""
@@ -130,19 +131,20 @@ def fit(
             jobs=jobs,
             cluster=cluster,
             device=device,
-            progress=_progress(as_json, built_in=model is None),
+            progress=_progress(as_json, verbose),
         )
     except KeyboardInterrupt:
         say(f"Stopped. Finished runs are kept in {folder}; the same command resumes.")
         raise
     if as_json:
-        show_json(study.record)
+        show_json(study.summary())
     else:
-        terminal.show(*terminal.results(study.record), *terminal.next_step(study.record))
+        terminal.show(*terminal.results(study.record, verbose), *terminal.next_step(study.record))
 
 
 def demo(
     out: Annotated[Path, Option(help="The study's folder.")] = Path("snugfit-demo"),
+    verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
     """Fit and test on a real table: 569 breast tumours, from scikit-learn."""
@@ -160,12 +162,12 @@ def demo(
         terminal.show(
             "Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn.\n"
         )
-    study = run_study(table, "diagnosis", out=out, progress=_progress(as_json, built_in=True))
+    study = run_study(table, "diagnosis", out=out, progress=_progress(as_json, verbose))
     study.test()
     if as_json:
         show_json(study.record)
     else:
-        terminal.show(*terminal.results(study.record), *terminal.test_result(study.record))
+        terminal.show(*terminal.results(study.record, verbose))
         terminal.show(f"\nOpen {out / 'report.html'}. Then try a table of your own:")
         terminal.show(Code("", "snugfit fit table.csv --target COLUMN --out study"))
 
@@ -203,7 +205,7 @@ def refit(
     study = load_study(folder, model, loss)
     study.refit(jobs=jobs, device=device)
     if as_json:
-        show_json(study.record)
+        show_json(study.summary())
         return
     terminal.show(f"{folder / REFIT_MODEL} is trained on all rows, and predict now uses it.")
     if study.record.test:
@@ -273,16 +275,16 @@ def export(
         terminal.show(f"Wrote {out}.")
 
 
-def _progress(as_json: bool, built_in: bool) -> "Progress":
+def _progress(as_json: bool, verbose: bool) -> "Progress":
     """A progress display that also prints the data's description before training starts."""
     from snugfit.report import terminal
     from snugfit.report.progress import Progress
 
-    def introduce(data: "DataSummary", notices: Sequence["Notice"], base: "Recipe") -> None:
+    def introduce(data: "DataSummary", notices: Sequence["Notice"]) -> None:
         if as_json:
             for notice in notices:
                 say(f"Note: {notice.message}")
         else:
-            terminal.show(*terminal.introduction(data, notices, base, built_in))
+            terminal.show(*terminal.introduction(data, notices, verbose))
 
     return Progress(on_start=introduce)

@@ -17,7 +17,7 @@ from snugfit.records.summary import Notice, SplitSummary
 PANELS = 5
 VALIDATION_FRACTION = 0.2
 """Of the rows left after the test rows, when there is one fold."""
-_TIME_STRETCHES = 25
+_TIME_STRETCHES, _LONG_STRETCHES = 25, 5
 _MOST_SEALED = 0.5
 """To keep earlier test rows sealed, the test rows may grow to this share of the rows."""
 _REDRAWN = "test-rows-redrawn"
@@ -114,7 +114,9 @@ def clusterings(structure: Structure, rows: Ints) -> list[Ints]:
     if structure.times is not None:
         times = structure.times[rows]
         stretches = min(_TIME_STRETCHES, max(2, int(np.sqrt(len(rows)))))
-        found.append(np.searchsorted(np.sort(times), times) * stretches // len(rows))
+        ranks = np.searchsorted(np.sort(times), times)
+        # A level that wanders slowly shows only between long stretches.
+        found += [ranks * count // len(rows) for count in (stretches, _LONG_STRETCHES)]
     return found
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from snugfit.lessons.common import CLASSIC_SEED, LessonOptions, LessonResult, Request, Setting
 from snugfit.records import rules
+from snugfit.records.commands import pasteable
 from snugfit.records.errors import SnugfitError, suggestion
 from snugfit.records.settings import spell
 from snugfit.records.storage import write_whole
@@ -79,7 +79,7 @@ def _command(name: str, request: Request) -> str:
         words += ["--vary", f"{setting}={','.join(map(spell, values))}"]
     for option, given in (("--seed", request.seed), ("--data", request.data)):
         words += [] if given is None else [option, str(given)]
-    return shlex.join(words)
+    return pasteable(words)
 
 
 def _settings(options: LessonOptions, settings: Mapping[str, Setting]) -> TableBlock:

@@ -158,8 +158,9 @@ def _recipes(options: LessonOptions, settings: dict[str, Any]) -> dict[str, Reci
     """No regularizer, each one alone at each of its values, then all of them together."""
     own = {name: value for name, value in settings.items() if name in SETTING_TYPES}
     plain = changed(_BASE.without(), own | {"hidden": (settings["width"],)})
-    alone = [{name: value} for name in REGULARIZERS for value in options.values[name]]
-    remedies = [*alone, *options.combinations(list(REGULARIZERS))]
+    names = [name for name in REGULARIZERS if name in SETTINGS]
+    alone = [{name: value} for name in names for value in options.values[name]]
+    remedies = [*alone, *options.combinations(names)]
     recipes = [plain, *(changed(plain, remedy) for remedy in remedies)]
     return {_name(recipe, options): recipe for recipe in recipes}
 

@@ -119,6 +119,7 @@ class CircleRuns:
     def loss_chart(self, name: str) -> Chart:
         curves = map(_curves, self.runs.values())
         scale = LossScale.of(curves, "loss", self.constant_loss(self.validation))
+        scale = scale.with_training_constant(self.constant_loss(self.training))
         if (epochs := self.runs[PLAIN].recipe.epochs) > _LONG_RUN:
             scale = replace(scale, x=Axis("epoch", (1, 1.2 * epochs), log=True))
         return scale.chart(name, _curves(self.runs[name]))

@@ -15,7 +15,7 @@ from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError, listing, suggestion
 from snugfit.records.limits import Limit
-from snugfit.records.recipe import SETTING_TYPES, Recipe
+from snugfit.records.recipe import MODULE_ONLY, SETTING_TYPES, Recipe
 from snugfit.records.summary import Effect, Finding
 from snugfit.report.blocks import Page, TableBlock
 from snugfit.report.wording import capitalized, joined
@@ -49,7 +49,8 @@ class Setting:
 
 def recipe_settings(base: Recipe) -> dict[str, Setting]:
     """A setting for each field of a recipe, with `base`'s values as the defaults."""
-    return {name: Setting(SETTING_TYPES[name], [value]) for name, value in vars(base).items()}
+    own = {name: value for name, value in vars(base).items() if name not in MODULE_ONLY}
+    return {name: Setting(SETTING_TYPES[name], [value]) for name, value in own.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,9 @@
-"""Threes against sevens: a whole study, on so few images that the network can memorize them."""
+"""Threes against sevens: the classic setting, then one that overfits and is cured."""
 
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,29 +11,35 @@ from sklearn.datasets import load_digits
 
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.read.table import read_table
+from snugfit.data.split import Structure, draw_test
 from snugfit.lessons.common import LessonOptions, LessonResult, Setting, recipe_settings
 from snugfit.records import rules
+from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import SETTING_TYPES, Recipe
 from snugfit.records.settings import changed, spell
 from snugfit.records.summary import Summary
 from snugfit.report import run_sections, sweep_sections, wording
-from snugfit.report.blocks import Answer, Page, Section, TableBlock
+from snugfit.report.blocks import Answer, Block, Page, Pictures, Section, TableBlock
 from snugfit.report.curves import before_and_after
-from snugfit.report.model_sections import sealed_rows_section
 from snugfit.report.pages import key_facts
 from snugfit.report.progress import Progress
-from snugfit.report.wording import number
 from snugfit.study.fit import fit
+from snugfit.training.api import train
 
 _TARGET = "digit"
-_BASE = Recipe(optimizer="sgd", lr=0.3, batch_size=8, loss="mae", l2_reduction="mean")
+_CLASSIC = Recipe(optimizer="sgd", lr=0.3, batch_size=8, loss="mae", l2_reduction="mean")
 # The bundled digits are so tidy that a few dozen leave nothing to overfit.
 _BUNDLED_ROWS, _FILE_ROWS = 16, 60
 
+_SECOND = Recipe(hidden=(30,), lr=0.01, batch_size=32, epochs=150, schedule="cosine")
+_SECOND_STRENGTHS = [0.0, 1e-4, 1e-3, 1e-2, 0.05, 1.0]
+_SECOND_ROWS, _WRONG = 200, 0.15
+_SHOWN = 8
+
 SETTINGS = (
     {"rows": Setting(rules.whole(10) | None, [None], varies=False)}
-    | recipe_settings(_BASE)
+    | recipe_settings(_CLASSIC)
     | {
         "hidden": Setting(SETTING_TYPES["hidden"], [(30,), ()]),
         "l2": Setting(SETTING_TYPES["l2"], [0.1, 1, 10, 100]),
@@ -39,95 +48,185 @@ SETTINGS = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Digits:
+    pixels: pl.DataFrame
+    labels: Ints
+    """Indices into `names`."""
+    names: list[Any]
+
+    def rows(self, rows: Ints) -> pl.DataFrame:
+        return self.pixels[rows].with_columns(pl.Series(_TARGET, self.names)[self.labels[rows]])
+
+    def pictures(self, title: str, images: dict[str, Floats], caption: str) -> list[Block]:
+        """On one scale; none unless the pixels make a square."""
+        side = math.isqrt(self.pixels.width)
+        largest = max(float(np.abs(values).max()) for values in images.values()) or 1
+        if side**2 != self.pixels.width or not math.isfinite(largest):
+            return []
+        shown = [(label, values.reshape(side, side) / largest) for label, values in images.items()]
+        return [Pictures(title, shown, caption)]
+
+    @property
+    def values(self) -> Floats:
+        """The pixels, from 0 to 1."""
+        values = np.nan_to_num(self.pixels.cast(pl.Float64, strict=False).to_numpy())
+        return np.asarray(values / (np.abs(values).max() or 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A study on a few of the images, tested on all the others."""
+
+    digits: Digits
+    rows: Ints
+    summary: Summary
+
+    @staticmethod
+    def run(
+        digits: Digits, count: int, base: Recipe, vary: dict[str, Any], seed: int, wrong: float = 0
+    ) -> "Scene":
+        every = np.arange(len(digits.labels))
+        test = draw_test(Structure(digits.labels), every, 1 - count / len(every), seed)
+        rows, labels = np.setdiff1d(every, test), digits.labels.copy()
+        spoilt = np.random.default_rng(seed).permutation(rows)[: round(wrong * len(rows))]
+        labels[spoilt] = (labels[spoilt] + 1) % len(digits.names)
+        digits = replace(digits, labels=labels)
+        study = fit(
+            digits.rows(rows),
+            _TARGET,
+            task="classification",
+            test=digits.rows(test),
+            independent=True,
+            base=base,
+            vary=vary,
+            seed=seed,
+            # The page shows what the study notices, so nothing need be raised as a warning.
+            progress=Progress(shown=False, on_start=lambda *_: None),
+        )
+        study.test()
+        return Scene(digits, rows, study.record)
+
+
 def teach(options: LessonOptions) -> LessonResult:
-    """Run a study on a few images, then score its choice on all the others."""
-    data = options.data or _bundled_digits()
-    values = {name: list(options.values[name]) for name in SETTING_TYPES}
-    values |= {"l2": options.with_zero("l2"), "patience": [None, *options.values["patience"]]}
-    study = fit(
-        data,
-        _TARGET,
-        task="classification",
-        base=changed(_BASE, {name: each[0] for name, each in values.items()}),
-        vary={name: each for name, each in values.items() if each[1:]},
-        test_fraction=_test_fraction(data, options),
-        seed=options.seed,
-        # The page shows what the study notices, so nothing need be raised as a warning.
-        progress=Progress(shown=False, on_start=lambda *_: None),
-    )
-    sealed = study.record
-    study.test()
-    curves: list[dict[str, str | float | None]] = [
-        {"run": run.name, "epoch": epoch, "train_loss": t, "validation_loss": v, "weight_norm": w}
-        for run in sealed.runs
-        for epoch, t, v, w in zip(*vars(run.curves).values(), strict=True)
-    ]
-    return LessonResult(_page(sealed, study.record), _tables(study.record), curves)
-
-
-def _bundled_digits() -> pl.DataFrame:
-    pixels, digits = load_digits(return_X_y=True)
-    kept = np.isin(digits, (3, 7))
-    names = [f"pixel_{at}" for at in range(pixels.shape[1])]
-    table = pl.DataFrame(pixels[kept], schema=names, orient="row")
-    return table.with_columns(pl.Series(_TARGET, digits[kept]))
-
-
-def _test_fraction(data: Path | pl.DataFrame, options: LessonOptions) -> float:
-    """The share of images to seal so that `rows` are left to train and choose on."""
-    rows: int = options.one("rows") or (_FILE_ROWS if options.data else _BUNDLED_ROWS)
-    images = read_table(data, Roles(target=_TARGET), ReadOptions()).frame.height
-    if rows >= images:
+    """Run both settings as whole studies."""
+    digits = _read(options.data)
+    rows = options.one("rows") or (_FILE_ROWS if options.data else _BUNDLED_ROWS)
+    if rows >= (images := len(digits.labels)):
         raise SnugfitError(
             f"rows must leave some of the {images:,} images for the test; got {rows:,}. "
             f"Try --set rows={images // 2}."
         )
-    return 1 - rows / images
-
-
-def _page(sealed: Summary, tested: Summary) -> Page:
-    sections = [
-        Section(_model(family.runs[0].recipe), sweep_sections.family_blocks(tested, family))
-        for family in sweep_sections.find_families(tested.runs, "l2")
-        if not family.runs[0].recipe.patience
+    values = {name: list(options.values[name]) for name in SETTINGS if name != "rows"}
+    values |= {"l2": options.with_zero("l2"), "patience": [None, *options.values["patience"]]}
+    base = changed(_CLASSIC, {name: each[0] for name, each in values.items()})
+    vary = {name: each for name, each in values.items() if each[1:]}
+    classic = Scene.run(digits, rows, base, vary, options.seed)
+    vary = {"l2": _SECOND_STRENGTHS, "patience": [None, 20]}
+    second = Scene.run(
+        digits, min(_SECOND_ROWS, images * 2 // 3), _SECOND, vary, options.seed, _WRONG
+    )
+    curves: list[dict[str, str | float | None]] = [
+        {"setting": name, "run": run.name, "epoch": epoch}
+        | {"train_loss": t, "validation_loss": v, "weight_norm": w}
+        for name, scene in (("classic", classic), ("second", second))
+        for run in scene.summary.runs
+        for epoch, t, v, w in zip(*vars(run.curves).values(), strict=True)
     ]
+    tables = [*_tables(classic.summary, ""), *_tables(second.summary, ", second setting")]
+    return LessonResult(_page(classic, second), tables, curves)
+
+
+def _read(path: Path | None) -> Digits:
+    if path:
+        table = read_table(path, Roles(target=_TARGET, task="classification"), ReadOptions())
+        labels = table.frame[_TARGET].to_numpy().astype(np.int64)
+        return Digits(table.frame.drop(_TARGET), labels, list(table.target.classes))
+    pixels, digits = load_digits(return_X_y=True)
+    kept, names = np.isin(digits, (3, 7)), [f"pixel_{at}" for at in range(pixels.shape[1])]
+    return Digits(pl.DataFrame(pixels[kept], names, orient="row"), digits[kept] // 7, [3, 7])
+
+
+def _page(classic: Scene, second: Scene) -> Page:
+    first, then = (wording.VERDICT_PHRASES[s.summary.verdict] for s in (classic, second))
+    base, cured = classic.summary.base, second.summary
+    classic_setting = (
+        f"{len(classic.rows):,} images train and validate, under {classic.summary.loss_name}. The "
+        f"penalty is l2 times the {base.l2_reduction} of the squared weights"
+        f"{' and biases' if base.penalize_bias else ', without the biases'}."
+    )
+    second_setting = (
+        f"{len(second.rows):,} images train and validate, under log loss, and {_WRONG:.0%} of "
+        "their labels are wrong, so there is something to memorize. The test labels are right."
+    )
     return Page(
         subject="Lesson: threes against sevens",
-        headline=wording.headline(tested),
-        answers=_answers(sealed, tested),
-        exhibits=[key_facts(tested), before_and_after(tested)],
-        warnings=[notice.message for notice in tested.notices],
+        headline=f"The classic network {first}. The second one {then}.",
+        answers=[
+            Answer("The classic setting", f"{classic_setting} {_finding(classic.summary)}"),
+            Answer("The second setting", f"{second_setting} {_finding(cured)}"),
+            Answer("What was chosen there", wording.what_was_chosen(cured)),
+            Answer("The test, once", wording.how_sure(cured)),
+        ],
+        exhibits=[key_facts(cured), before_and_after(cured)],
+        warnings=[notice.message for notice in classic.summary.notices],
         sections=[
-            *sections,
-            run_sections.effects_section(tested),
-            sweep_sections.stopping_section(tested),
-            run_sections.runs_section(tested),
-            sealed_rows_section(tested),
+            Section("The classic setting", [classic_setting, *_blocks(classic)]),
+            Section("The second setting", [second_setting, *_blocks(second)]),
+            sweep_sections.stopping_section(cured),
         ],
     )
 
 
-def _answers(sealed: Summary, tested: Summary) -> list[Answer]:
-    base, diagnosis, test_rows = sealed.base, sealed.diagnosis, sealed.split.test_rows
-    setting = (
-        f"{sealed.data.rows - test_rows:,} images train and validate; {test_rows:,} are sealed. "
-        f"The loss is {sealed.loss_name}, and the penalty is l2 times the {base.l2_reduction} of "
-        f"the squared weights{' and biases' if base.penalize_bias else ', without the biases'}."
-    )
-    happened = (
-        f"{wording.what_happened(sealed)} The baseline's loss ended at "
-        f"{number(diagnosis.train_loss)} on its training images and "
-        f"{number(diagnosis.validation_loss)} on new ones."
-    )
-    return [
-        Answer("The setting", setting),
-        Answer("What happened", happened),
-        Answer("What was chosen", f"{wording.what_was_chosen(sealed)} {wording.how_sure(sealed)}"),
-        Answer("The test, once", wording.how_sure(tested)),
-    ]
+def _finding(summary: Summary) -> str:
+    assert summary.test
+    plain = [effect for effect in summary.effects if effect.against == "baseline"]
+    accuracy = wording.percent(summary.test.metrics["accuracy"])
+    helped = wording.what_helped(replace(summary, effects=plain))
+    return f"{helped} The choice then had {accuracy} accuracy on {summary.test.rows:,} test images."
 
 
-def _tables(tested: Summary) -> list[TableBlock]:
+def _blocks(scene: Scene) -> list[Block]:
+    digits, summary = scene.digits, scene.summary
+    some = np.random.default_rng(0).permutation(scene.rows)[:_SHOWN]
+    images = {
+        f"{at + 1}: {digits.names[digits.labels[row]]}": digits.values[row]
+        for at, row in enumerate(some)
+    }
+    blocks = digits.pictures("Some of the images, with their labels", images, "")
+    for family in sweep_sections.find_families(summary.runs, "l2"):
+        if not (recipe := family.runs[0].recipe).patience:
+            name = (
+                f"a network of {spell(recipe.hidden)} units" if recipe.hidden else "a linear model"
+            )
+            slider = sweep_sections.family_slider(summary, family)
+            blocks.append(replace(slider, label=f"L2, in {name}"))
+            blocks += _weights(scene, [run.recipe for run in family.runs], name)
+    effects = run_sections.effects_section(summary).blocks
+    return [*blocks, *effects[1:], run_sections.runs_table(summary)]
+
+
+def _weights(scene: Scene, recipes: list[Recipe], name: str) -> list[Block]:
+    """Each recipe, trained once more on the plain pixels, as the sum of its paths from each."""
+    digits, images = scene.digits, {}
+    data = digits.values[scene.rows], digits.labels[scene.rows]
+    for run in train([recipe.without(["patience"]) for recipe in recipes], data):
+        matrices = [np.eye(digits.pixels.width), *(weight for weight, _ in run.weights)]
+        images[f"l2={spell(run.recipe.l2)}"] = np.linalg.multi_dot(matrices)[:, -1]
+    sizes = {label: float(np.abs(values).max()) for label, values in images.items()}
+    scaled = {
+        f"{label}, up to {sizes[label]:.2g}": values / max(sizes[label], 1e-3)
+        for label, values in images.items()
+    }
+    caption = (
+        f"Orange pixels speak for {digits.names[-1]}, and blue ones against. Each picture has its "
+        "own scale, which is given. In a network, a pixel's weights are multiplied along each "
+        "path to the output, and added."
+    )
+    return digits.pictures(f"The weights of {name}", scaled, caption)
+
+
+def _tables(tested: Summary, ending: str) -> list[TableBlock]:
     """The study's figures as plain numbers, since `--json` prints these cells unformatted."""
     runs = [
         (r.name, r.verdict, r.train_loss, r.validation_loss, r.best_epoch, r.weight_norm)
@@ -135,19 +234,19 @@ def _tables(tested: Summary) -> list[TableBlock]:
     ]
     effects = [(e.name, e.against, e.finding, *vars(e.change).values()) for e in tested.effects]
     assert tested.test
-    constant = tested.test.constant_metrics
     scores = [
-        (wording.METRIC_NAMES.get(name, name), value, constant[name])
-        for name, value in tested.test.metrics.items()
+        (
+            wording.METRIC_NAMES.get(name, name),
+            tested.test.metrics[name],
+            tested.test.constant_metrics[name],
+        )
+        for name in ("log_loss", "accuracy", "auc")
     ]
+    headings = ["run", "verdict", "training", "validation", "best epoch", "weights"]
     return [
+        TableBlock(f"Runs{ending}", headings, runs),
         TableBlock(
-            "Runs", ["run", "verdict", "training", "validation", "best epoch", "weights"], runs
+            f"Effects{ending}", ["remedy", "against", "finding", "change", "low", "high"], effects
         ),
-        TableBlock("Effects", ["remedy", "against", "finding", "change", "low", "high"], effects),
-        TableBlock("Test", ["metric", "model", "constant guess"], scores),
+        TableBlock(f"Test{ending}", ["metric", "model", "constant guess"], scores),
     ]
-
-
-def _model(recipe: Recipe) -> str:
-    return f"A network of {spell(recipe.hidden)} units" if recipe.hidden else "A linear model"

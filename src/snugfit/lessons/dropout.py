@@ -1,6 +1,8 @@
 """The engine's own dropout, on the activations 1, 2, 3 and so on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -9,12 +11,23 @@ from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import counted
 from snugfit.records.settings import spell
-from snugfit.report.blocks import Answer, Block, Cell, Frame, Page, Section, Switcher, TableBlock
-from snugfit.report.charts import Axis, Chart, Line, Series, padded
+from snugfit.report.blocks import (
+    Answer,
+    Cell,
+    Fact,
+    Frame,
+    Page,
+    Section,
+    Switcher,
+    TableBlock,
+)
+from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
 from snugfit.report.curves import thinned
 from snugfit.report.wording import number
 from snugfit.training.compiled.layers import drop_out
 
+_RATES = [tenths / 10 for tenths in range(10)]
+_TAKES, _UNITS_DRAWN = 20, 40
 SETTINGS = {
     "dropout": Setting(rules.Fraction, [0.3]),
     "units": Setting(rules.whole(1, 1000), [10], varies=False),
@@ -57,15 +70,17 @@ def teach(options: LessonOptions) -> LessonResult:
     by_rate = [DropoutDraws.run(activations, rate, draws, options.seed) for rate in rates]
     first = by_rate[0]
     masks, means = [_one_draw(drawn) for drawn in by_rate], _means(by_rate)
-    frames = [Frame(spell(drawn.rate), _chart(drawn)) for drawn in by_rate]
-    exhibit: Block = Switcher("rate", frames) if frames[1:] else frames[0].chart
+    exhibit = _slider(activations, rates, options.seed)
     page = Page(
         subject="Lesson: dropout",
         headline=f"With dropout the sum averages {number(first.sums.mean())}. "
         f"Without, it is {first.expected:,g}.",
         answers=_answers(first),
         exhibits=[exhibit],
-        sections=[Section("One draw", masks), Section("Many draws", [means])],
+        sections=[
+            Section("One draw", masks),
+            Section("Many draws", [*map(_chart, by_rate), means]),
+        ],
     )
     curves = [
         {"dropout": drawn.rate, "draw": draw, "sum": total, "mean_sum": mean}
@@ -73,6 +88,29 @@ def teach(options: LessonOptions) -> LessonResult:
         for draw, (total, mean) in enumerate(zip(drawn.sums, drawn.running_mean, strict=True), 1)
     ]
     return LessonResult(page, [*masks, means], curves)
+
+
+def _slider(activations: Floats, asked: Sequence[float], seed: int) -> Switcher:
+    """Some draws of the engine's masks at each of many rates."""
+    rates, units = sorted({*asked, *_RATES}), activations[:_UNITS_DRAWN]
+    frames = []
+    for rate, draw in product(rates, range(_TAKES)):
+        outputs = drop_out(activations, rate, seed, draw)[0]
+        kept = outputs[: len(units)] > 0
+        series: list[Series] = [
+            Line("without dropout", units, units, "grey", "dot"),
+            Dots("kept, and scaled up", units[kept], outputs[: len(units)][kept], "blue", size=12),
+            Dots("silenced", units[~kept], 0 * units[~kept], "red", "cross", 12),
+        ]
+        y = Axis("output", padded([0, len(units) / (1 - max(rate, 0.5))]))
+        facts = [
+            Fact("silenced", f"{int((outputs == 0).sum())} of {len(outputs)}"),
+            Fact("survivors times", number(1 / (1 - rate))),
+            Fact("sum", number(float(outputs.sum())), f"without: {activations.sum():,g}"),
+        ]
+        chart = Chart(f"Draw {draw + 1}", series, Axis("activation", padded(units)), y)
+        frames.append(Frame(spell(rate), chart, facts))
+    return Switcher("rate", frames, rates.index(asked[0]), takes=_TAKES)
 
 
 def _answers(drawn: DropoutDraws) -> list[Answer]:
@@ -126,4 +164,6 @@ def _chart(drawn: DropoutDraws) -> Chart:
         Line("no dropout", draws[[0, -1]], [drawn.expected] * 2, "grey", "dot"),
     ]
     y = Axis("mean sum", padded([0, *mean, 1.25 * drawn.expected]))
-    return Chart("The mean sum as draws add up", series, Axis("draws", log=True), y)
+    return Chart(
+        f"The mean sum at rate {drawn.rate:g}, as draws add up", series, Axis("draws", log=True), y
+    )

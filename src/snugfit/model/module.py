@@ -38,9 +38,10 @@ def restore_module(tensors: Mapping[str, Any], recipe: Recipe, factory: Any) -> 
     if factory is None:
         return _WeightsAlone(tensors)
     from snugfit.torch.devices import CPU
-    from snugfit.torch.module import Architecture, FittedModule
+    from snugfit.torch.fitted import FittedModule
+    from snugfit.torch.module import Architecture
 
-    fitted = FittedModule.from_tensors(tensors, Architecture(factory), recipe, CPU)
+    fitted = FittedModule(Architecture(factory), tensors, recipe, CPU)
     fitted.module()  # A factory that does not match is refused now, not at the first prediction.
     return fitted
 
@@ -48,7 +49,7 @@ def restore_module(tensors: Mapping[str, Any], recipe: Recipe, factory: Any) -> 
 def plain_module(ensemble: Ensemble, info: ModuleInfo) -> "nn.Module":
     import torch
 
-    from snugfit.torch.module import FittedModule
+    from snugfit.torch.fitted import FittedModule
 
     if len(ensemble.members) != 1:
         raise SnugfitError(
@@ -68,9 +69,11 @@ def plain_module(ensemble: Ensemble, info: ModuleInfo) -> "nn.Module":
 
 
 def save_weights(module: "nn.Module", path: Path) -> None:
-    """The module's `state_dict` and nothing else, for use without snugfit."""
+    """The tensors of the module's `state_dict` and nothing else, for use without snugfit."""
+    import torch
     from safetensors.torch import save
 
     # safetensors refuses tensors that share memory, as tied weights do.
-    state = {name: values.contiguous().clone() for name, values in module.state_dict().items()}
+    own = module.state_dict().items()
+    state = {name: values.contiguous().clone() for name, values in own if torch.is_tensor(values)}
     write_whole(path, save(state))

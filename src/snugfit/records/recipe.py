@@ -31,9 +31,18 @@ Betas = Annotated[
     Meta(description="two numbers from 0 to below 1: 0.9x0.999 in a command"),
 ]
 
+Keyword = Annotated[
+    bool | int | float | str | None, Meta(description="a number, text, true, false or none")
+]
+Keywords = Annotated[
+    tuple[tuple[str, Keyword], ...], Meta(description="pairs of a keyword and its value")
+]
+
 ADAM_EPSILON = 1e-8
 BUILT_IN_ONLY = ("hidden", "activation", "start", "input_scale", "input_l1")
 """The fields that mean nothing for a user's own module."""
+MODULE_ONLY = ("mixup", "l2_toward", "model")
+"""The fields that the built-in network cannot follow."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +90,8 @@ class Recipe:
     ] = 0.0
     l2_reduction: Literal["sum", "mean"] = "sum"
     """`"mean"` divides the penalty by the number of penalized values."""
+    l2_toward: Literal["zero", "start"] = "zero"
+    """`"start"` penalizes the distance from the starting weights, such as pretrained ones."""
     weight_decay: Annotated[
         NotNegative,
         Regularizer(
@@ -103,6 +114,22 @@ class Recipe:
         NotNegative,
         Regularizer("input L1", "turns useless inputs off", "loss + input_l1 * sum(abs(scale))"),
     ] = 0.0
+    label_smoothing: Annotated[
+        Fraction,
+        Regularizer(
+            "label smoothing",
+            "trains towards a little doubt about each label",
+            "label = (1 - label_smoothing) * label + label_smoothing / classes",
+        ),
+    ] = 0.0
+    mixup: Annotated[
+        NotNegative,
+        Regularizer(
+            "mixup",
+            "trains on blends of two rows",
+            "row = s * row + (1 - s) * another row, labels too, with s from Beta(mixup, mixup)",
+        ),
+    ] = 0.0
     ema: Annotated[
         NotNegative,
         Regularizer(
@@ -119,6 +146,9 @@ class Recipe:
             "stop after patience epochs without a lower validation loss, and keep the best epoch",
         ),
     ] = None
+
+    model: Keywords = ()
+    """For the factory of a user's module. Each is the setting `model.NAME`."""
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -144,7 +174,20 @@ class Recipe:
         return tuple(name for name in REGULARIZERS if getattr(self, name) != getattr(Recipe, name))
 
     def objective(self, classes: int) -> Objective:
-        return Objective.of(classes, self.loss, self.quantile)
+        objective = Objective.of(classes, self.loss, self.quantile)
+        if self.label_smoothing and objective.loss != "cross-entropy":
+            raise SnugfitError(
+                f"label_smoothing is for classes under cross-entropy, and the loss here is "
+                f"{objective.loss}. Leave it out."
+            )
+        return objective
+
+    def check_suits_built_in_network(self) -> None:
+        if own := [name for name in MODULE_ONLY if getattr(self, name) != getattr(Recipe, name)]:
+            raise SnugfitError(
+                f"The setting {own[0]} is for your own PyTorch module, and the built-in network "
+                "cannot follow it. Leave it out, or pass --model."
+            )
 
     def kept_epoch(self, best: int | None, last: int) -> int:
         """The epoch whose weights a run of this recipe returns."""

@@ -9,10 +9,11 @@ from typing import Any
 
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, suggestion
-from snugfit.records.recipe import SETTING_TYPES, Recipe
+from snugfit.records.recipe import SETTING_TYPES, Keyword, Recipe
 from snugfit.records.rules import check
 
 _WORDS = {"none": None, "true": True, "false": False}
+_KEYWORD = "model."
 _TUPLES = ("hidden", "betas")
 
 
@@ -39,13 +40,30 @@ def parse_cost(options: Iterable[str]) -> dict[str, Any]:
 
 def checked(name: str, value: object) -> Any:
     """The plain value of one recipe setting, if both the name and the value are allowed."""
+    if name.startswith(_KEYWORD) and name.removeprefix(_KEYWORD).isidentifier():
+        return check(name, value, Keyword)
     if name not in SETTING_TYPES:
         raise SnugfitError(f"A recipe has no setting {name!r}. {suggestion(name, SETTING_TYPES)}")
     return check(name, value, SETTING_TYPES[name])
 
 
 def changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
-    return replace(recipe, **{name: checked(name, value) for name, value in settings.items()})
+    plain = {name: checked(name, value) for name, value in settings.items()}
+    keywords = {n.removeprefix(_KEYWORD): plain.pop(n) for n in settings if is_keyword(n)}
+    if keywords:
+        plain["model"] = tuple(sorted((dict(recipe.model) | keywords).items()))
+    return replace(recipe, **plain)
+
+
+def is_keyword(name: str) -> bool:
+    """Whether a setting is one for the factory of a user's module."""
+    return name.startswith(_KEYWORD)
+
+
+def of(recipe: Recipe) -> dict[str, Any]:
+    """Every setting by name, with `model.NAME` for each of the factory's keywords."""
+    own = {name: value for name, value in vars(recipe).items() if name != "model"}
+    return own | {_KEYWORD + name: value for name, value in recipe.model}
 
 
 def grid(base: Recipe, vary: Mapping[str, Sequence[Any]]) -> list[Recipe]:
@@ -57,7 +75,8 @@ def grid(base: Recipe, vary: Mapping[str, Sequence[Any]]) -> list[Recipe]:
 
 def differences(recipe: Recipe, other: Recipe) -> dict[str, Any]:
     """The settings of `recipe` that `other` does not share."""
-    return {name: value for name, value in vars(recipe).items() if value != getattr(other, name)}
+    theirs = of(other)
+    return {name: value for name, value in of(recipe).items() if value != theirs.get(name, ...)}
 
 
 def spell(value: object) -> str:
@@ -66,7 +85,7 @@ def spell(value: object) -> str:
         return "x".join(map(spell, value)) or "none"
     if isinstance(value, float):
         return f"{value:.12g}"
-    return str(value).lower()
+    return value if isinstance(value, str) else str(value).lower()
 
 
 def spell_all(settings: Mapping[str, Any]) -> str:
@@ -87,7 +106,7 @@ def _assignments(options: Iterable[str], flag: str) -> dict[str, str]:
 
 
 def _parse(name: str, text: str) -> Any:
-    text = text.strip().lower()
+    text = text.strip() if is_keyword(name) else text.strip().lower()
     if name in _TUPLES:
         return () if text in ("none", "()", "") else tuple(map(_scalar, text.split("x")))
     return _scalar(text)
@@ -97,4 +116,4 @@ def _scalar(text: str) -> Any:
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)
-    return _WORDS.get(text, text)
+    return _WORDS.get(text.lower(), text)

@@ -376,6 +376,8 @@ class Summary:
     learning_curve: list[LearningPoint] = field(default_factory=list)
     more_rows: Effect | None = None
     """Of the learning curve's last doubling."""
+    as_given: Effect | None = None
+    """Of the choice, against the user's module as it was written."""
     boosted_trees: BoostedTrees | None = None
     second_figures: list[SecondFigure] = field(default_factory=list)
     validation: Scores

@@ -7,6 +7,7 @@ and each escapes the text for its own medium.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from snugfit.records.arrays import Floats
 from snugfit.report.charts import Chart
 from snugfit.report.wording import number
 
@@ -114,6 +115,12 @@ class Frame:
     label: str
     chart: Chart
     facts: Sequence[Fact] = ()
+    beside: Chart | None = None
+    """A second chart. Every frame of a switcher has one, or none does."""
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [self.chart, self.beside] if self.beside else [self.chart]
 
 
 @dataclass(frozen=True)
@@ -124,6 +131,11 @@ class Switcher:
     frames: Sequence[Frame]
     start: int = 0
     menu: bool = False
+    overlay: bool = False
+    """Whether a second menu lays another frame's curves over the first's."""
+    takes: int = 1
+    """Each position has so many frames in a row, and a button moves on to the next of them."""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -141,13 +153,23 @@ class Bullets:
 
 
 @dataclass(frozen=True)
+class Pictures:
+    """Small square images in a row. Values from -1 to 1 run from blue to orange."""
+
+    title: str
+    images: Sequence[tuple[str, Floats]]
+    """Each with its label."""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
 class Row:
     """Blocks side by side, where there is room."""
 
     blocks: Sequence["Block"]
 
 
-Block = str | Chart | TableBlock | Facts | Switcher | Code | Bullets | Row
+Block = str | Chart | TableBlock | Facts | Switcher | Code | Bullets | Pictures | Row
 """A string is a paragraph."""
 
 

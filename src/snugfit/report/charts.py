@@ -123,13 +123,13 @@ class Axis:
     """Names for the positions 0, 1, 2 and so on."""
 
     def layout(self) -> Json:
-        layout: Json = {"title": {"text": _literal(self.title)}}
+        layout: Json = {"title": {"text": _literal(self.title)}, "separatethousands": True}
         if self.log:
             layout |= {"type": "log", "dtick": 1}
         if self.span:
             layout["range"] = [math.log10(end) if self.log else end for end in self.span]
         if self.labels:
-            shown = range(0, len(self.labels), math.ceil(len(self.labels) / 8))
+            shown = range(0, len(self.labels), math.ceil(len(self.labels) / 12))
             layout["tickvals"] = list(shown)
             layout["ticktext"] = [_literal(self.labels[at]) for at in shown]
         return layout

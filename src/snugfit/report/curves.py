@@ -1,13 +1,14 @@
 """Charts of training and validation loss by epoch."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from snugfit.records.arrays import Floats
 from snugfit.records.summary import RunSummary, Summary
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, Values, padded
+from snugfit.report.wording import number
 
 _MOST_POINTS = 200
 _HEADROOM = 4
@@ -33,6 +34,7 @@ class LossScale:
     x: Axis
     y: Axis
     constant: float | None
+    training_constant: float | None = None
 
     @staticmethod
     def of(runs: Iterable[LossCurves], loss_name: str, constant: float | None) -> "LossScale":
@@ -46,10 +48,30 @@ class LossScale:
         x = Axis("epoch", (0, 1.02 * epochs.max(initial=1)))
         return LossScale(x, Axis(loss_name, _span(losses)), constant)
 
+    def with_training_constant(self, loss: float) -> "LossScale":
+        """With a line for the constant guess on the training rows too."""
+        low, high = self.y.span or (loss, loss)
+        span = padded([low, high, loss], 0.02)
+        return replace(self, y=replace(self.y, span=span), training_constant=loss)
+
     def constant_line(self) -> list[Series]:
         if self.constant is None or self.x.span is None:
             return []
-        return [Line("constant guess", self.x.span, [self.constant] * 2, "grey", "dot")]
+        if self.training_constant is None:
+            return [Line("constant guess", self.x.span, [self.constant] * 2, "grey", "dot")]
+        return [
+            Line("constant guess, validation", self.x.span, [self.constant] * 2, "grey", "dot"),
+            Line(
+                "constant guess, training", self.x.span, [self.training_constant] * 2, "sky", "dot"
+            ),
+        ]
+
+    def beyond(self, *curves: Values) -> str:
+        """A sentence if a curve leaves the chart."""
+        highest = np.nanmax(_floats(np.concatenate([*curves, [-np.inf]])))
+        if self.y.span is None or highest <= self.y.span[1]:
+            return ""
+        return f"A curve leaves the top of the chart, and reaches {number(float(highest))}."
 
     def chart(self, title: str, curves: LossCurves, caption: str = "") -> Chart:
         """One run's chart on these axes."""
@@ -60,6 +82,7 @@ class LossScale:
             *self.constant_line(),
             *_epoch_markers(curves),
         ]
+        caption = f"{caption} {self.beyond(train, validation)}".strip()
         return Chart(title, series, self.x, self.y, caption)
 
 
@@ -101,7 +124,7 @@ def before_and_after(summary: Summary) -> Chart:
     epochs, train, validation = thinned(
         baseline.curves.epochs, baseline.curves.train_loss, baseline.curves.validation_loss
     )
-    series: list[Series] = [
+    series: list[Line | Dots] = [
         Line("baseline, on rows it trained on", epochs, train, "blue", "dash"),
         Line("baseline, on new rows", epochs, validation, "orange"),
     ]
@@ -115,7 +138,8 @@ def before_and_after(summary: Summary) -> Chart:
         series.append(Dots("epoch kept", kept, loss, "ink", "diamond", 11))
     scale = scale_of(summary, [baseline, chosen])
     title = "Loss as training goes on: lower is better"
-    return Chart(title, [*series, *scale.constant_line()], scale.x, scale.y)
+    caption = scale.beyond(*(line.y for line in series))
+    return Chart(title, [*series, *scale.constant_line()], scale.x, scale.y, caption)
 
 
 def _known(epochs: Floats, losses: Floats) -> tuple[Floats, Floats]:

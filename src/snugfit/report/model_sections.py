@@ -1,14 +1,15 @@
 """The report's sections on the chosen model: its scores, its data, and how to train it again."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, replace
 
 import numpy as np
 
 from snugfit.records.errors import counted
-from snugfit.records.recipe import BUILT_IN_ONLY
+from snugfit.records.recipe import BUILT_IN_ONLY, MODULE_ONLY
+from snugfit.records.settings import of as settings_of
 from snugfit.records.settings import spell_all
-from snugfit.records.summary import ColumnNote, Point, Scores, Summary
+from snugfit.records.summary import ColumnNote, Point, Scores, Shape, Summary
 from snugfit.report import wording
 from snugfit.report.blocks import (
     Bar,
@@ -51,7 +52,8 @@ def validation_section(summary: Summary) -> Section:
         f"How the chosen model did on {counted(scores.rows, 'validation row')}, each predicted by "
         "networks that did not train on it."
     )
-    return Section("Predictions", [text, *_score_blocks(scores)])
+    blocks = [text, *_score_blocks(scores, summary), *_weak_segments(summary)]
+    return Section("Predictions", blocks)
 
 
 def sealed_rows_section(summary: Summary) -> Section:
@@ -62,17 +64,18 @@ def sealed_rows_section(summary: Summary) -> Section:
     if test is None:
         text = f"Still sealed: {rows} took no part in training or choosing, and can be scored once."
         return Section("Test", [text])
-    text = (
-        f"The model was scored once, after the choice was fixed. {wording.how_sure(summary)} "
-        f"The 95% interval of its own {summary.loss_name} is {wording.ends(test.interval)}."
-    )
-    return Section("Test", [text, *_score_blocks(test)])
+    text = f"The model was scored once, after the choice was fixed. {wording.how_sure(summary)}"
+    return Section("Test", [text, *_score_blocks(test, summary)])
 
 
 def columns_section(summary: Summary) -> Section:
     """How much each column matters, and what was done to it."""
-    tables = [_importance(summary), _treatments(summary)]
-    return Section("Columns", [table for table in tables if table.rows])
+    importance, treatments = (
+        [t] if t.rows else [] for t in (_importance(summary), _treatments(summary))
+    )
+    charts = [_shape(shape, summary) for shape in summary.shapes]
+    pairs = [Row(charts[at : at + 2]) for at in range(0, len(charts), 2)]
+    return Section("Columns", [*importance, *pairs, *treatments])
 
 
 def split_section(summary: Summary) -> Section:
@@ -95,8 +98,8 @@ def repeat_section(summary: Summary) -> Section:
     chosen = summary.chosen
     settings = {
         name: value
-        for name, value in vars(chosen.recipe).items()
-        if summary.network == "built-in" or name not in BUILT_IN_ONLY
+        for name, value in settings_of(chosen.recipe).items()
+        if name not in (MODULE_ONLY if summary.network == "built-in" else BUILT_IN_ONLY)
     }
     blocks: list[Block] = [Code("The command", summary.command)] if summary.command else []
     blocks.append(Code("In Python", summary.python))
@@ -112,17 +115,18 @@ def repeat_section(summary: Summary) -> Section:
     return Section("Repeat it", blocks)
 
 
-def metrics_table(scores: Scores) -> TableBlock:
-    """Each metric of the model beside the constant guess's."""
+def metrics_table(scores: Scores, names: Iterable[str], heading: str = "metric") -> TableBlock:
+    """Those metrics of the model beside the constant guess's."""
     rows: list[list[Cell]] = [
         [
             wording.METRIC_NAMES.get(name, name),
-            Numeral(wording.metric(name, value)),
+            Numeral(wording.metric(name, scores.metrics[name])),
             Numeral(wording.metric(name, scores.constant_metrics.get(name))),
         ]
-        for name, value in scores.metrics.items()
+        for name in names
+        if name in scores.metrics
     ]
-    return TableBlock("Metrics", ["metric", "model", "constant guess"], rows)
+    return TableBlock("Metrics", [heading, "model", "constant guess"], rows)
 
 
 def recall_table(scores: Scores, heading: str = "recall") -> TableBlock:
@@ -141,16 +145,16 @@ def columns_table(columns: Sequence[ColumnNote]) -> TableBlock:
     return TableBlock("What was done to each", ["column", "kind", "role", "what was done"], rows)
 
 
-def _score_blocks(scores: Scores) -> list[Block]:
+def _score_blocks(scores: Scores, summary: Summary) -> list[Block]:
     tables = [_confusions(scores), recall_table(scores)] if scores.classes else []
-    drawings = [
-        (_calibration, scores.calibration),
-        (_lift, scores.lift),
-        (_residuals, scores.residuals),
-    ]
-    charts = [draw(points) for draw, points in drawings if points]
-    facts = Facts(metrics_table(scores).as_facts())
-    return [facts, *(Row(blocks) for blocks in (tables, charts) if blocks)]
+    charts = [_calibration(scores)] if scores.calibration else []
+    charts += [_lift(scores)] if scores.lift else []
+    errors: list[Block] = [_residuals(scores)] if scores.residuals else []
+    errors += [_worst_rows(scores)] if scores.worst else []
+    names = dict.fromkeys([*wording.leading_metrics(summary), *scores.metrics])
+    facts = Facts(metrics_table(scores, names).as_facts())
+    rows = (tables, charts, _cutoff_charts(scores, summary), errors)
+    return [facts, *(Row(blocks) for blocks in rows if blocks)]
 
 
 def _confusions(scores: Scores) -> TableBlock:
@@ -166,28 +170,74 @@ def _confusions(scores: Scores) -> TableBlock:
     return TableBlock("The commonest confusions", ["actual", "predicted", "rows"], rows)
 
 
-def _calibration(points: Sequence[Point]) -> Chart:
+def _calibration(scores: Scores) -> Chart:
     caption = "On the diagonal, what is given a 70% chance happens 70% of the time."
-    series = [_model_line(points, markers=True), Line("perfect", [0, 1], [0, 1], "grey", "dot")]
-    return Chart("Calibration", series, Axis("predicted chance"), Axis("observed share"), caption)
+    top = min(1, 1.1 * max(max(point.x, point.y) for point in scores.calibration))
+    series = [
+        _model_line(scores.calibration, markers=True),
+        Line("perfect", [0, top], [0, top], "grey", "dot"),
+    ]
+    what = "the likeliest class" if scores.positive is None else str(scores.positive)
+    x, y = Axis(f"predicted chance of {what}"), Axis("observed share")
+    return Chart(f"Calibration for {what}", series, x, y, caption)
 
 
-def _lift(points: Sequence[Point]) -> Chart:
-    caption = "How much of the rarer class is found by taking the likeliest rows first."
-    series = [_model_line(points, markers=False), Line("chance", [0, 1], [0, 1], "grey", "dot")]
-    return Chart("Lift", series, Axis("share of rows taken"), Axis("share found"), caption)
+def _lift(scores: Scores) -> Chart:
+    what = "the rarer class" if scores.positive is None else str(scores.positive)
+    caption = f"How much of {what} is found by taking the likeliest rows first."
+    series = [_model_line(scores.lift, False), Line("chance", [0, 1], [0, 1], "grey", "dot")]
+    x, y = Axis("share of rows taken"), Axis(f"share of {what} found")
+    return Chart(f"Lift for {what}", series, x, y, caption)
+
+
+def _cutoff_charts(scores: Scores, summary: Summary) -> list[Chart]:
+    if not scores.cutoffs:
+        return []
+    cutoffs, precision, recall, cost = zip(*map(astuple, scores.cutoffs), strict=True)
+    used = wording.positive_cutoff(summary)
+    x = Axis(f"cutoff on the probability of {scores.positive}")
+    lines = [
+        Line("precision", cutoffs, precision, "blue"),
+        Line("recall", cutoffs, recall, "orange", "dash"),
+        Line("the model's cutoff", [used, used], [0, 1], "grey", "dot"),
+    ]
+    caption = "Precision is the share of the flagged rows that were right to flag."
+    charts = [Chart(f"Flagging {scores.positive}", lines, x, Axis("share"), caption)]
+    if cost[0] is not None:
+        mark = replace(lines[2], y=[0, max(cost)])
+        series = [Line("cost", cutoffs, cost, "blue"), mark]
+        charts.append(Chart("Cost against the cutoff", series, x, Axis("cost per row")))
+    return charts
 
 
 def _model_line(points: Sequence[Point], markers: bool) -> Line:
     return Line("model", [p.x for p in points], [p.y for p in points], "blue", markers=markers)
 
 
-def _residuals(points: Sequence[Point]) -> Chart:
+def _residuals(scores: Scores) -> Chart:
+    points, worst = scores.residuals, scores.worst
     dots = Dots("rows", [p.x for p in points], [p.y for p in points], "blue")
-    exact = Line("no error", padded(dots.x, 0) or (), [0, 0], "grey", "dot")
+    series: list[Line | Dots] = [
+        dots,
+        Line("no error", padded(dots.x, 0) or (), [0, 0], "grey", "dot"),
+    ]
+    if worst:
+        errors = [row.actual - row.predicted for row in worst]
+        series.append(Dots("worst", [row.predicted for row in worst], errors, "red", "diamond", 9))
     caption = "A level band is healthy. A curve or a funnel is a pattern that the model missed."
+    if len(points) < scores.rows:
+        caption += f" Drawn are {len(points):,} of the {scores.rows:,} rows, the worst among them."
     x, y = Axis("prediction"), Axis("actual minus predicted")
-    return Chart("Residuals", [dots, exact], x, y, caption)
+    return Chart("Residuals", series, x, y, caption)
+
+
+def _worst_rows(scores: Scores) -> TableBlock:
+    rows: list[list[Cell]] = [
+        [one.row, one.actual, one.predicted, Numeral(wording.signed(one.actual - one.predicted))]
+        for one in scores.worst
+    ]
+    caption = "Your data's rows count from 0 here, so row 0 is a spreadsheet's second line."
+    return TableBlock("The worst errors", ["row", "actual", "predicted", "error"], rows, caption)
 
 
 def _importance(summary: Summary) -> TableBlock:
@@ -197,8 +247,32 @@ def _importance(summary: Summary) -> TableBlock:
         [each.column, Bar(max(each.loss_increase, 0) / largest), each.loss_increase]
         for each in ranked
     ]
-    caption = "The rise in validation loss when a column is shuffled. It shows use, not cause."
-    return TableBlock("The columns that matter", ["column", "", "rise in loss"], rows, caption)
+    rise = f"rise in {summary.loss_name}"
+    caption = f"The {rise} on validation rows when a column is shuffled. It shows use, not cause."
+    return TableBlock("The columns that matter", ["column", "", rise], rows, caption)
+
+
+def _shape(shape: Shape, summary: Summary) -> Chart:
+    numbers = [value for value in shape.values if not isinstance(value, str)]
+    line: Line | Dots = Line("", numbers, shape.predictions, "blue", markers=True)
+    x = Axis(shape.column)
+    if not numbers:
+        line = Dots("", range(len(shape.values)), shape.predictions, "blue", size=10)
+        x = Axis(shape.column, labels=list(map(str, shape.values)))
+    alike = [p for other in summary.shapes for p in other.predictions]
+    title = summary.data.target if shape.label is None else f"probability of {shape.label}"
+    caption = "The mean prediction if every row had that value, on one scale for all columns."
+    return Chart(f"The effect of {shape.column}", [line], x, Axis(title, padded(alike)), caption)
+
+
+def _weak_segments(summary: Summary) -> list[Block]:
+    rows: list[list[Cell]] = [
+        [f"{one.column} {one.condition}", one.rows, one.loss] for one in summary.segments
+    ]
+    overall = wording.number(summary.chosen.validation_loss.estimate)
+    caption = f"Over all validation rows, the {summary.loss_name} is {overall}."
+    headings = ["rows where", "rows", summary.loss_name]
+    return [TableBlock("Where it does clearly worse", headings, rows, caption)] if rows else []
 
 
 def _treatments(summary: Summary) -> TableBlock:

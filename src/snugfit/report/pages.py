@@ -8,6 +8,7 @@ from snugfit.report.blocks import Answer, Fact, Facts, Page
 from snugfit.report.charts import Values
 from snugfit.report.curves import LossCurves, LossScale, before_and_after
 from snugfit.report.html import render, render_framed
+from snugfit.report.units import in_target_units
 from snugfit.report.wording import number
 
 
@@ -22,25 +23,10 @@ def notebook_view(summary: Summary) -> str:
 
 
 def key_facts(summary: Summary) -> Facts:
-    """The chosen model's metric and loss: on the test rows once scored, else on validation rows."""
-    name, test, constant = summary.metric_name, summary.test, summary.constant
-    if test:
-        rows, losses = "test", (test.loss, test.constant_loss)
-        metrics = (test.metrics.get(name.lower()), test.constant_metrics.get(name.lower()))
-    else:
-        rows = "validation"
-        losses = (summary.chosen.validation_loss.estimate, constant.validation_loss)
-        metrics = (summary.chosen.metric, constant.metric)
-    facts = [
-        Fact(
-            f"{rows} {label}",
-            wording.metric(label, model),
-            f"constant guess: {wording.metric(label, guess)}",
-        )
-        for label, (model, guess) in ((name, metrics), ("loss", losses))
-    ]
-    sealed = summary.split.test_rows
-    state = "scored once" if test else "still sealed" if sealed else "none set aside"
+    """The model's leading metrics: on the test rows once scored, else on the validation rows."""
+    scores, sealed = wording.latest_scores(summary)[1], summary.split.test_rows
+    facts = model_sections.metrics_table(scores, wording.leading_metrics(summary)[:4]).as_facts()
+    state = "scored once" if summary.test else "still sealed" if sealed else "none set aside"
     return Facts([*facts, Fact("test rows", number(sealed), state)])
 
 
@@ -81,23 +67,24 @@ def curves_page(
 
 
 def _page(summary: Summary) -> Page:
-    data = summary.data
+    data, summary = summary.data, in_target_units(summary)
+    sure = " ".join([wording.how_sure(summary), *wording.about_decisions(summary)])
     file = f" of {data.source}" if data.reading else ""
     return Page(
         subject=f"Predicting {data.target} from {counted(data.rows, 'row')}{file}",
         headline=wording.headline(summary),
         answers=[
-            Answer("What happened", wording.what_happened(summary)),
+            Answer("How sure that is", sure),
+            Answer("What helped", wording.what_happened(summary)),
             Answer("What was chosen", wording.what_was_chosen(summary)),
-            Answer("How sure that is", wording.how_sure(summary)),
             Answer("What to do next", wording.what_next(summary), wording.next_command(summary)),
         ],
         exhibits=[key_facts(summary), before_and_after(summary)],
         warnings=[notice.message for notice in summary.notices],
         sections=[
+            sweep_sections.strengths_section(summary),
             run_sections.effects_section(summary),
             run_sections.curves_section(summary),
-            sweep_sections.strengths_section(summary),
             sweep_sections.stopping_section(summary),
             sweep_sections.more_rows_section(summary),
             model_sections.surface_section(summary),

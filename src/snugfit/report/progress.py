@@ -8,14 +8,13 @@ from rich import progress
 from rich.console import Console
 
 from snugfit.records.errors import SnugfitWarning
-from snugfit.records.recipe import Recipe
 from snugfit.records.summary import DataSummary, Notice
 
-OnStart = Callable[[DataSummary, Sequence[Notice], Recipe], None]
-"""Told what was read, what was noticed and the base recipe, before any training."""
+OnStart = Callable[[DataSummary, Sequence[Notice]], None]
+"""Told what was read and what was noticed, before any training."""
 
 
-def _warn(_: DataSummary, notices: Sequence[Notice], __: Recipe) -> None:
+def _warn(_: DataSummary, notices: Sequence[Notice]) -> None:
     for notice in notices:
         warnings.warn(notice.message, SnugfitWarning, stacklevel=4)
 

@@ -1,7 +1,7 @@
 """The report's sections on the runs: what helped, their curves, and the table of them all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.summary import Effect, Finding, RunSummary, Summary
@@ -21,7 +21,7 @@ from snugfit.report.blocks import (
 )
 from snugfit.report.charts import padded
 from snugfit.report.curves import LossScale, curves_of, scale_of
-from snugfit.report.wording import ENCODING_MEANINGS, number
+from snugfit.report.wording import ENCODING_MEANINGS, number, percent
 
 _CONSTANT = "constant guess"
 _COLOURS: dict[Finding, str] = {"helped": "blue", "hurt": "red"}
@@ -30,9 +30,10 @@ _CONTROLS = {
     "baseline": "Compared with the baseline at its last epoch, which is easy to beat",
 }
 _STEPS = (
-    "Each step lets more runs compete, and names the best so far. A change of exactly 0 means "
-    "that none of the new runs won."
+    "Each step lets more runs compete, and names the new winner. A step without one is left out. "
+    "Each row is scored by the winner on other rows, so a step can hurt."
 )
+_RISE, _HOLDS = 1.15, 0.03
 _MEANINGS = {
     **{name: regularizer.meaning for name, regularizer in REGULARIZERS.items()},
     "patience": (
@@ -59,12 +60,13 @@ def effects_section(summary: Summary) -> Section:
         tables.append(effects_table(title, "step", summary.gains, _STEPS))
     blocks = [table.without("against") for table in tables]  # The titles say it.
     introduction = (
-        "Each change in validation loss is measured on the same rows with and without the remedy; "
-        "left of the line is better. A 95% interval that crosses the line means that the rows "
-        "cannot tell the two apart. A run that is not shown to beat the constant guess gets no "
-        "credit, and is marked as having no skill."
+        f"Each change in {summary.loss_name} is measured on the same validation rows with and "
+        "without the remedy; left of the line is better. A 95% interval that crosses the line "
+        "means that the rows cannot tell the two apart. A run that is not shown to beat the "
+        "constant guess gets no credit, and is marked as having no skill."
     )
-    return Section("What helped", [introduction, *blocks] if blocks else [])
+    given = filter(None, [wording.against_as_given(summary)])
+    return Section("What helped", [introduction, *blocks, *given] if blocks else [])
 
 
 def effects_table(
@@ -90,8 +92,9 @@ def effects_table(
 
 def curves_section(summary: Summary) -> Section:
     """Any run's loss curves, picked from a menu, and the baseline's diagnosis."""
-    frames = [run_frame(run.name, run, scale_of(summary, [run]), summary) for run in summary.runs]
-    start = next((at for at, run in enumerate(summary.runs) if run.role == "baseline"), 0)
+    runs = [run for run in summary.runs if not _repeats_a_picture(run, summary)]
+    frames = [run_frame(run.name, run, scale_of(summary, [run]), summary) for run in runs]
+    start = next((at for at, run in enumerate(runs) if run.role == "baseline"), 0)
     diagnosis = summary.diagnosis
     introduction = (
         "An epoch is one pass through the training rows. Validation rows are kept out of training, "
@@ -104,25 +107,68 @@ def curves_section(summary: Summary) -> Section:
         )
     verdict = f"The baseline: {diagnosis.reason}"
     # Advice on the baseline is out of date once another run has given a sound model.
-    if summary.chosen.name == summary.runs[start].name or not summary.beats_constant:
+    if summary.chosen.name == runs[start].name or not summary.beats_constant:
         verdict += f" {diagnosis.advice}"
-    switcher = Switcher("Run", frames, start, menu=True)
-    return Section("Curves", [introduction, switcher, " ".join([verdict, *diagnosis.caveats])])
+    switcher = Switcher("Run", frames, start, menu=True, overlay=True)
+    remarks = [verdict, _overconfidence(runs[start], summary), *diagnosis.caveats]
+    return Section("Curves", [introduction, switcher, " ".join(filter(None, remarks))])
 
 
 def run_frame(label: str, run: RunSummary, scale: LossScale, summary: Summary) -> Frame:
     """A run's loss chart and its main figures, as one position of a slider or a menu."""
+    kept = "best" if run.recipe.patience else "last"
     facts = [
         Fact("verdict", run.verdict),
-        Fact("training", number(run.train_loss)),
-        Fact("validation", number(run.validation_loss)),
+        Fact("training", number(run.train_loss), f"at the {kept} epoch"),
+        Fact("validation", number(run.validation_loss), f"at the {kept} epoch"),
         Fact("gap", number(run.gap)),
-        Fact("epoch kept", number(kept_epoch(run))),
         Fact("weight size", number(run.weight_norm)),
     ]
-    folds = len(summary.split.train_rows)
-    caption = f"On {run.folds} of the {folds} folds." if run.folds < folds else ""
-    return Frame(label, scale.chart(run.name, curves_of(run), caption), facts)
+    twin = stopped_twin(run, summary.runs)
+    if twin and twin.folds == run.folds:
+        facts.insert(3, Fact("validation", number(twin.validation_loss), "if stopped early"))
+    remarks, folds = [], len(summary.split.train_rows)
+    if run.folds < folds:
+        remarks.append(f"On {run.folds} of the {folds} folds.")
+    if (twin or run.recipe.patience) and run.best_epoch:
+        lowest = min(loss for loss in run.curves.validation_loss if loss is not None)
+        remarks.append(
+            f"The diamond, at {number(lowest)}, is the curve's lowest point, which flatters. The "
+            "figure for stopping early differs, because it scores each row at an epoch that "
+            "other rows picked."
+        )
+    return Frame(label, scale.chart(run.name, curves_of(run), " ".join(remarks)), facts)
+
+
+def stopped_twin(run: RunSummary, runs: Iterable[RunSummary]) -> RunSummary | None:
+    """The best run that differs from this one only by stopping early."""
+    twins = [other for other in runs if other.recipe.patience and _is_twin(other, run)]
+    return min(twins, key=loss_or_infinity, default=None)
+
+
+def _is_twin(stopped: RunSummary, whole: RunSummary) -> bool:
+    is_alike = stopped.encoding == whole.encoding and not whole.recipe.patience
+    return is_alike and vars(stopped.recipe) | {"patience": None} == vars(whole.recipe)
+
+
+def _repeats_a_picture(run: RunSummary, summary: Summary) -> bool:
+    """Whether it only goes back to the best epoch of a run that is shown."""
+    went_to_the_end = run.recipe.patience and run.stopped_epoch == run.recipe.epochs
+    return bool(went_to_the_end) and any(_is_twin(run, other) for other in summary.runs)
+
+
+def _overconfidence(run: RunSummary, summary: Summary) -> str:
+    """Why the validation loss rose while the accuracy held, if it did."""
+    twin = stopped_twin(run, summary.runs)
+    if not (summary.data.classes and twin and twin.metric and run.metric):
+        return ""
+    if loss_or_infinity(run) < _RISE * loss_or_infinity(twin) or run.metric < twin.metric - _HOLDS:
+        return ""
+    return (
+        f"Its accuracy hardly suffers ({percent(twin.metric)} at the best epoch, and "
+        f"{percent(run.metric)} at the last). It is not wrong much more often, but it grows far "
+        "too sure of itself, and the loss charges most for a confident mistake."
+    )
 
 
 def runs_section(summary: Summary) -> Section:
@@ -145,16 +191,7 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     complete.sort(
         key=lambda run: (run.role != "baseline", run.name not in members, loss_or_infinity(run))
     )
-    runs = [*complete, *dropped]
-    if compact:  # The sweeps have a table of their own.
-        swept = [run.recipe for run in summary.runs if run.name in _swept_names(summary)]
-        runs = [
-            run
-            for run in summary.runs
-            if run.name in members
-            or run.encoding != "plain"
-            or run.recipe.without(["patience"]) not in swept
-        ]
+    runs = summary.runs if compact else [*complete, *dropped]
     rows = {run.name: _run_row(run, summary, compact) for run in runs}
     guess = {_CONSTANT: _constant_row(summary)}
     if trees := summary.boosted_trees:
@@ -173,6 +210,7 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     marked = [at for at, name in enumerate(rows) if name in members]
     title = "Every run, with those in the model marked"
     table = TableBlock(title, headings, list(rows.values()), caption, marked)
+    table = table.without(summary.loss_name)  # An RMSE is not listed twice.
     return table.without("verdict", "last epoch", "folds") if compact else table
 
 
@@ -223,14 +261,10 @@ def _folds_remark(folds: int, summary: Summary) -> str:
     return f" ({folds} of {most} folds)" if folds < most else ""
 
 
-def _swept_names(summary: Summary) -> set[str]:
-    """The runs of a search's sweeps, but for the baseline."""
-    sweeps = [] if summary.varied else summary.sweeps.values()
-    return {point.run for points in sweeps for point in points if point.strength}
-
-
 def _glossary(summary: Summary) -> TableBlock:
-    used = {word.partition("=")[0] for run in summary.runs for word in run.name.split()}
+    used = {
+        word.partition("=")[0] for run in summary.runs for word in run.name.replace(",", "").split()
+    }
     rows = [[word, meaning] for word, meaning in _MEANINGS.items() if word in used]
     title = "A run is named by how it differs from the baseline"
     return TableBlock(title, ["word", "meaning"], rows)

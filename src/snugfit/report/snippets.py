@@ -1,57 +1,60 @@
 """Writes a recipe as PyTorch, Keras and scikit-learn code, from `templates/snippets/`."""
 
-import math
+from dataclasses import dataclass
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from snugfit.records.recipe import Recipe
-from snugfit.records.settings import spell
+from snugfit.records.settings import differences, spell
 
-_TEMPLATES = {
-    "PyTorch": "pytorch.py.jinja",
-    "Keras": "keras.py.jinja",
-    "scikit-learn": "sklearn.py.jinja",
+_TEMPLATES = {"PyTorch": "pytorch", "Keras": "keras", "scikit-learn": "sklearn"}
+_SCIKIT_LEARN_HAS = {
+    *("hidden", "activation", "optimizer", "betas", "momentum", "lr", "batch_size", "epochs"),
+    *("l2", "l2_reduction", "patience", "loss"),
 }
 
 
-def snippets(
-    recipe: Recipe,
-    *,
-    classes: int,
-    inputs: int | None,
-    train_rows: int,
-    epochs: int,
-    penalized_values: int,
-) -> dict[str, str]:
-    """Training code for the recipe, by library name. Comments name any setting it cannot follow.
+@dataclass(frozen=True)
+class Context:
+    classes: int
+    """0 for a regression."""
+    epochs: int
+    """Where to stop, which may be before the end of the recipe's schedule."""
 
-    `classes` is 0 for regression. `inputs` is `None` for a user's own module, which gets PyTorch
-    code alone. `epochs` is where to stop, and `penalized_values` is what `l2_reduction="mean"`
-    divides by.
-    """
-    batch_size = min(recipe.batch_size or train_rows, train_rows)
-    batches = math.ceil(train_rows / batch_size)
-    values = {
-        "recipe": recipe,
-        "objective": recipe.objective(classes),
-        "inputs": inputs,
-        "rows": train_rows,
-        "batch_size": batch_size,
-        "epochs": epochs,
-        # The whole schedule, even when `epochs` stops short of its end.
-        "schedule_steps": recipe.epochs * batches,
-        # The share of the moving average that each step keeps.
-        "ema_decay": math.exp(-1 / (recipe.ema * batches)) if recipe.ema else 0.0,
-        # The factor on sum(w**2), whatever the recipe's reduction.
-        "l2": recipe.l2 / max(penalized_values, 1) if recipe.l2_reduction == "mean" else recipe.l2,
-    }
-    environment = _environment()
+
+def snippets(recipe: Recipe, context: Context, folds: str) -> dict[str, str]:
+    """A script for each library that can follow the recipe. `folds` is the code that gets those."""
     return {
-        library: environment.get_template(template).render(values).strip()
+        library: _render(template, recipe, context, folds=folds)
         for library, template in _TEMPLATES.items()
-        if inputs is not None or library == "PyTorch"
+        if _can_follow(library, recipe, context.classes)
     }
+
+
+def module_snippet(
+    recipe: Recipe, context: Context, rows: int, units: tuple[float, float] | None
+) -> dict[str, str]:
+    """For a user's module. `units` are the centre and scale of a target that was standardized."""
+    return {"PyTorch": _render("module", recipe, context, rows=rows, units=units)}
+
+
+def _can_follow(library: str, recipe: Recipe, classes: int) -> bool:
+    if library == "Keras":  # Its Muon takes other steps.
+        return recipe.optimizer != "muon" or len(recipe.hidden) < 2
+    if library == "scikit-learn":
+        is_usual = recipe.objective(classes) == Recipe().objective(classes)
+        has_all = differences(recipe, Recipe()).keys() <= _SCIKIT_LEARN_HAS
+        return has_all and is_usual and recipe.activation != "silu" and recipe.optimizer != "muon"
+    return True
+
+
+def _render(name: str, recipe: Recipe, context: Context, **more: object) -> str:
+    # The factor on a parameter that makes it learn `input_scale` times as fast.
+    pace = recipe.input_scale ** (0.5 if recipe.optimizer == "sgd" else 1)
+    objective = recipe.objective(context.classes)
+    values = {"recipe": recipe, "objective": objective, "epochs": context.epochs, "pace": pace}
+    return _environment().get_template(f"{name}.py.jinja").render(values | more).strip()
 
 
 @cache

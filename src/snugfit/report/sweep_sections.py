@@ -2,28 +2,39 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from snugfit.records import settings
+from snugfit.records.errors import counted
 from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.settings import differences, spell
 from snugfit.records.summary import RunSummary, Summary, SweepPoint
 from snugfit.report.blocks import (
-    Block,
     Cell,
+    Frame,
     Numeral,
     Row,
     Section,
     Switcher,
     TableBlock,
 )
-from snugfit.report.charts import Axis, Chart, Line, Series, padded
+from snugfit.report.charts import Axis, Chart, Dots, Line, Series
 from snugfit.report.curves import curves_of, scale_of
-from snugfit.report.run_sections import complete_runs, kept_epoch, loss_or_infinity, run_frame
-from snugfit.report.wording import would_more_rows_help
+from snugfit.report.run_sections import (
+    complete_runs,
+    kept_epoch,
+    loss_or_infinity,
+    run_frame,
+    stopped_twin,
+)
+from snugfit.report.wording import capitalized, would_more_rows_help
 
 _PENALTIES = ("l2", "weight_decay")
 _STRENGTHS = (*_PENALTIES, "dropout")
+_ABOUT_RIGHT = 1.02
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,7 @@ class Family:
 
     @property
     def values(self) -> list[object]:
-        return [getattr(run.recipe, self.setting) for run in self.runs]
+        return [settings.of(run.recipe).get(self.setting) for run in self.runs]
 
 
 @dataclass(frozen=True)
@@ -48,52 +59,59 @@ class Contrast:
 
 
 def strengths_section(summary: Summary) -> Section:
-    """A slider and two charts for each setting that was tried at several values."""
-    found = longest_families(summary)
+    """A slider for each setting that was tried at several values."""
     introduction = (
-        "Each slider starts at its best run, and moves through runs that differ in that one "
-        "setting. Too little restraint leaves a wide gap; too much raises both curves. The size "
-        "of the weights is a clue, never the goal."
+        "Each regularizer alone, from off to too much. Too little leaves a wide gap between the "
+        "two losses, and too much raises both. Move a slider to see how that run trained."
     )
-    blocks = [block for family in found for block in family_blocks(summary, family)]
+    blocks = [family_slider(summary, family) for family in longest_families(summary)]
     return Section("Strengths", [introduction, *blocks] if blocks else [])
 
 
-def family_blocks(summary: Summary, family: Family) -> list[Block]:
-    """A slider through a family's curves, then its losses and weight sizes."""
-    name = REGULARIZERS[family.setting].title if family.setting in REGULARIZERS else family.setting
+def family_slider(summary: Summary, family: Family) -> Switcher:
+    """Both losses against the setting, with one run marked and its curves beside them."""
+    regularizer = REGULARIZERS.get(family.setting)
+    name = regularizer.title if regularizer else family.setting
     labels = [spell(value) for value in family.values]
     runs, positions = family.runs, range(len(family.runs))
-    scale = scale_of(summary, runs)
-    frames = [
-        run_frame(label, run, scale, summary) for label, run in zip(labels, runs, strict=True)
-    ]
     points = summary.sweeps.get(family.setting, [])
     figures: Sequence[SweepPoint | RunSummary] = points
     stopped = [point.stopped_validation_loss for point in points]
     if [point.run for point in points] != [run.name for run in runs]:
-        figures, twins = runs, [_stopped_twin(run, complete_runs(summary)) for run in runs]
+        figures, twins = runs, [stopped_twin(run, complete_runs(summary)) for run in runs]
         stopped = [twin.validation_loss if twin else None for twin in twins]
-    validation = [one.validation_loss for one in figures]
-    losses: list[Series] = [
-        Line("training", positions, [one.train_loss for one in figures], "blue", "dash", True),
+    train, validation = [f.train_loss for f in figures], [f.validation_loss for f in figures]
+    scale = scale_of(summary, runs)
+    lines: list[Series] = [
+        Line("training", positions, train, "blue", "dash", True),
         Line("validation", positions, validation, "orange", markers=True),
     ]
-    best = min(positions, key=lambda at: math.inf if (loss := validation[at]) is None else loss)
     if all(stopped):
-        losses.append(Line("validation, stopped early", positions, stopped, "green", "dot", True))
-    sizes = Line("", positions, [run.weight_norm for run in runs], "pink", markers=True)
-    x = Axis(name, labels=labels)
-    size_axis = Axis("sum of squared weights", padded([0, *sizes.y]))
-    return [
-        Switcher(name, frames, best),
-        Row(
-            [
-                Chart(f"Loss against {name}", losses, x, Axis(summary.loss_name)),
-                Chart(f"Weight size against {name}", [sizes], x, size_axis),
-            ]
-        ),
-    ]
+        lines.append(Line("validation, stopped early", positions, stopped, "green", "dot", True))
+    lines += replace(scale, x=Axis("", (0, len(runs) - 1))).constant_line()
+    losses = [math.inf if loss is None else loss for loss in validation]
+    best = int(np.argmin(losses))
+
+    def frame(at: int) -> Frame:
+        own = run_frame(labels[at], runs[at], scale, summary)
+        verdict = "too little" if at < best else "too much"
+        verdict = "about right" if losses[at] <= _ABOUT_RIGHT * losses[best] else verdict
+        label = f"{labels[at]}: {verdict}" if regularizer else labels[at]
+        caption = scale.beyond(train, validation)
+        if runs[at].folds > (folds := min(run.folds for run in runs)):
+            caption += (
+                f" These points are all on the first {counted(folds, 'fold')}, so they differ "
+                f"from this run's own figures, which are on {runs[at].folds}."
+            )
+        here = Dots("this run", [at, at], [train[at], validation[at]], "ink", size=13)
+        x = Axis(name, labels=labels)
+        sweep = Chart(f"Loss against {name}", [*lines, here], x, scale.y, caption.strip())
+        return Frame(label, sweep, own.facts, own.chart)
+
+    note = (
+        f"{capitalized(name)} {regularizer.meaning}: {regularizer.formula}" if regularizer else ""
+    )
+    return Switcher(name, list(map(frame, positions)), best, note=note)
 
 
 def sweeps_table(summary: Summary) -> TableBlock:
@@ -159,16 +177,16 @@ def find_families(runs: Sequence[RunSummary], setting: str) -> list[Family]:
     """Every group of two or more runs that differ only in `setting`."""
     groups = defaultdict(list)
     for run in runs:
-        shared = tuple(value for name, value in vars(run.recipe).items() if name != setting)
+        shared = tuple(value for name, value in settings.of(run.recipe).items() if name != setting)
         groups[run.encoding, shared].append(run)
     return [Family(setting, _in_order(group, setting)) for group in groups.values() if group[1:]]
 
 
 def longest_families(summary: Summary) -> list[Family]:
     """The family to show for each regularizer strength and varied setting that has one."""
-    settings = dict.fromkeys([*_STRENGTHS, *summary.varied])
+    names = dict.fromkeys([*_STRENGTHS, *summary.varied])
     named, found = {run.name: run for run in summary.runs}, []
-    for name in (name for name in settings if name != "patience"):
+    for name in (name for name in names if name != "patience"):
         if name in summary.sweeps and not summary.varied:
             found.append(Family(name, [named[point.run] for point in summary.sweeps[name]]))
         elif families := find_families(complete_runs(summary), name):
@@ -182,19 +200,13 @@ def find_contrast(runs: Sequence[RunSummary]) -> Contrast | None:
     for plain in (run for run in runs if not set(run.recipe.regularizers) - {"dropout"}):
         if penalized := [run for run in runs if _differ(run, plain, *_PENALTIES)]:
             found.append(
-                Contrast(plain, _stopped_twin(plain, runs), min(penalized, key=loss_or_infinity))
+                Contrast(plain, stopped_twin(plain, runs), min(penalized, key=loss_or_infinity))
             )
     return min(
         found,
         key=lambda c: (c.stopped is None, c.plain.recipe.dropout, c.plain.role != "baseline"),
         default=None,
     )
-
-
-def _stopped_twin(run: RunSummary, runs: Iterable[RunSummary]) -> RunSummary | None:
-    """The best run that differs from this one only by stopping early."""
-    twins = [other for other in runs if other.recipe.patience and _differ(other, run, "patience")]
-    return None if run.recipe.patience else min(twins, key=loss_or_infinity, default=None)
 
 
 def _differ(run: RunSummary, other: RunSummary, *settings: str) -> bool:
@@ -204,8 +216,10 @@ def _differ(run: RunSummary, other: RunSummary, *settings: str) -> bool:
 
 
 def _in_order(runs: list[RunSummary], setting: str) -> list[RunSummary]:
-    values = [getattr(run.recipe, setting) for run in runs]
-    return runs if None in values else sorted(runs, key=lambda run: getattr(run.recipe, setting))
+    values = [settings.of(run.recipe).get(setting) for run in runs]
+    if None in values or len({isinstance(value, str) for value in values}) > 1:
+        return runs
+    return sorted(runs, key=lambda run: settings.of(run.recipe)[setting])
 
 
 def _rank(family: Family) -> tuple[bool, int, bool, float]:

@@ -1,6 +1,6 @@
 """Prints blocks in a terminal, and lists the blocks that `fit` and `test` print."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,19 +11,21 @@ from rich.table import Table
 from rich.text import Text
 
 from snugfit.records import settings
-from snugfit.records.errors import counted, printable
+from snugfit.records.errors import counted, listing, printable
 from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
-from snugfit.records.summary import DataSummary, Notice, Scores, Summary
+from snugfit.records.summary import ColumnNote, DataSummary, Notice, Scores, Summary
 from snugfit.report import wording
 from snugfit.report.blocks import Answer, Block, Bullets, Code, Numeral, Page, Section, TableBlock
 from snugfit.report.model_sections import columns_table, metrics_table, recall_table
 from snugfit.report.run_sections import effects_table, runs_table
 from snugfit.report.sweep_sections import sweeps_table
-from snugfit.report.wording import ends, metric, number
+from snugfit.report.units import in_target_units
 
 Printable = Block | Section | Answer | Notice | Page
 
 _BASICS = ("hidden", "activation", "optimizer", "lr", "batch_size", "epochs")
+_LATE_NOTICES = ("time-limit", "short-total")
+_PLURALS = {"category": "categories"}
 _MOST_NAMES = 12
 _MOST_CLASSES = 20
 _MOST_FIGURES = 4
@@ -43,68 +45,87 @@ def show(*blocks: Printable) -> None:
 
 
 def introduction(
-    data: DataSummary, notices: Sequence[Notice], base: Recipe, built_in: bool
+    data: DataSummary, notices: Sequence[Notice], verbose: bool = False
 ) -> Iterator[Printable]:
-    """What `fit` prints before training: the data as it was read, and the base recipe."""
+    """What `fit` prints before training: the data as it was read."""
     reading = f" ({data.reading})" if data.reading else ""
     yield f"Read {counted(data.rows, 'row')} from {data.source}{reading}."
     yield f"Task: {data.task} of {data.target!r}. {data.task_reason}"
-    if data.columns:
+    if data.columns and verbose:
         yield _untitled(_merge_alike(columns_table(data.columns).without("role")))
+    elif data.columns:
+        yield _columns_in_brief(data.columns)
     yield from notices
-    changed = settings.differences(base, Recipe())
-    wanted = {*_BASICS, *changed} - {*(() if built_in else BUILT_IN_ONLY)}
-    shown = {name: value for name, value in vars(base).items() if name in wanted}
-    yield f"Base recipe: {settings.spell_all(shown)}"
 
 
-def results(summary: Summary) -> Iterator[Printable]:
-    """What `fit` prints after training: the runs, what helped, and the choice."""
+def results(summary: Summary, verbose: bool = False) -> Iterator[Printable]:
+    """What `fit` prints after training: how good the model is, and what helped."""
+    summary = in_target_units(summary)
+    if verbose:
+        yield from _every_run(summary)
+    yield from (notice for notice in summary.notices if notice.kind in _LATE_NOTICES)
+    yield _how_good(summary, verbose)
+    matter = [one.column for one in summary.importance[:5] if one.loss_increase > 0]
+    sentences = [
+        wording.what_was_chosen(summary, explained=False),
+        f"Columns that matter most: {', '.join(matter)}." * bool(matter and summary.beats_constant),
+    ]
+    answers = (
+        wording.against_as_given,
+        wording.would_trees_do_better,
+        wording.would_more_rows_help,
+    )
+    helped = [wording.what_helped(summary), *(answer(summary) for answer in answers)]
+    yield Section("What helped", list(filter(None, helped)))
+    yield Section("Chosen", [" ".join(filter(None, sentences))])
+
+
+def test_result(summary: Summary) -> Iterator[Printable]:
+    """The scores on the test rows; nothing while those are sealed."""
+    if summary.test:
+        yield _how_good(in_target_units(summary), with_recall=True)
+
+
+def _how_good(summary: Summary, with_recall: bool) -> Section:
+    rows, scores = wording.latest_scores(summary)
+    metrics = metrics_table(
+        scores, wording.leading_metrics(summary), f"{scores.rows:,} {rows} rows"
+    )
+    tables = [_untitled(metrics), *(_recall(scores, "recall") if with_recall else [])]
+    text = " ".join([wording.how_sure(summary), *wording.about_decisions(summary)])
+    return Section(wording.headline(summary), [*tables, text])
+
+
+def _every_run(summary: Summary) -> Iterator[Printable]:
+    is_module, changed = summary.network == "module", settings.differences(summary.base, Recipe())
+    wanted = {*_BASICS, *changed} - {*(BUILT_IN_ONLY if is_module else ())}
+    base = {name: value for name, value in settings.of(summary.base).items() if name in wanted}
+    yield f"Base recipe: {settings.spell_all(base)}"
     yield summary.split.description
     yield Bullets(summary.search)
+    yield ""
     yield _untitled(runs_table(summary, compact=True))
-    yield f"Losses are {summary.loss_name}; * marks the runs in the model."
+    yield f"Losses are {summary.loss_name}; * marks the runs in the model.\n"
     if summary.sweeps and not summary.varied:
         yield sweeps_table(summary)
     diagnosis = summary.diagnosis
     yield Section(f"Baseline: {summary.verdict}", [f"{diagnosis.reason} {diagnosis.advice}"])
     for kind, effects in (("regularizer", summary.effects), ("step", summary.gains)):
         if effects:
-            yield effects_table("", kind, effects)
-    yield from _recall(summary.validation, "validation recall")
-    matter = [one.column for one in summary.importance[:5] if one.loss_increase > 0]
-    if matter and summary.beats_constant:
-        yield f"Columns that matter most: {', '.join(matter)}."
-    yield from (notice for notice in summary.notices if notice.kind == "time-limit")
-    chosen = summary.chosen
-    blend = "a blend led by " if chosen.members[1:] else ""
-    yield Section(f"Chosen: {blend}{chosen.name}", [wording.what_was_chosen(summary)])
-    yield (
-        f"Validation loss {number(chosen.validation_loss.estimate)} (95% interval "
-        f"{ends(chosen.validation_loss)}), {summary.metric_name} "
-        f"{metric(summary.metric_name, chosen.metric)}. It "
-        f"{'beats' if summary.beats_constant else 'is not shown to beat'} the constant guess."
-    )
-    yield from wording.scope(summary)
-    yield from filter(
-        None, [wording.would_trees_do_better(summary), wording.would_more_rows_help(summary)]
-    )
-    if chosen.cutoff is not None:
-        yield f"The cutoff for {summary.data.classes[1]!r} is a probability of {chosen.cutoff:.3f}."
+            yield from ("", effects_table("", kind, effects))
 
 
-def test_result(summary: Summary) -> Iterator[Printable]:
-    """The scores on the test rows; nothing while those are sealed."""
-    if (test := summary.test) is None:
-        return
-    loss = (
-        f"{wording.capitalized(summary.loss_name)} {number(test.loss)} (95% interval "
-        f"{ends(test.interval)}); the constant guess has {number(test.constant_loss)}."
-    )
-    tables = [_untitled(metrics_table(test)), *_recall(test, "recall")]
-    yield Section(
-        f"Test, on {counted(test.rows, 'row')}", [loss, *tables, wording.how_sure(summary)]
-    )
+def _columns_in_brief(columns: Sequence[ColumnNote]) -> str:
+    kinds = Counter(column.kind for column in columns if column.used)
+    used = [
+        f"{count:,} {kind if count == 1 else _PLURALS.get(kind, kind + 's')}"
+        for kind, count in kinds.items()
+    ]
+    reasons = defaultdict(list)
+    for column in (column for column in columns if not column.used):
+        reasons[column.treatment.removeprefix("left out: ")].append(column.name)
+    left_out = "; ".join(f"{listing(names, 4)}: {reason}" for reason, names in reasons.items())
+    return f"Columns: {wording.joined(used)}." + f" Left out {left_out}." * bool(left_out)
 
 
 def next_step(summary: Summary) -> Iterator[Printable]:
@@ -133,16 +154,16 @@ def _print(console: Console, block: Printable) -> None:
             _print(console, Code("", block.code))
         case TableBlock():
             if block.title:
-                line(block.title, "bold")
+                line(f"\n{block.title}", "bold")
             console.print(_rich_table(block.without("")))  # Drawings have no heading.
             if block.caption:
-                line(f"{block.caption}\n")
+                line(block.caption)
         case Section():
             line(f"\n{block.title}", "bold")
             for inner in block.blocks:
                 _print(console, inner)
         case Page():
-            line(block.headline, "bold")
+            line(f"\n{block.headline}", "bold")
             for answer in (*block.answers, *(Answer("Note", note) for note in block.warnings)):
                 _print(console, answer)
 
@@ -150,7 +171,7 @@ def _print(console: Console, block: Printable) -> None:
 def _rich_table(block: TableBlock) -> Table:
     numeric = block.numeric_columns
     is_wide = sum(numeric) > _MOST_FIGURES
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     if is_wide and not all(numeric):
         table.row_styles = ["", "dim"]  # Long names wrap, and their rows would run together.
     for heading, is_figure in zip(block.headings, numeric, strict=True):

@@ -1,18 +1,30 @@
 """Formats figures, and puts a study's findings into sentences for the page and the terminal."""
 
 import math
-import shlex
 from collections.abc import Sequence
 
+from snugfit.records.commands import pasteable
 from snugfit.records.diagnosis import Verdict
 from snugfit.records.errors import counted, listing
 from snugfit.records.recipe import REGULARIZERS, Recipe
 from snugfit.records.settings import spell
-from snugfit.records.summary import Effect, Finding, Interval, SecondFigure, Summary
+from snugfit.records.summary import Effect, Finding, Interval, Scores, SecondFigure, Summary
 
 UNKNOWN = "\N{EN DASH}"
 
-METRIC_NAMES = {"log_loss": "log loss", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+METRIC_NAMES = {
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "cost": "cost per row",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R2",
+    "total_ratio": "predicted over actual total",
+}
+_SHARES = ("accuracy", "precision", "recall", "total_ratio")
+_RARE = 0.15
+"""With a smaller share of one of two classes, accuracy says little."""
 VERDICT_PHRASES: dict[Verdict, str] = {
     "diverged": "diverged",
     "not-learning": "did not learn",
@@ -57,7 +69,7 @@ def number(value: float | None, digits: int = 4) -> str:
     """`0.4312`, `12.50`, `21,480`, `3.200e-07`; a dash for what is unknown."""
     if value is None or not math.isfinite(value):
         return UNKNOWN
-    if isinstance(value, int) or value == 0 or 10 ** (digits - 1) <= abs(value) < 1e8:
+    if isinstance(value, int) or value == 0 or 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value or 0:,.0f}"
     return f"{value:#.{digits}g}".rstrip(".")
 
@@ -72,8 +84,8 @@ def percent(share: float | None) -> str:
 
 
 def metric(name: str, value: float | None) -> str:
-    """An accuracy as a percentage; any other metric as a number."""
-    return percent(value) if name == "accuracy" else number(value)
+    """A share as a percentage; any other metric as a number."""
+    return percent(value) if name in _SHARES else number(value)
 
 
 def ends(interval: Interval) -> str:
@@ -100,18 +112,38 @@ def shows_skill(summary: Summary) -> bool:
     return summary.beats_constant and not is_refuted
 
 
+def latest_scores(summary: Summary) -> tuple[str, Scores]:
+    """The test rows' once they are scored, and else the validation rows'."""
+    return ("test", summary.test) if summary.test else ("validation", summary.validation)
+
+
+def has_rare_class(summary: Summary) -> bool:
+    rows = [one.rows for one in summary.validation.classes]
+    return len(rows) == 2 and min(rows) < _RARE * sum(rows)
+
+
+def leading_metrics(summary: Summary) -> list[str]:
+    """The metrics to show first, of those that the latest scores have."""
+    names = ["cost", "accuracy", "auc", "log_loss", "rmse", "mae", "r2", "total_ratio"]
+    if has_rare_class(summary):
+        names = ["cost", "auc", "average_precision", "precision", "recall", "log_loss"]
+    metrics = latest_scores(summary)[1].metrics
+    return [name for name in names if metrics.get(name) is not None]
+
+
 def headline(summary: Summary) -> str:
-    """The study's main finding in a sentence or two."""
+    """How good the model is, in a sentence."""
     if not shows_skill(summary):
         return "There is no evidence that the model beats a constant guess."
-    baseline = f"The baseline network {VERDICT_PHRASES[summary.verdict]}"
-    effects = _leading_effects(summary)
-    beyond = " beyond stopping early" if effects and effects[0].against != "baseline" else ""
-    if any(effect.finding == "helped" for effect in effects):
-        return f"{baseline}, and regularizing it helped{beyond}."
-    if _other_gains(summary):
-        return f"{baseline}, and the search found a better model."
-    return f"{baseline}. No regularizer clearly helped{beyond}." if effects else f"{baseline}."
+    (rows, scores), name = latest_scores(summary), leading_metrics(summary)[0]
+    figure, test = metric(name, scores.metrics[name]), summary.test
+    quality = {"cost": f"a cost of {figure} a row", "accuracy": f"{figure} accuracy"}.get(
+        name, f"an {METRIC_NAMES.get(name)} of {figure}"
+    )
+    if name == "log_loss" or summary.loss_name.startswith("pinball"):
+        loss = test.loss if test else summary.chosen.validation_loss.estimate
+        quality = f"a {summary.loss_name} of {number(loss)}"
+    return f"The model predicts {summary.data.target} with {quality} on {rows} rows."
 
 
 def what_happened(summary: Summary) -> str:
@@ -120,35 +152,87 @@ def what_happened(summary: Summary) -> str:
         f"The baseline is the network that all others are compared with. It "
         f"{VERDICT_PHRASES[summary.verdict]}: {VERDICT_MEANINGS[summary.verdict]}."
     )
+    return f"{story} {_remedies(summary)}".strip()
+
+
+def what_helped(summary: Summary) -> str:
+    """`what_happened` in fewer words."""
+    return f"The baseline {VERDICT_PHRASES[summary.verdict]}. {_remedies(summary)}".strip()
+
+
+def _remedies(summary: Summary) -> str:
     if not (effects := _leading_effects(summary)):
-        return story
-    helped = [effect.name for effect in effects if effect.finding == "helped"]
-    names = ["their combination" if name == "combination" else name for name in helped]
-    if helped == ["combination"]:
-        names = ["only a combination"]
-    outcome = f"{joined(names)} helped" if helped else "none made a detectable improvement"
+        return ""
+    helped = [effect for effect in effects if effect.finding == "helped"]
+    names = [
+        f"{'a combination' if one.name == 'combination' else one.name} "
+        f"({signed(one.change.estimate)})"
+        for one in helped
+    ]
+    outcome = (
+        f"{joined(names)} helped" if helped else "no regularizer made a detectable improvement"
+    )
     control = "its last epoch" if effects[0].against == "baseline" else "stopping it early"
-    story = f"{story} Regularizers restrain memorizing; compared with {control}, {outcome}."
-    gains = _other_gains(summary)
+    story, gains = f"Compared with {control}, {outcome}.", _other_gains(summary)
     return f"{story} A clear gain came from {joined(gains)}." if gains else story
+
+
+def against_as_given(summary: Summary) -> str:
+    """Empty unless the user's module ran with its own dropout."""
+    if (effect := summary.as_given) is None:
+        return ""
+    if effect.change.estimate == 0:
+        return "Nothing did better than your module as given."
+    answer = {"helped": "beats", "hurt": "does worse than"}.get(
+        effect.finding, "is not shown to beat"
+    )
+    return (
+        f"The choice {answer} your module as given: it changes the {summary.loss_name} by "
+        f"{_with_interval(effect.change)}."
+    )
 
 
 def scope(summary: Summary) -> list[str]:
     """Which new rows the figures hold for, and the second figures for other rows."""
-    others = [second_figure(figure, summary.metric_name) for figure in summary.second_figures]
+    others = [second_figure(figure, summary.loss_name) for figure in summary.second_figures]
     return list(filter(None, [summary.split.holds_for, *others]))
 
 
-def second_figure(figure: SecondFigure, metric_name: str) -> str:
+def second_figure(figure: SecondFigure, loss_name: str) -> str:
     columns = listing(figure.columns)
     case = f"Trained without {columns}"
     if figure.kind == "unseen values":
         case = f"The model leans on known values of {columns}. For values not seen in training"
     return (
-        f"{case}, the validation loss is {number(figure.loss.estimate)} (95% interval "
-        f"{ends(figure.loss)}; constant guess {number(figure.constant_loss)}), and the "
-        f"{metric_name} {metric(metric_name, figure.metric)}."
+        f"{case}, the validation {loss_name} is {number(figure.loss.estimate)} (95% interval "
+        f"{ends(figure.loss)}; constant guess {number(figure.constant_loss)})."
     )
+
+
+def positive_cutoff(summary: Summary) -> float:
+    """The probability from which the positive one of two classes is predicted."""
+    cutoff = summary.chosen.cutoff or 0.5
+    return cutoff if summary.validation.positive == summary.data.classes[1] else 1 - cutoff
+
+
+def about_decisions(summary: Summary) -> list[str]:
+    """The cutoff, or the advice to set one; and how the intervals did."""
+    sentences, scores = [], summary.validation
+    if summary.chosen.cutoff is not None and scores.positive is not None:
+        own = positive_cutoff(summary)
+        sentences.append(f"It predicts {scores.positive!r} from a probability of {own:.3f} up.")
+    elif has_rare_class(summary) and scores.positive is not None:
+        option = pasteable([f"{scores.positive}=10"])
+        sentences.append(
+            f"Precision and recall are those of {scores.positive!r} at a probability of 0.5. To "
+            f"flag more, say what a miss costs, as in --cost {option}."
+        )
+    if summary.test and (coverage := summary.test.coverage):
+        sentences.append(
+            f"Its {coverage.level:.0%} prediction intervals cover {percent(coverage.share)} of the "
+            f"test rows, and are {number(coverage.mean_width)} wide on average."
+        )
+    return sentences
 
 
 def would_trees_do_better(summary: Summary) -> str:
@@ -156,7 +240,9 @@ def would_trees_do_better(summary: Summary) -> str:
     if (trees := summary.boosted_trees) is None:
         return ""
     answer = _TREE_ANSWERS[trees.finding]
-    return f"{answer}: their loss less the model's is {_with_interval(trees.change)}."
+    return (
+        f"{answer}: their {summary.loss_name} less the model's is {_with_interval(trees.change)}."
+    )
 
 
 def would_more_rows_help(summary: Summary) -> str:
@@ -165,24 +251,24 @@ def would_more_rows_help(summary: Summary) -> str:
         return ""
     return (
         f"{_ROW_ANSWERS[effect.finding]}: going from {effect.against} to {effect.name} changed the "
-        f"validation loss by {_with_interval(effect.change)}."
+        f"{summary.loss_name} by {_with_interval(effect.change)}."
     )
 
 
-def what_was_chosen(summary: Summary) -> str:
+def what_was_chosen(summary: Summary, explained: bool = True) -> str:
     """The chosen model and its regularizers in words."""
     chosen = summary.chosen
     if not chosen.networks:
         return "The constant guess, which ignores the inputs: no network did better."
     recipe = chosen.recipe
-    restraints = [_regularizer(name, recipe) for name in recipe.regularizers]
+    restraints = [_regularizer(name, recipe, explained) for name in recipe.regularizers]
     uses = joined(restraints) or "no regularizer"
     kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
     if len(chosen.members) > 1:
         runs = {run.name for run in summary.runs}
         others = [f"the {member.run}" for member in chosen.members if member.run not in runs]
         blend = joined([counted(chosen.networks, "network"), *others])
-        return f"A blend of {blend}. Its largest share is a {kind} with {uses}."
+        return f"A blend of {blend}. It is led by a {kind} with {uses}."
     if chosen.networks == 1:
         return f"One {kind}, trained with {uses}."
     return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."
@@ -193,13 +279,13 @@ def how_sure(summary: Summary) -> str:
     test, chosen = summary.test, summary.chosen
     if test is None:
         rows, change = "validation rows that did not pick it", chosen.against_constant
-        loss, guess = chosen.validation_loss.estimate, summary.constant.validation_loss
+        loss, guess = chosen.validation_loss, summary.constant.validation_loss
     else:
         rows, change = counted(test.rows, "test row"), test.against_constant
-        loss, guess = test.loss, test.constant_loss
+        loss, guess = test.interval, test.constant_loss
     sentences = [
-        f"On {rows}, its loss, a measure of error, is {number(loss)}. A constant guess, which "
-        f"ignores the inputs, has {number(guess)}.",
+        f"On {rows}, its {summary.loss_name} is {number(loss.estimate)} (95% interval "
+        f"{ends(loss)}); a constant guess has {number(guess)}.",
         _strength_of_evidence(change, summary.beats_constant or test is not None),
         *scope(summary),
     ]
@@ -241,9 +327,9 @@ def next_command(summary: Summary) -> str:
     if summary.folder and (summary.command or (is_table and summary.network == "built-in")):
         if _can_test(summary):
             code = _code_options(summary, "model", "loss")
-            return shlex.join(["snugfit", "test", summary.folder, *code])
+            return pasteable(["snugfit", "test", summary.folder, *code])
         files = [summary.folder, "new.csv" if is_table else "new.npz", "--out", "scored.csv"]
-        return shlex.join(["snugfit", "predict", *files, *_code_options(summary, "model")])
+        return pasteable(["snugfit", "predict", *files, *_code_options(summary, "model")])
     return "study.test()" if _can_test(summary) else "study.model.predict(rows)"
 
 
@@ -253,9 +339,10 @@ def _code_options(summary: Summary, *names: str) -> list[str]:
     return [word for name in given for word in (f"--{name}", summary.code[name])]
 
 
-def _regularizer(name: str, recipe: Recipe) -> str:
+def _regularizer(name: str, recipe: Recipe, explained: bool) -> str:
     strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
-    return f"{REGULARIZERS[name].title}{strength} ({REGULARIZERS[name].meaning})"
+    strength += " toward the start" * (name == "l2" and recipe.l2_toward == "start")
+    return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explained
 
 
 def _with_interval(change: Interval) -> str:
@@ -281,8 +368,10 @@ def _strength_of_evidence(change: Interval, may_claim: bool) -> str:
     if change.low is None or change.high is None:
         return "There are too few rows to say how sure that is."
     if change.high < 0 and may_claim:
-        gain = Interval(-change.estimate, -change.high, -change.low)
-        return f"That gain is unlikely to be chance: its 95% interval is {ends(gain)}."
+        return (
+            f"That gain of {number(-change.estimate, 3)} is unlikely to be chance: with 97.5% "
+            f"confidence, it is at least {number(-change.high, 3)}."
+        )
     if change.low > 0:
         return "It does clearly worse than that guess."
     return "A difference of that size could be chance."

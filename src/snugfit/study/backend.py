@@ -8,7 +8,7 @@ import numpy as np
 
 from snugfit.data.split import FoldRows
 from snugfit.model.model import Model, TableReader
-from snugfit.records import limits
+from snugfit.records import limits, settings
 from snugfit.records.recipe import Recipe
 from snugfit.records.summary import DataSummary
 from snugfit.study.dataset import Dataset, RawData, read_tables
@@ -73,6 +73,9 @@ class BuiltInBackend:
         base = base_recipe(options, usual, rows, _LEAST_STEPS[options.effort])
         if not options.vary and "epochs" not in options.fixed:
             base = replace(base, epochs=math.ceil(base.epochs / LONGER))
+        for recipe in settings.grid(base, options.vary):
+            recipe.check_suits_built_in_network()
+            recipe.objective(dataset.objective.classes)
         shapes = options.vary.get("hidden", [base.hidden])
         sizes = dataset.inputs.values.shape[1], dataset.objective.outputs
         for hidden in shapes:

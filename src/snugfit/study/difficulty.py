@@ -85,13 +85,12 @@ def _recipe(rows: int) -> Recipe:
     epochs = max(_LEAST_EPOCHS, math.ceil(_STEPS / math.ceil(0.8 * rows / batch_size)))
     return Recipe(
         hidden=(32,),
-        activation="silu",
         start="constant",
         input_scale=8,
         input_l1=0.3 / math.sqrt(rows),
         weight_decay=0.1,
         loss="poisson",
-        lr=0.01,
+        lr=0.03,
         schedule="cosine",
         batch_size=batch_size,
         epochs=epochs,

@@ -12,7 +12,7 @@ from snugfit.model.model import Decoder, Model
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.summary import Effect, Importance, Segment, Shape, Surface
 from snugfit.study.dataset import Dataset
-from snugfit.study.search import Search
+from snugfit.study.search import AS_GIVEN, Search
 from snugfit.study.selection import Selection, Selector
 from snugfit.study.sweeps import BASELINE, STOPPING
 
@@ -44,6 +44,17 @@ def gains(selector: Selector, search: Search, chosen: Selection) -> list[Effect]
     if list(chosen.shares.values()) != [1]:
         picks.append(("averaging", selector.scored(chosen.predictions)))
     return selector.compare([(*after, *before) for before, after in pairwise(picks)], search)
+
+
+def against_as_given(selector: Selector, search: Search, chosen: Selection) -> Effect | None:
+    """The choice against the user's module as it was written, if that ran."""
+    if not (given := [trial for trial in selector.trials if trial.candidate == search.as_given]):
+        return None
+    own = selector.best(given)
+    pick = (
+        own if chosen.shares == own.shares else selector.scored(chosen.predictions, chosen.shares)
+    )
+    return selector.compare([("the choice", pick, AS_GIVEN, own)], search)[0]
 
 
 def importance(

@@ -80,18 +80,14 @@ def fit(
     if not isinstance(target, str | None) and hasattr(target, "__len__"):
         data, target = (data, target), None
     sources = Sources(data, validation, test, model, loss)
-    if sources.is_table and target is None and not isinstance(data, tuple):
-        raise SnugfitError("Name the column to predict with --target (in Python, target=).")
+    columns: dict[str, Any] = {
+        "ignore": ignore,
+        "categorical": categorical,
+        "numeric": numeric,
+        "text": text,
+    }
     roles = Roles(
-        target="target" if target is None else str(target),
-        task=task,
-        ignore=_names(ignore),
-        categorical=_names(categorical),
-        numeric=_names(numeric),
-        text=_names(text),
-        weight=weight,
-        group=group,
-        time=time,
+        sources.target_name(target), task, **columns, weight=weight, group=group, time=time
     )
     options = Options(
         roles=roles,
@@ -134,7 +130,7 @@ def _run_study(
     folds = dataset.split.folds
     trainings = search.trainings * len(folds) + retrains(dataset, options)
     trainer = backend.trainer(dataset, options.device, search.base, folds[0], trainings)
-    progress.started(dataset.summary, dataset.notices, search.base)
+    progress.started(dataset.summary, dataset.notices)
 
     with (
         open_runner(dataset, trainer, work, progress, out and out / RUNS) as runner,
@@ -167,10 +163,6 @@ def _backend(sources: Sources) -> Backend:
     loader_batch = getattr(sources.data, "batch_size", None) if is_dataset(sources.data) else None
     factory, loss = import_named("model", sources.model), import_named("loss", sources.loss)
     return ModuleBackend(factory, loss, loader_batch or 64)
-
-
-def _names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
 def _settings(name: str, given: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.split import FoldRows
 from snugfit.model.model import Model, TableReader
 from snugfit.model.module import FACTORY_NEEDED
+from snugfit.records import settings
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.objective import Scorer
@@ -26,9 +27,8 @@ from snugfit.records.summary import DataSummary
 from snugfit.study.dataset import Dataset, RawData, read_tables
 from snugfit.study.folder import Folder, Plan
 from snugfit.study.options import Options, Sources
-from snugfit.study.runner import Runner
 from snugfit.study.search import Search, base_recipe
-from snugfit.study.sweeps import count_trainings, run_sweeps
+from snugfit.study.tuning import ModulePolicy
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Job, Trainer
 
@@ -40,6 +40,7 @@ _POSITION = "row in the data"
 _EPOCHS = {"quick": 15, "normal": 30, "thorough": 60}
 _LEAST_STEPS = {"quick": 300, "normal": 1_000, "thorough": 2_000}
 _MOST_EPOCHS = 200
+_LARGE, _FEWER_EPOCHS = 5_000_000, 5
 
 
 @dataclass(eq=False)
@@ -70,23 +71,45 @@ class ModuleBackend:
             if len(rows) and not isinstance(dataset.reader, TableReader)
         }
         device = find_device(options.device)
+        keywords = settings.changed(Recipe(), self._keywords(options)).model
         info, notices = inspect_module(
-            self.factory, self.loss, dataset.objective, fold, judged, device
+            self.factory, self.loss, dataset.objective, fold, judged, device, keywords
         )
         return self._with_module(replace(dataset, notices=dataset.notices + notices), info)
 
     def search(self, dataset: Dataset, options: Options) -> Search:
         assert dataset.module
-        effort, rows = options.effort, dataset.split.summary.train_rows[0]
+        module, effort, rows = dataset.module, options.effort, dataset.split.summary.train_rows[0]
         usual = Recipe(lr=2e-3, schedule="cosine", warmup=0.05, batch_size=self.batch_size)
-        usual = replace(usual, epochs=_EPOCHS[effort])
-        base = base_recipe(options, usual, rows, _LEAST_STEPS[effort], _MOST_EPOCHS)
-        if not dataset.module.has_dropout:
+        # A module this large is nearly always pretrained, and then needs few epochs.
+        less = _FEWER_EPOCHS if module.parameters > _LARGE else 1
+        usual = replace(usual, epochs=math.ceil(_EPOCHS[effort] / less))
+        steps, most = _LEAST_STEPS[effort] // less**2, _MOST_EPOCHS // less**2
+        base = settings.changed(
+            base_recipe(options, usual, rows, steps, most), self._keywords(options)
+        )
+        given = {"dropout": module.own_dropout} if module.own_dropout else {}
+        if options.vary and "dropout" not in {*options.vary, *options.fixed}:
+            base = settings.changed(base, given)
+        if not module.has_dropout:
             base = base.without(["dropout"])
             # With nothing else to vary, the search refuses the empty comparison.
             others = {name: values for name, values in options.vary.items() if name != "dropout"}
             options = replace(options, vary=others or options.vary)
-        return Search(base, options, ModulePolicy(), dataset.module.has_dropout)
+        can_smooth = dataset.objective.loss == "cross-entropy" and self.loss is None
+        for recipe in settings.grid(base, options.vary):
+            _check_recipe(recipe, dataset, self.loss)
+        policy = ModulePolicy(can_smooth, module.takes_floats)
+        return Search(base, options, policy, module.has_dropout, given)
+
+    def _keywords(self, options: Options) -> dict[str, Any]:
+        """The factory's keywords in the base recipe: a varied one's default, or its first value."""
+        from snugfit.torch.module import Architecture
+
+        fixed = (settings.of(options.base) if options.base else {}) | options.set
+        firsts = {name: values[0] for name, values in options.vary.items()}
+        named = {n: value for n, value in (firsts | fixed).items() if settings.is_keyword(n)}
+        return named | Architecture(self.factory).defaults(list(named), varied=options.vary)
 
     def trainer(
         self, dataset: Dataset, device: str, recipe: Recipe, rows: FoldRows, trainings: int
@@ -134,19 +157,6 @@ class ModuleBackend:
                     f"and {scorer.loss.name} gives other values."
                 )
         return replace(dataset, module=info, scorer=scorer)
-
-
-class ModulePolicy:
-    """Runs are dear, so there are the sweeps alone."""
-
-    blends = False
-
-    def trainings(self, search: Search) -> int:
-        return count_trainings(search)
-
-    def explore(self, search: Search, runner: Runner) -> None:
-        run_sweeps(search, runner)
-        search.finish_best(runner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,6 +248,20 @@ def _check_no_columns(options: Options) -> None:
         raise SnugfitError(
             f"{listing(named)} is for a table's columns, and this data has none. Leave it out; "
             "to split by group or time, pass your own validation and test data."
+        )
+
+
+def _check_recipe(recipe: Recipe, dataset: Dataset, loss: object) -> None:
+    assert dataset.module
+    recipe.objective(dataset.objective.classes)
+    if recipe.label_smoothing and loss is not None:
+        raise SnugfitError(
+            "label_smoothing changes the usual loss, and this study has one of your own. Drop one."
+        )
+    if recipe.mixup and not dataset.module.takes_floats:
+        raise SnugfitError(
+            "mixup blends the inputs of two rows, and these are not floats, as tokens are not. "
+            "Leave it out."
         )
 
 

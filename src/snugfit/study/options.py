@@ -2,7 +2,6 @@
 
 import math
 import os
-import shlex
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,13 +13,21 @@ from msgspec import Meta
 from snugfit.data.npz import is_npz
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.records import rules, settings
+from snugfit.records.commands import pasteable
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.objective import Task
 from snugfit.records.recipe import REGULARIZERS, Recipe
-from snugfit.records.settings import differences, spell
+from snugfit.records.settings import spell
 from snugfit.torch.optional import is_dataset, require_torch
 
 Effort = Literal["quick", "normal", "thorough"]
+
+DATA_OPTIONS = (
+    *("task", "ignore", "categorical", "numeric", "text", "weight", "log_target", "sheet"),
+    *("encoding", "group", "time", "independent", "validation", "test", "test_fraction"),
+    *("folds", "seed", "set"),
+)
+"""Those that decide the folds and what is in them. Of `set`, the loss does."""
 
 _SHARE_OF_TIME_FOR_RUNS = 0.9
 """The rest of a time limit is for choosing and for the report."""
@@ -47,6 +54,11 @@ class Sources:
                 "Datasets, DataLoaders, .npz files and loss functions are for your own PyTorch "
                 "module, and none was given. Pass --model nets.py:make_net (in Python, model=)."
             )
+
+    def target_name(self, given: object) -> str:
+        if given is None and self.is_table and not isinstance(self.data, tuple):
+            raise SnugfitError("Name the column to predict with --target (in Python, target=).")
+        return "target" if given is None else str(given)
 
     @property
     def is_table(self) -> bool:
@@ -135,7 +147,7 @@ class Options:
         if self.base is None:
             return frozenset(self.set)
         left_off = REGULARIZERS.keys() - self.base.regularizers - self.set.keys()
-        return frozenset(vars(self.base).keys() - left_off)
+        return frozenset(settings.of(self.base).keys() - left_off)
 
 
 @dataclass(frozen=True)
@@ -169,18 +181,32 @@ def as_command(sources: Sources, options: Options, out: Path | None) -> str | No
         return None
     arguments = _arguments(sources, options, out or Path("study"))
     if base := arguments.pop("base", None):
-        fixed = {name: value for name, value in vars(base).items() if name in options.fixed}
+        fixed = {name: value for name, value in settings.of(base).items() if name in options.fixed}
         fixed = {name: value for name, value in fixed.items() if name not in options.vary}
         arguments["set"] = fixed | options.set
     flags = (word for name, value in arguments.items() for word in _flags(name, value))
-    return shlex.join(["snugfit", "fit", os.fspath(sources.data), *flags])
+    return pasteable(["snugfit", "fit", os.fspath(sources.data), *flags])
 
 
 def as_python(sources: Sources, options: Options, out: Path | None) -> str:
     arguments = {name: repr(value) for name, value in _arguments(sources, options, out).items()}
     if options.base:
-        changes = differences(options.base, Recipe()).items()
+        changes = [(k, v) for k, v in vars(options.base).items() if v != getattr(Recipe, k)]
         arguments["base"] = f"snugfit.Recipe({', '.join(f'{k}={v!r}' for k, v in changes)})"
+    return f"import snugfit\n\nstudy = {_call('fit', sources, arguments)}"
+
+
+def as_encode_call(sources: Sources, options: Options, encoding: str) -> str:
+    """The call to `snugfit.encode` that gives the study's folds."""
+    given = _arguments(sources, options, None)
+    given.pop("set", None)
+    arguments = {name: value for name, value in given.items() if name in ("target", *DATA_OPTIONS)}
+    arguments |= {"set": {"loss": "poisson"}} if options.judged_by.loss == "poisson" else {}
+    arguments |= {"inputs": encoding} if encoding != "plain" else {}
+    return _call("encode", sources, {name: repr(value) for name, value in arguments.items()})
+
+
+def _call(function: str, sources: Sources, arguments: dict[str, str]) -> str:
     for name, source in vars(sources).items():
         if source is not None:
             arguments[name] = repr(path) if (path := _path(source)) else name
@@ -188,7 +214,7 @@ def as_python(sources: Sources, options: Options, out: Path | None) -> str:
         arguments["data"] = "(X, y)"
         arguments.pop("target", None)
     words = [arguments.pop("data"), *(f"{name}={text}" for name, text in arguments.items())]
-    return f"import snugfit\n\nstudy = snugfit.fit({', '.join(words)})"
+    return f"snugfit.{function}({', '.join(words)})"
 
 
 def _arguments(sources: Sources, options: Options, out: Path | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,6 +33,8 @@ from snugfit.training.workers import Threads, Workers
 
 _ROWS_FOR_EXPERIMENT = 1_000
 """So many validation rows show a regularizer's effect, so a large table needs fewer folds."""
+_LEARNS = 0.02
+_LARGE_FILE = 4_000_000
 _CACHED_PREDICTIONS = 20_000_000
 """How many held-out values are kept in memory. The rest are read from the run files again."""
 
@@ -156,6 +158,8 @@ class Runner:
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
     cut_short: bool = False
+    may_give_up: bool = False
+    """On regularized runs that have not begun to learn."""
 
     def __post_init__(self) -> None:
         dataset, split = self.dataset, self.dataset.split
@@ -169,6 +173,7 @@ class Runner:
         self._scales = [dataset.target_scale(fold.train) for fold in split.folds]
         self._constant_losses = cache(self._score_constant)
         self._finished: dict[Candidate, dict[int, Trial]] = {}
+        self._dropped: set[Candidate] = set()
         self._joined: dict[tuple[Candidate, int], Trial] = {}
 
     @property
@@ -275,10 +280,7 @@ class Runner:
     ) -> None:
         if not (tasks := self._missing(candidates, folds)):
             return
-        jobs = [
-            Job(tuple(one.recipe for one in group), self.prepared(fold, group[0].encoding)[1])
-            for group, fold in tasks
-        ]
+        jobs = [self._job(group, fold) for group, fold in tasks]
         hurried: set[int] = set()
 
         def hurries(position: int) -> bool:
@@ -291,7 +293,28 @@ class Runner:
             for candidate, run in zip(group, runs, strict=True):
                 self._save(candidate, fold, run, position in hurried)
                 self._record(candidate, fold, run)
+            if self.dataset.module:
+                self._drop_weights()
         self.cut_short |= bool(hurried)
+
+    def _job(self, group: list[Candidate], fold: int) -> Job:
+        job = Job(tuple(one.recipe for one in group), self.prepared(fold, group[0].encoding)[1])
+        if not self.may_give_up or not group[0].to_the_end.recipe.regularizers:
+            return job
+        unit = self.dataset.objective.loss_unit(self._scales[fold].scale)
+        constant = self._constant_losses(fold)[0] / unit
+        return replace(job, give_up_above=constant - _LEARNS * abs(constant))
+
+    def _drop_weights(self) -> None:
+        """A module's weights are large, and a run that another has beaten is never chosen."""
+        complete = sorted(self.contenders(), key=lambda trial: trial.validation_loss)
+        for candidate in {trial.candidate for trial in complete[1:]} - self._dropped:
+            self._dropped.add(candidate)
+            for path in (self._files[candidate, fold] for fold in range(self.folds)):
+                if path.stat().st_size > _LARGE_FILE:
+                    header, arrays = read_tensors(path, RunHeader)
+                    kept = {name: arrays[name] for name in ("curves", "held_out")}
+                    write_tensors(path, header, kept, durable=False)
 
     def _missing(
         self, candidates: list[Candidate], folds: int
@@ -316,19 +339,29 @@ class Runner:
         """
         if (candidate, fold) not in self._files:
             return None
-        run, scale = self.load(candidate, fold), self._scales[fold]
-        validation = self.prepared(fold, candidate.encoding)[1].validation
+        run = self.load(candidate, fold)
+        return (
+            run if not run.fitted.tensors() or self.reproduces(run, candidate, fold, 1e-5) else None
+        )
+
+    def reproduces(self, run: Run, candidate: Candidate, fold: int, tolerance: float) -> bool:
+        """Whether a run's weights give the validation loss that it recorded."""
+        scale, validation = (
+            self._scales[fold],
+            self.prepared(fold, candidate.encoding)[1].validation,
+        )
         assert validation
         try:
             outputs = run.fitted.outputs(validation.inputs)
         except (ValueError, RuntimeError):  # The inputs have another width.
-            return None
+            return False
         rows = self.dataset.split.folds[fold].validation
-        loss = self.dataset.mean_loss(scale.undo(run.objective.predictions(outputs)), rows)
+        unbounded = run.objective.predictions(outputs) * scale.scale + scale.centre
+        loss = self.dataset.mean_loss(unbounded, rows)
         recorded = run.history.validation_loss[run.kept_epoch - 1] * run.objective.loss_unit(
             scale.scale
         )
-        return run if math.isclose(loss, recorded, rel_tol=1e-5) else None
+        return math.isclose(loss, recorded, rel_tol=tolerance, abs_tol=1e-9)
 
     def _record(self, candidate: Candidate, fold: int, run: Run) -> None:
         dataset, rows = self.dataset, self.dataset.split.folds[fold]
@@ -367,12 +400,14 @@ def open_runner(
     dataset: Dataset, trainer: Trainer, work: Work, progress: Progress, folder: Path | None = None
 ) -> Iterator[Runner]:
     """A runner with its workers started. Without `folder`, runs are kept until the block ends."""
-    if work.cluster and not trainer.concurrent:
+    if work.cluster and trainer.parallelism != "threads":
         raise SnugfitError("--cluster is for the built-in network on CPUs. Leave it out.")
     with ExitStack() as held:
         # With one BLAS thread, whitening and predictions do not depend on the number of cores.
         held.enter_context(threadpool_limits(1, "blas"))
-        workers = held.enter_context(_cluster(work.cluster)) if work.cluster else Threads(work.jobs)
+        workers: Workers = Threads(work.jobs, has_time=work.time_limit is None)
+        if work.cluster:
+            workers = held.enter_context(_cluster(work.cluster))
         trainer.prepare(progress.say)
         folder = folder or Path(held.enter_context(TemporaryDirectory()))
         yield Runner(dataset, trainer, workers, progress, folder, work.deadline)

@@ -19,6 +19,7 @@ from snugfit.study.runner import Candidate, OutOfTime, Runner, Trial
 
 STRENGTHS = ("l2", "weight_decay", "dropout")
 """The regularizers that a default study tries at several strengths."""
+AS_GIVEN = "as given"
 STEP = 3.0
 """A move multiplies or divides a strength by this."""
 
@@ -42,20 +43,43 @@ class Policy(Protocol):
 
 
 class Search:
-    def __init__(self, base: Recipe, options: Options, policy: Policy, has_dropout: bool) -> None:
-        """`has_dropout` says whether the network has anything for dropout to act on."""
-        self.base, self.effort, self._policy = base, options.effort, policy
+    def __init__(
+        self,
+        base: Recipe,
+        options: Options,
+        policy: Policy,
+        has_dropout: bool,
+        given: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`has_dropout` says whether the network has anything for dropout to act on.
+
+        `given` are the settings that leave a user's module as it was written.
+        """
+        self.base, self.effort, self._policy, self._given = base, options.effort, policy, given
         self.fixed = options.fixed | (set() if has_dropout else {"dropout"})
         self.blends = policy.blends and not options.vary
         self.steps: list[str] = []
         self.baseline = Candidate(base)
         self.grid: list[Candidate] = []
         self.varied = tuple(name for name in (*STRENGTHS, "patience") if name not in self.fixed)
-        """The regularizers whose effect is measured."""
+        """The settings whose effect is measured."""
         if options.vary:
             self.varied = tuple(name for name in REGULARIZERS if name in options.vary)
             self.grid = _grid(base, options.vary, self.varied, has_dropout)
             self.baseline = self.grid[0]
+            self.varied += tuple(
+                n for n in options.vary if n == "l2_toward" or settings.is_keyword(n)
+            )
+            self.grid += [self.as_given] if self.as_given else []
+
+    @property
+    def as_given(self) -> Candidate | None:
+        if not self._given:
+            return None
+        return Candidate(settings.changed(self.baseline.recipe, self._given))
+
+    def rebase(self, base: Recipe) -> None:
+        self.base, self.baseline = base, Candidate(base)
 
     @property
     def trainings(self) -> int:
@@ -94,6 +118,8 @@ class Search:
         """Its role, or else how it differs from the baseline, as in `bins l2=0.001`."""
         if (role := self.role(candidate)) in ("baseline", "unregularized"):
             return role
+        if candidate == self.as_given:
+            return AS_GIVEN
         changes = settings.differences(candidate.recipe, self.baseline.recipe)
         words = ["linear"] if role == "linear" and changes.pop("hidden") == () else []
         words += [candidate.encoding] if candidate.encoding != "plain" else []
@@ -127,8 +153,9 @@ class Search:
         ]
 
     def controls(self) -> list[Candidate]:
-        """The baseline, its early-stopped twin, and the same without the user's regularizers."""
-        return [*self.twins(self.baseline), Candidate(self.base.without())]
+        """The baseline and the module as given, their twins, and no regularizer at all."""
+        own = self.twins(*filter(None, [self.baseline, self.as_given]))
+        return [*own, Candidate(self.base.without())]
 
     def moved(self, runner: Runner, trial: Trial, factor: float) -> Candidate | None:
         """The trial with its free strengths times `factor`; `None` if that has been tried."""
@@ -187,7 +214,8 @@ def ranked(trials: Iterable[Trial]) -> list[Trial]:
 def _is_like(one: Candidate, other: Candidate) -> bool:
     """The same but for rounding, as when a step back returns to where it came from."""
     return one.encoding == other.encoding and all(
-        isinstance(value, float) and math.isclose(value, getattr(other.recipe, name), rel_tol=0.1)
+        isinstance(value, float)
+        and math.isclose(value, settings.of(other.recipe)[name], rel_tol=0.1)
         for name, value in settings.differences(one.recipe, other.recipe).items()
     )
 
@@ -209,7 +237,18 @@ def _grid(
                 f"{name} acts on {optimizer} alone, so the comparison would be empty. "
                 f"Add --set optimizer={optimizer}."
             )
-    controls = [recipe.without(varied) for recipe in recipes]
-    baseline = base.without(varied) if base.without(varied) in controls else controls[0]
+    if "l2_toward" in vary and not any(recipe.l2 for recipe in recipes):
+        raise SnugfitError("l2_toward acts on l2, which is 0. Set or vary l2 too.")
+
+    def plain(recipe: Recipe) -> Recipe:
+        return recipe if recipe.l2 else replace(recipe, l2_toward=base.l2_toward)
+
+    controls = [plain(recipe.without(varied)) for recipe in recipes]
+    recipes = list(map(plain, recipes))
+    is_among = any(
+        all(map(settings.is_keyword, settings.differences(base.without(varied), control)))
+        for control in controls
+    )
+    baseline = base.without(varied) if is_among else controls[0]
     everything = (baseline, baseline.without(), *controls, *recipes)
     return [Candidate(recipe) for recipe in dict.fromkeys(everything)]

@@ -26,6 +26,7 @@ from snugfit.study.dataset import Dataset
 from snugfit.study.options import Options
 from snugfit.study.runner import Candidate, Runner, Trial
 from snugfit.study.search import Search
+from snugfit.torch.optional import NOT_THE_SAME
 from snugfit.training.protocol import Job
 
 _ROWS_TO_BLEND_ON = 30_000
@@ -119,6 +120,9 @@ def choose(selector: Selector, search: Search, options: Options) -> tuple[Select
     runner, dataset = selector.runner, selector.dataset
     select = selector.blend if search.blends and not options.single else selector.best
     chosen = select(selector.trials)
+    for trial in chosen.shares if dataset.module else ():
+        if not runner.reproduces(runner.load(trial.candidate, 0), trial.candidate, 0, 0.01):
+            raise SnugfitError(NOT_THE_SAME)
     if retrains(dataset, options):
         copies = 1 if options.single else math.ceil(runner.folds / max(len(chosen.shares), 1))
         parts = [(t.candidate, share, t.kept_epoch) for t, share in chosen.shares.items()]

@@ -16,6 +16,7 @@ from snugfit.model.file import load_model
 from snugfit.model.model import Model
 from snugfit.model.module import FACTORY_NEEDED
 from snugfit.records.errors import SnugfitError
+from snugfit.records.recipe import BUILT_IN_ONLY
 from snugfit.records.storage import plain_data
 from snugfit.records.summary import Summary, TestResult
 from snugfit.report.pages import notebook_view
@@ -64,7 +65,13 @@ class Study:
 
     def summary(self) -> dict[str, Any]:
         """Plain data, the same as `--json` prints."""
-        return plain_data(self.record)
+        summary = plain_data(self.record)
+        if self.record.network == "module":
+            holders = [summary["chosen"], *summary["runs"]]
+            for recipe in (summary["base"], *(one["recipe"] for one in holders)):
+                for name in BUILT_IN_ONLY:
+                    del recipe[name]
+        return summary
 
     def test(self) -> dict[str, Any]:
         """Score the sealed test rows. Later calls give the stored result."""

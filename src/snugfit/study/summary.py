@@ -11,6 +11,7 @@ from snugfit.data.read.cells import free_name
 from snugfit.evidence.metrics import Scored, class_scores, finite, number_scores
 from snugfit.model.model import Decoder, Model, TableReader
 from snugfit.records.arrays import Floats, Ints
+from snugfit.records.objective import Objective
 from snugfit.records.summary import (
     Choice,
     ConstantGuess,
@@ -25,20 +26,21 @@ from snugfit.records.summary import (
     Surface,
     TestResult,
 )
-from snugfit.report.snippets import snippets
-from snugfit.report.wording import second_figure
+from snugfit.report.snippets import Context, module_snippet, snippets
+from snugfit.report.wording import metric as spell_metric
 from snugfit.study import findings, sweeps
 from snugfit.study.checks import KEEPS_TOTALS, leak_notice
 from snugfit.study.dataset import Dataset
 from snugfit.study.followups import Answers, Followups
-from snugfit.study.options import Options, Sources, as_command, as_python
+from snugfit.study.options import Options, Sources, as_command, as_encode_call, as_python
 from snugfit.study.runner import Runner, Trial
-from snugfit.study.search import Search
+from snugfit.study.search import AS_GIVEN, Search
 from snugfit.study.selection import Selection, Selector, average_folds
 
 CONSTANT_GUESS = "constant guess"
 _CURVE_POINTS = 150
 _LEVEL = 0.9
+_OUTDONE = 1.1
 _SHORT_TOTAL = 0.9
 _TIME_NOTICE = Notice(
     "time-limit",
@@ -91,9 +93,10 @@ def summarize(
             on_validation,
             dataset.metric(likeliest, constant, selector.rows),
         ),
-        runs=[_run_summary(runner, search, likeliest, trial) for trial in runner.trials],
+        runs=_run_summaries(runner, search, likeliest),
         effects=sweeps.effects(experiment, search),
         gains=findings.gains(experiment, search, chosen),
+        as_given=findings.against_as_given(experiment, search, chosen),
         sweeps=sweeps.sweep_points(search, runner, experiment.folds),
         **vars(answers),
         validation=validation,
@@ -104,7 +107,7 @@ def summarize(
         folder=None if out is None else str(out),
         command=as_command(sources, options, out),
         python=as_python(sources, options, out),
-        snippets=_snippets(runner, leader),
+        snippets=_snippets(runner, leader, sources, options),
         code={name: str(each) for name, each in code.items() if isinstance(each, str | Path)},
     )
 
@@ -157,6 +160,28 @@ def _coverage(dataset: Dataset, model: Model, predictions: Floats) -> Coverage |
     )
 
 
+def _run_summaries(runner: Runner, search: Search, decoder: Decoder) -> list[RunSummary]:
+    runs = [_run_summary(runner, search, decoder, trial) for trial in runner.trials]
+    lowest = {
+        folds: min((trial.validation_loss for trial in runner.on_folds(folds)), default=np.inf)
+        for folds in {run.folds for run in runs}
+    }
+
+    def beside_the_rest(run: RunSummary) -> RunSummary:
+        """Its own curves may look settled, though it fits its training rows worse than another
+        run does new ones."""
+        is_outdone = (run.train_loss or 0) > _OUTDONE * lowest[run.folds] > 0
+        if run.verdict == "good-fit" and run.role != "baseline" and is_outdone:
+            return replace(run, verdict="underfitting")
+        return run
+
+    runs = list(map(beside_the_rest, runs))
+    if search.as_given == search.baseline:  # One training stands for both.
+        at = next(at for at, run in enumerate(runs) if run.role == "baseline")
+        runs.insert(at + 1, replace(runs[at], name=AS_GIVEN, role="candidate"))
+    return runs
+
+
 def _run_summary(runner: Runner, search: Search, decoder: Decoder, trial: Trial) -> RunSummary:
     train_loss, _, weight_norm = trial.at_kept_epoch()
     dataset, best_epoch, metric = runner.dataset, trial.diagnosis.best_epoch, None
@@ -207,6 +232,10 @@ def _scores(
 ) -> Scores:
     targets, weights, decoder = dataset.targets[rows], dataset.weights[rows], model.decoder
     if decoder.classes:
+        if dataset.objective.loss == "mae":  # Its constant guess is certain, and has no log loss.
+            pool, usual = dataset.split.pool, Objective.of(len(decoder.classes))
+            shares = usual.constant_guess(dataset.targets[pool], dataset.weights[pool])
+            constant = shares.repeat(len(rows), axis=0)
         scored = Scored(predictions, constant, targets, weights)
         costs = np.array(decoder.factors) if decoder.are_costs else None
         decisions = decoder.decisions(predictions)
@@ -220,7 +249,9 @@ def _notices(runner: Runner, answers: Answers, metric_name: str) -> list[Notice]
     """The dataset's, with the figure without any likely leak, and then the time limit's."""
     dataset = runner.dataset
     without = [
-        second_figure(one, metric_name) for one in answers.second_figures if one.kind == "without"
+        f"Trained without it, the {metric_name} is {spell_metric(metric_name, one.metric)}."
+        for one in answers.second_figures
+        if one.kind == "without"
     ]
     notices = [
         leak_notice(dataset.leaks, *without) if n.kind == "leak" else n for n in dataset.notices
@@ -248,28 +279,25 @@ def _look_inside(
     features = dataset.reader.features
     by_fold = [average_folds(runner, chosen.shares, [fold]) for fold in folds]
     importance = findings.importance(dataset, features, by_fold)
-    if baseline.diverged or not findings.has_surface(features):
+    has_weights = runner.load(baseline.candidate, 0).fitted.tensors()
+    if baseline.diverged or not has_weights or not findings.has_surface(features):
         return importance, None
     plain = average_folds(runner, {baseline: 1}, range(baseline.folds))
     return importance, findings.surface(dataset, features, model.decoder, plain, model.ensemble)
 
 
-def _snippets(runner: Runner, leader: Trial) -> dict[str, str]:
-    recipe, objective = leader.candidate.recipe, runner.dataset.objective
-    train, inputs = runner.prepared(0, leader.candidate.encoding)[1].train, None
-    if module := runner.dataset.module:
-        penalized = module.parameters if recipe.penalize_bias else module.weights
-    else:
-        inputs = train.inputs.shape[1]
-        penalized = recipe.penalized_values(inputs, objective.outputs)
-    return snippets(
-        recipe,
-        classes=objective.classes,
-        inputs=inputs,
-        train_rows=len(train),
-        epochs=leader.kept_epoch,
-        penalized_values=penalized,
-    )
+def _snippets(runner: Runner, leader: Trial, sources: Sources, options: Options) -> dict[str, str]:
+    candidate, dataset = leader.candidate, runner.dataset
+    context = Context(dataset.objective.classes, leader.kept_epoch)
+    if module := dataset.module:
+        fold = runner.prepared(0, "plain")[1]
+        is_standardized = module.final_layer is not None
+        return module_snippet(
+            candidate.recipe, context, len(fold.train), fold.units if is_standardized else None
+        )
+    if candidate.encoding == "lookups":  # As dense arrays, its inputs might not fit in memory.
+        return {}
+    return snippets(candidate.recipe, context, as_encode_call(sources, options, candidate.encoding))
 
 
 def _thinned(curves: Floats, best_epoch: int | None) -> Curves:

@@ -24,13 +24,13 @@ _DEAD = 0.99
 """Of the constant guess's training loss."""
 
 
-def run_sweeps(search: Search, runner: Runner) -> None:
-    """Train the controls, each regularizer's strengths, and a combination of the best of those."""
+def run_sweeps(search: Search, runner: Runner) -> dict[str, float]:
+    """Train the controls, each regularizer's strengths, and the combination that it returns."""
     folds, is_quick = runner.experiment_folds, search.effort == "quick"
     runner.train(search.controls(), "Baseline", folds)
     ladders = {name: _ladder(name, search, runner) for name in STRENGTHS if name in search.varied}
     if not ladders:
-        return
+        return {}
     singles = [
         search.candidate({name: strength})
         for name, ladder in ladders.items()
@@ -56,6 +56,7 @@ def run_sweeps(search: Search, runner: Runner) -> None:
     search.steps.append(f"{step}.")
     if len(combined) > 1:
         search.steps.append(f"The best strengths ({settings.spell_all(combined)}) were combined.")
+    return combined
 
 
 def count_trainings(search: Search) -> int:
@@ -97,11 +98,14 @@ def effects(selector: Selector, search: Search) -> list[Effect]:
     for trial in selector.trials:
         if (used := search.regularizers_of(trial.candidate)) is not None:
             against = STOPPING if "patience" in used else BASELINE
-            others = [REGULARIZERS[name].title for name in used if name != "patience"]
+            hidden = ("patience", "l2") if "l2_toward" in used else ("patience",)
+            others = [_title(name, trial) for name in used if name not in hidden]
             kinds[against][COMBINATION if others[1:] else (others or [against])[0]].append(trial)
     if STOPPING in kinds[STOPPING]:
         kinds[BASELINE][STOPPING] = kinds[STOPPING][STOPPING]
-    order = (*(one.title for one in REGULARIZERS.values()), COMBINATION)
+    usual = [one.title for one in REGULARIZERS.values()]
+    rest = [kind for trials in kinds.values() for kind in trials if kind != COMBINATION]
+    order = dict.fromkeys([*usual, *rest, COMBINATION])
     found = []
     for against, trials in kinds.items():
         if against in trials:
@@ -113,6 +117,12 @@ def effects(selector: Selector, search: Search) -> list[Effect]:
             ]
             found += selector.compare(comparisons, search)
     return found
+
+
+def _title(name: str, trial: Trial) -> str:
+    if name == "l2_toward":
+        return f"L2 toward {'the start' if trial.candidate.recipe.l2_toward == 'start' else 'zero'}"
+    return REGULARIZERS[name].title if name in REGULARIZERS else name
 
 
 def _ladder(name: str, search: Search, runner: Runner) -> list[float]:

@@ -8,25 +8,35 @@ from torch import Tensor, nn
 
 from snugfit.records.errors import SnugfitError
 from snugfit.records.objective import Objective
+from snugfit.records.recipe import Keywords
 from snugfit.records.summary import Notice
-from snugfit.torch.data import Batch, Reader, Rows, in_order, probe, reads_alike
+from snugfit.torch.data import Batch, Reader, Rows, arrays_in, in_order, probe, reads_alike
 from snugfit.torch.devices import CPU, Placement, forked
+from snugfit.torch.fitted import state_of
 from snugfit.torch.losses import OwnLoss, OwnObjective
 from snugfit.torch.module import (
     Architecture,
     accepting,
+    call,
     dropout_rates,
     fingerprint,
     first_rows,
     forward,
+    frozen_layers,
+    highest_dropout,
     raw_outputs,
     set_dropout,
+    train_mode,
     weights_of,
 )
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Fold
 
 _CHECKED_ROWS = 13
+_NO_DROPOUT = Notice(
+    "no-dropout-layers",
+    "The module has no dropout layers, so dropout is left out. Add nn.Dropout layers to try it.",
+)
 
 
 def inspect_module(
@@ -36,13 +46,16 @@ def inspect_module(
     fold: Fold,
     judged: Mapping[str, Rows],
     device: torch.device,
+    keywords: Keywords = (),
 ) -> tuple[ModuleInfo, list[Notice]]:
     """Try the user's module and loss function on a fold, before any run.
 
     `judged` are the validation and test rows, by name. Raises for what must be mended.
     """
-    module, _ = Architecture(factory).start(fold, device)
-    identity = fingerprint(module)
+    module, sizes = Architecture(factory).start(fold, device, keywords)
+    identity, own_dropout = fingerprint(module), highest_dropout(module)
+    has_dropout = bool(dropout_rates(module))
+    state_of(module, sizes, fold.seed, None)  # What cannot be saved is refused now.
     loss = None if function is None else OwnLoss.of(function, device)
     notices = check_module(module, fold, loss)
     for name, rows in judged.items():
@@ -61,10 +74,12 @@ def inspect_module(
         final_layer=final_layer,
         loss_name=loss.name if loss else None,
         loss_signature=signature,
-        has_dropout=bool(dropout_rates(module)),
+        has_dropout=has_dropout,
         weights=sum(values.numel() for values in weights_of(module)),
         parameters=sum(values.numel() for values in module.parameters() if values.requires_grad),
         fingerprint=f"{identity} {signature:.5g}",
+        own_dropout=own_dropout,
+        takes_floats=any(part.dtype.kind == "f" for part in arrays_in(batch.inputs)),
     )
     return info, notices
 
@@ -83,7 +98,9 @@ def check_evaluation_rows(name: str, rows: Rows, module: nn.Module) -> None:
 
 def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[Notice]:
     """Raise for what must be mended, and return what is worth knowing. This uses `module` up."""
-    rows = Rows.of(fold.train.inputs)
+    rows, frozen = Rows.of(fold.train.inputs), frozen_layers(module)
+    notices = [] if dropout_rates(module) else [_NO_DROPOUT]
+    set_dropout(module, 0.0)
     plan = in_order(len(rows), _CHECKED_ROWS)[:1]
     with forked(fold.seed, Placement.of(module).device), torch.enable_grad():
         batch = next(Reader(rows).read(plan, fold.seed))
@@ -96,17 +113,17 @@ def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[No
             targets = torch.from_numpy(fold.train.targets[plan[0]]).to(raw.device)
             _check_loss(loss, raw, targets)
             _check_loss_follows_probabilities(loss, raw, targets)
-        return _dropout_notices(module, batch)
+        return notices + _check_training(module, frozen, batch, raw)
 
 
 def _first_outputs(module: nn.Module, batch: Batch) -> Tensor:
     with accepting(batch):
-        raw: object = module.eval()(*map(Placement.of(module), batch.inputs))
+        raw: object = call(module.eval(), Placement.of(module), batch)
     if not isinstance(raw, Tensor) or not raw.requires_grad:
         found = "one without gradients" if isinstance(raw, Tensor) else f"a {type(raw).__name__}"
         raise SnugfitError(
-            f"The module must return one tensor that depends on its parameters; got {found}. "
-            "Return the logits or the number itself from forward."
+            f"The module must return one tensor that depends on its parameters, or have it as "
+            f"its output's logits; got {found}. Return the logits or the number itself from forward."
         )
     return raw
 
@@ -172,14 +189,21 @@ def _check_loss_follows_probabilities(loss: OwnLoss, raw: Tensor, targets: Tenso
         )
 
 
-@torch.no_grad()
-def _dropout_notices(module: nn.Module, batch: Batch) -> list[Notice]:
+def _check_training(
+    module: nn.Module, frozen: list[nn.Module], batch: Batch, evaluated: Tensor
+) -> list[Notice]:
+    """Try a step in training mode, with dropout at 0."""
     notices = []
-    if not dropout_rates(module):
-        message = "The module has no dropout layers, so dropout is left out. Add nn.Dropout layers"
-        notices.append(Notice("no-dropout-layers", f"{message} to try it."))
-    set_dropout(module.train(), 0.0)
-    first, second = (forward(module, Placement.of(module), batch) for _ in range(2))
+    train_mode(module, frozen)
+    with accepting(batch):
+        first, second = (call(module, Placement.of(module), batch) for _ in range(2))
+        if not isinstance(first, Tensor) or first.shape != evaluated.shape:
+            found = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
+            raise SnugfitError(
+                f"In training mode the module must return what it does in eval mode, or a tuple "
+                f"that starts with that; got {found}. Return the logits first."
+            )
+        second.sum().backward()
     if _differ(first, second):
         message = (
             "The module is random in training even with dropout at 0, as with F.dropout or added "

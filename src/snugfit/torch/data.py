@@ -14,9 +14,11 @@ from torch.utils import data as torch_data
 from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
 from snugfit.records.arrays import Ints
-from snugfit.records.errors import SnugfitError, SnugfitWarning
+from snugfit.records.errors import SnugfitError, SnugfitWarning, listing
 from snugfit.records.inputs import Inputs
 from snugfit.torch.devices import forked, reseed, seeds
+
+_LABELS = ("labels", "label", "targets", "target", "y")
 
 Part = NDArray[Any] | Inputs | DataLoader[Any]
 """A loader lends its dataset, collate function and workers. The batches are dealt here.
@@ -60,6 +62,8 @@ class Batch:
     inputs: Sequence[Any]
     """The arguments of the module's `forward`."""
     labels: Any = None
+    is_dict: bool = False
+    """Whether it came as one dict, of which `inputs` holds all but the labels."""
 
 
 class Reader:
@@ -136,13 +140,34 @@ class _ArrayItems(Dataset[Any]):
         return torch.tensor(self._array[row]), self._label
 
 
+class _DictItems(Dataset[Any]):
+    """The rows of a dict of equally long tensors, such as a tokenizer returns."""
+
+    def __init__(self, name: str, columns: Mapping[str, Any]) -> None:
+        self._columns = {key: torch.tensor(_numbers(name, part)) for key, part in columns.items()}
+        if len(lengths := {len(part) for part in self._columns.values()}) != 1:
+            raise SnugfitError(
+                f"The entries of {name} must be equally long; got {sorted(lengths)}."
+            )
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values())))
+
+    def __getitem__(self, row: int) -> dict[str, torch.Tensor]:
+        return {key: part[row] for key, part in self._columns.items()}
+
+
 def _unpacked(collated: Any) -> Batch:
     if isinstance(collated, torch.Tensor):
         return Batch([collated])
+    if isinstance(collated, Mapping):
+        label = next((name for name in _LABELS if name in collated), None)
+        inputs = {name: values for name, values in collated.items() if name != label}
+        return Batch([inputs], collated.get(label), is_dict=True)
     if not isinstance(collated, tuple | list):
         raise SnugfitError(
-            f"A batch must be (inputs, labels); got a {type(collated).__name__}. "
-            "Return that pair from the dataset or from its collate function."
+            f"A batch must be (inputs, labels) or a dict; got a {type(collated).__name__}. "
+            "Return one from the dataset or from its collate function."
         )
     return Batch(collated[:-1], collated[-1]) if len(collated) > 1 else Batch(collated)
 
@@ -205,6 +230,7 @@ class Labelled:
 def labelled(name: str, data: Any) -> Labelled:
     """Read `(X, y)`, a Dataset or a DataLoader through once. `name` is for messages."""
     is_pair = isinstance(data, tuple | list) and len(data) == 2
+    is_pair = is_pair and not isinstance(data[1], Mapping)
     rows = rows_of(name, data[0] if is_pair else data)
     digest, found, sketches = hashlib.sha256(), [], []
     plan = in_order(len(rows), _ROWS_AT_ONCE)
@@ -231,6 +257,8 @@ def rows_of(name: str, inputs: Any) -> Rows:
     if isinstance(inputs, DataLoader):
         _check_map_style(name, inputs.dataset)
         rows = Rows((inputs,), _sampled(name, inputs))
+    elif isinstance(inputs, Mapping):
+        rows = Rows.of(DataLoader(_DictItems(name, inputs)))
     elif isinstance(inputs, torch_data.Dataset) or _is_plain_dataset(inputs):
         _check_map_style(name, inputs)
         rows = Rows.of(DataLoader(inputs))
@@ -259,7 +287,8 @@ def reads_alike(rows: Rows, seed: int, other_seed: int) -> bool:
 def _is_plain_dataset(inputs: Any) -> bool:
     """PyTorch takes anything with a length and numbered items, such as a list of pairs."""
     if isinstance(inputs, list | tuple):
-        return bool(inputs) and isinstance(inputs[0], tuple) and np.ndim(inputs[0][0]) > 0
+        first = inputs[0] if inputs else None
+        return isinstance(first, Mapping) or (isinstance(first, tuple) and np.ndim(first[0]) > 0)
     is_other = hasattr(inputs, "__array__") or isinstance(inputs, str | Mapping)
     return hasattr(inputs, "__getitem__") and not is_other
 
@@ -303,7 +332,8 @@ def _numbers(name: str, inputs: Any) -> NDArray[Any]:
 def _labels_of(name: str, batch: Batch) -> NDArray[Any]:
     if batch.labels is None:
         raise SnugfitError(
-            f"{name} has inputs but no labels. Pass (X, y), or a Dataset of (inputs, label) items."
+            f"{name} has inputs but no labels. Pass (X, y), or a Dataset of (inputs, label) items, "
+            f"or dicts with one of the keys {listing(_LABELS)}."
         )
     return np.atleast_1d(as_array(batch.labels))
 

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,8 +17,14 @@ from snugfit.records.objective import Objective
 from snugfit.records.recipe import ADAM_EPSILON, Recipe
 from snugfit.torch.data import Reader, Rows, in_order
 from snugfit.torch.devices import Placement, forked
-from snugfit.torch.losses import TorchLoss, objective_outputs
-from snugfit.torch.module import evaluation_batch_size, forward, has_batch_norm, raw_outputs
+from snugfit.torch.losses import TorchLoss, UsualLoss, objective_outputs
+from snugfit.torch.module import (
+    evaluation_batch_size,
+    forward,
+    has_batch_norm,
+    raw_outputs,
+    train_mode,
+)
 from snugfit.training.protocol import Examples, Job, Pulse, Run
 from snugfit.training.schedule import (
     MUON_SIZE,
@@ -39,6 +46,8 @@ class Learner:
     loss: TorchLoss
     weights: Sequence[Tensor]
     """What `l2` and `weight_decay` act on. The other parameters count as biases."""
+    frozen: Sequence[nn.Module] = ()
+    """These stay in eval mode."""
     input_scales: Sequence[Tensor] = ()
     """These learn at a rate of their own, and decay, but carry no L2 penalty."""
     hidden_matrices: Sequence[Tensor] = ()
@@ -61,6 +70,11 @@ class Stepper:
         self._decayed = self._penalized + scales
         count = sum(values.numel() for values in self._penalized)
         self._l2 = recipe.l2 / max(count, 1) if recipe.l2_reduction == "mean" else recipe.l2
+        self._trained = trained
+        is_anchored = recipe.l2 and recipe.l2_toward == "start"
+        self._anchors = {
+            values: values.detach().clone() for values in self._penalized if is_anchored
+        }
 
         muon = learner.hidden_matrices if recipe.optimizer == "muon" else ()
         self._momenta = {matrix: torch.zeros_like(matrix) for matrix in muon}
@@ -83,6 +97,9 @@ class Stepper:
         for matrix in self._momenta:
             matrix.grad = None
         loss.backward()  # type: ignore[no-untyped-call]
+        for values in self._trained:
+            if values.grad is not None and values.grad.is_sparse:  # From a sparse embedding.
+                values.grad = values.grad.to_dense()
         if self._l2 or recipe.weight_decay or recipe.input_l1:
             self._regularize(rate)
         self._optimizer.step()
@@ -95,7 +112,8 @@ class Stepper:
         """PyTorch's optimizers offer one of these or the other, and a recipe may have both."""
         for values in self._penalized if self._l2 else ():
             if values.grad is not None:
-                values.grad.add_(values, alpha=2 * self._l2)
+                distance = values - self._anchors[values] if self._anchors else values
+                values.grad.add_(distance, alpha=2 * self._l2)
         for values in self._scales:
             if values.grad is not None:
                 values.grad.add_(values.sign(), alpha=self._recipe.input_l1)
@@ -156,6 +174,7 @@ class _MovingAverage:
 
 
 _SECONDS_PER_PULSE = 0.1
+_SHARE_BEFORE_GIVING_UP = 0.15
 _EVALUATION = 0
 """In place of an epoch's number: every evaluation sees the same augmentation of training rows."""
 
@@ -169,6 +188,9 @@ class Training:
         train, validation = job.fold.train, job.fold.validation
         self._train = Reader(Rows.of(train.inputs))
         self._validation = Reader(Rows.of(validation.inputs)) if validation else None
+        self._training_loss = learner.loss
+        if isinstance(learner.loss, UsualLoss):
+            self._training_loss = replace(learner.loss, smoothing=self._recipe.label_smoothing)
         self._is_weighted = bool((train.weights != 1).any())
         self._curve_rows = curve_rows(len(train), job.fold.seed)
         self._sizes = self._batch_sizes(len(train))
@@ -177,7 +199,8 @@ class Training:
 
     def learn(self, epoch: int) -> Iterator[float]:
         """Take the epoch's steps, yielding the share of it that is done after each."""
-        train, module, loss = self._fold.train, self._learner.module.train(), self._learner.loss
+        train, module = self._fold.train, train_mode(self._learner.module, self._learner.frozen)
+        draws = np.random.default_rng([self._fold.seed, epoch])
         order = np.arange(len(train))
         if len(self._sizes) > 1:
             shuffle(order, self._fold.seed, epoch)
@@ -185,13 +208,23 @@ class Training:
         targets = torch.split(self._tensor(train.targets[order]), self._sizes)
         weights = torch.split(self._tensor(train.weights[order]), self._sizes)
         for step, batch in enumerate(self._train.read(plan, self._fold.seed, epoch)):
-            raw = forward(module, self._place, batch)
-            if self._is_weighted:
-                self._stepper.descend((loss.per_row(raw, targets[step]) * weights[step]).mean())
+            labels, counts = targets[step], weights[step]
+            if alpha := self._recipe.mixup:
+                share, others = draws.beta(alpha, alpha), draws.permutation(len(labels))
+                mixed = replace(batch, inputs=_mixed(list(batch.inputs), share, others))
+                raw = forward(module, self._place, mixed)
+                loss = share * self._batch_loss(raw, labels, counts)
+                loss = loss + (1 - share) * self._batch_loss(raw, labels[others], counts[others])
             else:
-                self._stepper.descend(loss.mean(raw, targets[step]))
+                loss = self._batch_loss(forward(module, self._place, batch), labels, counts)
+            self._stepper.descend(loss)
             self.average.update()
             yield (step + 1) / len(plan)
+
+    def _batch_loss(self, raw: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        if self._is_weighted:
+            return (self._training_loss.per_row(raw, targets) * weights).mean()
+        return self._training_loss.mean(raw, targets)
 
     def train_loss(self) -> float:
         train, rows = self._fold.train, self._curve_rows
@@ -230,6 +263,17 @@ class Training:
         return sizes
 
 
+def _mixed(value: Any, share: float, others: Ints) -> Any:
+    """Every float tensor in a batch, blended with its other rows."""
+    if isinstance(value, Tensor) and value.is_floating_point():
+        return share * value + (1 - share) * value[others]
+    if isinstance(value, Mapping):
+        return {name: _mixed(part, share, others) for name, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_mixed(part, share, others) for part in value)
+    return value
+
+
 def train(learner: Learner, job: Job, pulse: Pulse) -> list[Run]:
     with forked(job.fold.seed, Placement.of(learner.module).device), torch.enable_grad():
         training = Training(learner, job)
@@ -251,12 +295,21 @@ def train(learner: Learner, job: Job, pulse: Pulse) -> list[Run]:
                     best = [
                         now if better else kept for better, kept in zip(improved, best, strict=True)
                     ]
-            if any(pulses) or not go_on:
+            if any(pulses) or not go_on or _is_lost(job, curves):
                 break
     with training.average.in_place():
         last = learner.snapshot()
     kept = [fitted or last for fitted in best]
     return finished_runs(job, watch, np.array(curves).T, outputs, last, kept)
+
+
+def _is_lost(job: Job, curves: Sequence[Sequence[float]]) -> bool:
+    """Whether a job that may give up has not begun to learn, a good way into its schedule."""
+    if job.give_up_above is None or len(curves) < max(
+        2, _SHARE_BEFORE_GIVING_UP * job.recipes[0].epochs
+    ):
+        return False
+    return min(train_loss for train_loss, *_ in curves) > job.give_up_above
 
 
 def _paced(shares: Iterator[float]) -> Iterator[float]:

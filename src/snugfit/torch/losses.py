@@ -37,6 +37,7 @@ def objective_outputs(raw: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class UsualLoss:
     objective: Objective
+    smoothing: float = 0.0
 
     def mean(self, raw: Tensor, targets: Tensor) -> Tensor:
         return self._reduced(raw, targets, "mean")
@@ -47,9 +48,12 @@ class UsualLoss:
     def _reduced(self, raw: Tensor, targets: Tensor, reduction: str) -> Tensor:
         loss = self.objective.loss
         if loss == "cross-entropy" and _per_class(raw):
-            return functional.cross_entropy(raw, targets.long(), reduction=reduction)
+            return functional.cross_entropy(
+                raw, targets.long(), reduction=reduction, label_smoothing=self.smoothing
+            )
         values, targets = objective_outputs(raw).squeeze(1), targets.to(raw.dtype)
         if loss == "cross-entropy":
+            targets = targets + self.smoothing * (0.5 - targets) if self.smoothing else targets
             return functional.binary_cross_entropy_with_logits(values, targets, reduction=reduction)
         if loss in ("poisson", "quantile"):
             errors = targets - values

@@ -1,37 +1,28 @@
-"""The user's module: building a copy, finding its layers, running it and keeping its weights."""
+"""The user's module: building a copy, running it, and finding its layers."""
 
 import copy
 import hashlib
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from snugfit.records.arrays import Floats
-from snugfit.records.errors import SnugfitError
+from snugfit.records.errors import SnugfitError, suggestion
 from snugfit.records.objective import Objective
-from snugfit.records.recipe import Recipe
-from snugfit.torch.data import (
-    Batch,
-    Reader,
-    Rows,
-    arrays_in,
-    as_array,
-    content,
-    in_order,
-    refuse_blanks,
-)
+from snugfit.records.recipe import Keywords, Recipe
+from snugfit.torch.data import Batch, Reader, Rows, arrays_in, as_array, content, in_order
 from snugfit.torch.devices import Placement, forked
-from snugfit.torch.losses import objective_outputs
 from snugfit.training.protocol import Fold
+
+_WHOLE_BATCH = ("batch", "data", "item", "sample", "example")
+"""A `forward` whose one argument has such a name gets a dict even if that has one entry."""
 
 
 class Sizes(NamedTuple):
@@ -55,10 +46,29 @@ class Architecture:
                 f"got a {type(self.source).__name__}."
             )
 
-    def build(self, sizes: Sizes, seed: int = 0) -> nn.Module:
-        source = self.source
+    def defaults(self, settings: Sequence[str], varied: Collection[str]) -> dict[str, Any]:
+        """Checks that the factory takes these `model.NAME`. Returns the varied ones' defaults."""
+        if settings and isinstance(self.source, nn.Module):
+            raise SnugfitError(
+                f"{settings[0]} is handed to the function that makes your module, and model is a "
+                "module itself. Pass a function with that keyword."
+            )
+        known = inspect.signature(self.source).parameters if settings else {}
+        takes_any = any(one.kind is one.VAR_KEYWORD for one in known.values())
+        defaults = {}
+        for setting in settings:
+            if (name := setting.partition(".")[2]) not in known and not takes_any:
+                remedy = suggestion(name, known) if known else "Give it one."
+                raise SnugfitError(f"The model factory has no keyword {name!r}. {remedy}")
+            if name in known and isinstance(known[name].default, int | float | str | None):
+                defaults[setting] = known[name].default
+        return {name: value for name, value in defaults.items() if name in varied}
+
+    def build(self, sizes: Sizes, seed: int = 0, keywords: Keywords = ()) -> nn.Module:
+        made, named = self.source, dict(keywords)
         with forked(seed):
-            made = source if isinstance(source, nn.Module) else source(*_arguments(source, sizes))
+            if not isinstance(made, nn.Module):
+                made = made(*_arguments(made, sizes, named), **named)
         if not isinstance(made, nn.Module):
             raise SnugfitError(
                 f"The model factory must return an nn.Module; it returned {type(made).__name__}."
@@ -68,34 +78,44 @@ class Architecture:
                 f"The module must have parameters to train; {type(made).__name__} has none. "
                 "Unfreeze some with requires_grad_(True)."
             )
+        for part in made.modules():
+            if isinstance(part, torch.jit.ScriptModule) and weights_of(part):
+                raise SnugfitError(
+                    "A scripted or traced module hides the layers that regularizers act on. Pass "
+                    "it as it was before torch.jit, and script study.model.module afterwards."
+                )
+        # A lazy layer's buffers cannot copy themselves.
+        lazy = {id(b): type(b)() for b in made.buffers() if isinstance(b, nn.UninitializedBuffer)}
         # A factory may hand out parts that the caller also holds, such as a pretrained trunk.
-        return copy.deepcopy(made).cpu()
+        return copy.deepcopy(made, lazy).cpu()
 
-    def start(self, fold: Fold, device: torch.device) -> tuple[nn.Module, Sizes]:
-        """The module that every run on this fold starts from."""
+    def start(
+        self, fold: Fold, device: torch.device, keywords: Keywords = ()
+    ) -> tuple[nn.Module, Sizes]:
+        """The module that every run on this fold starts from, each layer in its own mode."""
         with forked(fold.seed, device), torch.no_grad():
             batch = first_rows(fold)
             first = next(arrays_in(batch.inputs))
             sizes = Sizes(math.prod(first.shape[1:]), Objective.of(fold.classes).outputs)
-            module = self.build(sizes, fold.seed).to(device).eval()
+            module = self.build(sizes, fold.seed, keywords).to(device)
+            modes = {layer: layer.training for layer in module.modules()}
             with accepting(batch):  # This is also when lazy layers draw their weights.
-                module(*map(Placement.of(module), batch.inputs))
+                call(module.eval(), Placement.of(module), batch)
+        for layer, mode in modes.items():
+            layer.training = mode
         return module, sizes
 
 
 def first_rows(fold: Fold) -> Batch:
     rows = Rows.of(fold.train.inputs)
-    return next(Reader(rows).read([np.arange(min(len(rows), 2))], fold.seed))
-
-
-def state_of(module: nn.Module) -> dict[str, NDArray[Any]]:
-    """A copy of the parameters and buffers."""
-    return {name: as_array(values).copy() for name, values in module.state_dict().items()}
+    return next(Reader(rows).read(in_order(len(rows), 2)[:1], fold.seed))
 
 
 def fingerprint(module: nn.Module) -> str:
     """Changes with the module's layers, its weights and the code of each `forward`."""
-    digest = hashlib.sha256(b"".join(map(content, state_of(module).values())))
+    digest = hashlib.sha256()
+    for values in module.state_dict().values():
+        digest.update(content(as_array(values)) if isinstance(values, Tensor) else b"")
     for layer in module.modules():
         settings = re.sub("0x[0-9a-fA-F]+", "", layer.extra_repr())  # Addresses differ by process.
         digest.update(f"{type(layer).__name__}({settings})".encode())
@@ -106,11 +126,11 @@ def fingerprint(module: nn.Module) -> str:
     return digest.hexdigest()
 
 
-def _arguments(factory: Callable[..., Any], sizes: Sizes) -> tuple[int, ...]:
+def _arguments(factory: Callable[..., Any], sizes: Sizes, named: dict[str, Any]) -> tuple[int, ...]:
     signature = inspect.signature(factory)
     for arguments in ((), sizes):
         with suppress(TypeError):
-            signature.bind(*arguments)
+            signature.bind(*arguments, **named)
             return arguments
     raise SnugfitError(
         "The model factory must take no arguments, or the numbers of inputs and outputs; "
@@ -141,8 +161,36 @@ def accepting(batch: Batch) -> Iterator[None]:
         ) from error
 
 
+def call(module: nn.Module, place: Placement, batch: Batch) -> Any:
+    """The module's output, or its `logits`. A dict goes in as keywords, if `forward` names them."""
+    inputs, named = list(map(place, batch.inputs)), {}
+    if len(inputs) == 1 and isinstance(given := inputs[0], Mapping):
+        names, required = _parameters(module)
+        if set(required) <= given.keys() and given.keys() & names:
+            inputs, named = [], {name: given[name] for name in names if name in given}
+        elif batch.is_dict and len(given) == 1 and names[:1] and names[0] not in _WHOLE_BATCH:
+            inputs = list(given.values())
+    raw = module(*inputs, **named)
+    if isinstance(raw, Mapping):
+        return raw.get("logits", raw)
+    # Auxiliary outputs, which come in training alone, are not trained.
+    return raw[0] if module.training and isinstance(raw, tuple) else getattr(raw, "logits", raw)
+
+
+def _parameters(module: nn.Module) -> tuple[list[str], list[str]]:
+    return _names_of(getattr(module.forward, "__func__", module.forward))
+
+
+@cache
+def _names_of(forward: Callable[..., Any]) -> tuple[list[str], list[str]]:
+    """Of its parameters, and of those that have no default."""
+    every = inspect.signature(forward).parameters.values()
+    own = [p for p in every if p.name != "self" and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return [one.name for one in own], [one.name for one in own if one.default is one.empty]
+
+
 def forward(module: nn.Module, place: Placement, batch: Batch) -> Tensor:
-    raw: Tensor = module(*map(place, batch.inputs))
+    raw: Tensor = call(module, place, batch)
     # A module that ends in `squeeze()` loses the dimension of the rows when there is one row.
     first = batch.inputs[0]
     is_one_row = isinstance(first, Tensor) and len(first) == 1
@@ -171,10 +219,35 @@ def weights_of(module: nn.Module) -> list[nn.Parameter]:
     ]
 
 
+def frozen_layers(module: nn.Module) -> list[nn.Module]:
+    """Those that stay in eval mode while the rest train. Ask before changing any layer's mode.
+
+    They are the layers that were put in eval mode apart from the whole, and in a part with no
+    parameter to train, the norm layers and anything in eval mode.
+    """
+    resting = [layer for layer in module.modules() if not layer.training]
+    # A pretrained model comes in eval mode, which says nothing while it has weights to train.
+    to_train = {inner for part in resting if weights_of(part) for inner in part.modules()}
+    found = [layer for layer in resting if layer not in to_train]
+    for part in module.modules():
+        own = list(part.parameters())
+        if own and not any(values.requires_grad for values in own):
+            found += [one for one in part.modules() if not one.training or _has_statistics(one)]
+    return list(dict.fromkeys(found))
+
+
+def train_mode(module: nn.Module, frozen: Iterable[nn.Module]) -> nn.Module:
+    module.train()
+    for layer in frozen:
+        layer.training = False
+    return module
+
+
 def dropout_rates(module: nn.Module) -> list[tuple[nn.Module, str]]:
-    """Each layer that can drop units, with the attribute that holds its rate."""
+    """Each layer that can drop units and is not frozen, with the attribute that holds its rate."""
     rates: list[tuple[nn.Module, str]] = []
-    for layer in module.modules():
+    frozen = set(frozen_layers(module))
+    for layer in (layer for layer in module.modules() if layer not in frozen):
         is_stacked = isinstance(layer, nn.RNNBase) and layer.num_layers > 1
         if isinstance(layer, nn.modules.dropout._DropoutNd):
             rates.append((layer, "p"))
@@ -183,63 +256,20 @@ def dropout_rates(module: nn.Module) -> list[tuple[nn.Module, str]]:
     return rates
 
 
+def highest_dropout(module: nn.Module) -> float:
+    return float(max((getattr(*rate) for rate in dropout_rates(module)), default=0))
+
+
 def set_dropout(module: nn.Module, rate: float) -> None:
-    for layer, attribute in dropout_rates(module):
-        setattr(layer, attribute, rate)
+    """The highest rate becomes `rate`, and the others keep their proportion to it."""
+    highest = highest_dropout(module)
+    for layer, attribute in dropout_rates(module) if rate != highest else ():
+        setattr(layer, attribute, rate * (getattr(layer, attribute) / highest if highest else 1))
 
 
 def has_batch_norm(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in module.modules())
 
 
-_SIZES = ".sizes"
-"""No name in a `state_dict` starts with a dot."""
-
-
-@dataclass(frozen=True, eq=False)
-class FittedModule:
-    """A trained module as arrays, with what it takes to build the module again."""
-
-    architecture: Architecture
-    sizes: Sizes
-    state: Mapping[str, NDArray[Any]]
-    recipe: Recipe
-    device: torch.device
-
-    @staticmethod
-    def from_tensors(
-        tensors: Mapping[str, Any], architecture: Architecture, recipe: Recipe, device: torch.device
-    ) -> "FittedModule":
-        state = {name: values for name, values in tensors.items() if name != _SIZES}
-        return FittedModule(architecture, Sizes(*tensors[_SIZES].tolist()), state, recipe, device)
-
-    def tensors(self) -> dict[str, NDArray[Any]]:
-        return {**self.state, _SIZES: np.array(self.sizes)}
-
-    def module(self) -> nn.Module:
-        """A new module with these weights and the recipe's dropout, on the CPU and in eval mode."""
-        module = self.architecture.build(self.sizes)
-        try:
-            module.load_state_dict({name: torch.tensor(part) for name, part in self.state.items()})
-        except RuntimeError as error:
-            raise SnugfitError(
-                "The model must be the one that the study was fitted with, and the saved weights "
-                f"do not fit this one. {' '.join(str(error).split())[:400]}"
-            ) from None
-        set_dropout(module, self.recipe.dropout)
-        return module.eval()
-
-    def outputs(self, inputs: Any) -> Floats:
-        rows = Rows.of(inputs)
-        if not len(rows):
-            return np.zeros((0, self.sizes.outputs), np.float32)
-        with forked(0, self.device):
-            batches = Reader(rows).read(in_order(len(rows), evaluation_batch_size(self.recipe)), 0)
-            module = self.module().to(self.device)
-            return np.vstack([_outputs(module, batch) for batch in batches])
-
-
-def _outputs(module: nn.Module, batch: Batch) -> Floats:
-    refuse_blanks("the data to predict", batch)
-    with accepting(batch):
-        return objective_outputs(raw_outputs(module, [batch])).float().numpy(force=True)
+def _has_statistics(layer: nn.Module) -> bool:
+    return getattr(layer, "running_mean", None) is not None

@@ -14,6 +14,12 @@ from typing import Any
 
 from snugfit.records.errors import SnugfitError, suggestion
 
+NOT_THE_SAME = (
+    "The module that is tested and returned must be the one that was judged, and built again with "
+    "its saved weights, this one gives other outputs. Either its code has changed, or it holds "
+    "something random or learned that is not a tensor: keep that in a buffer, with register_buffer."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModuleInfo:
@@ -32,6 +38,9 @@ class ModuleInfo:
     parameters: int
     fingerprint: str
     """Of the module as it starts, and of the loss."""
+    own_dropout: float = 0.0
+    """The highest of the module's rates, as it was written."""
+    takes_floats: bool = True
 
 
 def require_torch(purpose: str) -> None:
@@ -80,4 +89,5 @@ def _run_file(path: Path) -> ModuleType:
         sys.path.append(folder)
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
+    import_module("cloudpickle").register_pickle_by_value(module)  # Workers cannot import it.
     return module

@@ -1,11 +1,13 @@
 """The two PyTorch trainers: of a user's module, and of the built-in network on a GPU."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
+import cloudpickle
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,64 +17,102 @@ from snugfit.records.network import Layer, Network
 from snugfit.records.recipe import Recipe
 from snugfit.torch import loop
 from snugfit.torch.data import Reader, Rows, in_order
-from snugfit.torch.devices import Placement, forked
+from snugfit.torch.devices import CPU, Placement, forked
+from snugfit.torch.fitted import FittedModule, Probe, state_of
 from snugfit.torch.loop import Learner, Training
 from snugfit.torch.losses import LossFunction, OwnLoss, UsualLoss
 from snugfit.torch.module import (
     Architecture,
-    FittedModule,
     evaluation_batch_size,
+    first_rows,
+    frozen_layers,
     raw_outputs,
     set_dropout,
-    state_of,
     weights_of,
 )
 from snugfit.training.protocol import TRAIN_CURVE_ROWS, Job, Pulse, Run
 from snugfit.training.schedule import starting_layers
 
+_SMALL = 2_000_000
+"""A module with fewer parameters gains little from a second thread, so each run keeps to one."""
+_SECONDS_FOR_PROCESSES = 20
+"""Less work than this would not repay starting them."""
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+
+@dataclass(eq=False, kw_only=True)
 class ModuleTrainer:
     architecture: Architecture
     loss: LossFunction | None
     device: torch.device
-    typical: Job
+    typical: Job | None
     """A job like those to come, which `prepare` times."""
     trainings: int
     """How many such jobs to expect."""
-    concurrent = False
+    parallelism: Literal["processes"] | None = None
 
     def prepare(self, announce: Callable[[str], None]) -> None:
-        epochs = self.typical.last_epoch or self.typical.recipes[0].epochs
-        seconds = seconds_per_epoch(self._learner(self.typical), self.typical) * epochs
+        assert self.typical
+        job, self.typical = self.typical, None  # Its rows need not travel with every job.
+        epochs, learner = job.last_epoch or job.recipes[0].epochs, self._learner(job)
+        with self._threads(learner):
+            seconds = seconds_per_epoch(learner, job) * epochs * self.trainings
+        if self._is_small(learner) and seconds > _SECONDS_FOR_PROCESSES and self._can_travel(job):
+            self.parallelism = "processes"
+        manner = "on one core; they run side by side" if self.parallelism else "one after another"
         announce(
             f"Up to {counted(self.trainings, 'training')} of {counted(epochs, 'epoch')} on "
-            f"{self.device}, one after another: about {spell_duration(seconds * self.trainings)}."
+            f"{self.device}: about {spell_duration(seconds)} {manner}."
         )
 
     def train(self, job: Job, pulse: Pulse) -> list[Run]:
-        return loop.train(self._learner(job), job, pulse)
+        with self._threads(learner := self._learner(job)):
+            return loop.train(learner, job, pulse)
 
     def restore(self, tensors: Mapping[str, Any], recipe: Recipe) -> FittedModule:
-        return FittedModule.from_tensors(tensors, self.architecture, recipe, self.device)
+        return FittedModule(self.architecture, tensors, recipe, self.device)
 
     def _learner(self, job: Job) -> Learner:
-        recipe, device = job.recipes[0], self.device
-        module, sizes = self.architecture.start(job.fold, device)
+        recipe, device, fold = job.recipes[0], self.device, job.fold
+        module, sizes = self.architecture.start(fold, device, recipe.model)
+        frozen, weights = frozen_layers(module), weights_of(module)
         set_dropout(module, recipe.dropout)
-        weights = weights_of(module)
-        objective, (centre, scale) = recipe.objective(job.fold.classes), job.fold.units
+        with forked(fold.seed, device):
+            probe = Probe.like(first_rows(fold), module)
+        objective, (centre, scale) = recipe.objective(fold.classes), fold.units
         unit = objective.loss_unit(scale)
         own = self.loss and OwnLoss.of(self.loss, device).standardized(centre, scale, unit)
         return Learner(
             module=module,
             loss=own or UsualLoss(objective),
             weights=weights,
+            frozen=frozen,
             measured=lambda: weights,
-            snapshot=lambda: FittedModule(
-                self.architecture, sizes, state_of(module), recipe, device
-            ),
+            snapshot=lambda: self.restore(state_of(module, sizes, fold.seed, probe), recipe),
         )
+
+    def _is_small(self, learner: Learner) -> bool:
+        size = sum(values.numel() for values in learner.module.parameters())
+        return self.device == CPU and size < _SMALL
+
+    @contextmanager
+    def _threads(self, learner: Learner) -> Iterator[None]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(1 if self._is_small(learner) else before)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    def _can_travel(self, job: Job) -> bool:
+        """Whether another process can take the module and the data."""
+        parts = Rows.of(job.fold.train.inputs).parts
+        if any(getattr(part, "num_workers", 0) for part in parts):
+            return False
+        try:
+            cloudpickle.loads(cloudpickle.dumps((self, job.fold)))
+        except Exception:  # Pickling raises whatever the user's objects do.
+            return False
+        return True
 
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -87,7 +127,7 @@ class NetworkTrainer:
     """Trains the built-in network as a module. Its runs predict without PyTorch."""
 
     device: torch.device
-    concurrent = False
+    parallelism = None
 
     def prepare(self, announce: Callable[[str], None]) -> None:
         announce(f"Training with PyTorch on {self.device}, one run after another.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -67,6 +67,8 @@ class Job:
     fold: Fold
     last_epoch: int | None = None
     """Follow the recipe's whole schedule, but only this far."""
+    give_up_above: float | None = None
+    """A trainer may end the run early if its training loss stays above this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +129,8 @@ class Trainer(Protocol):
     """Turns jobs into runs: the compiled engine, or PyTorch."""
 
     @property
-    def concurrent(self) -> bool:
-        """Whether jobs may run side by side."""
+    def parallelism(self) -> Literal["threads", "processes"] | None:
+        """How jobs may run side by side, if at all."""
         ...
 
     def prepare(self, announce: Callable[[str], None]) -> None:

@@ -63,6 +63,7 @@ def curve_rows(rows: int, seed: int) -> Ints:
 
 def starting_layers(recipe: Recipe, fold: Fold) -> list[Layer]:
     """The fold's `init`, or else weights that depend on the seed and the layer's shape alone."""
+    recipe.check_suits_built_in_network()
     objective = recipe.objective(fold.classes)
     shapes = list(pairwise((fold.train.inputs.shape[1], *recipe.hidden, objective.outputs)))
     limits.WEIGHTS.check(sum(inputs * outputs for inputs, outputs in shapes))

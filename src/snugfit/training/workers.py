@@ -1,9 +1,9 @@
-"""Runs jobs side by side: a thread each on this machine."""
+"""Runs jobs side by side: a thread or a process each, on this machine."""
 
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -32,11 +32,17 @@ class _Cancelled(Exception):
 
 
 class Threads:
-    def __init__(self, count: int | None) -> None:
-        """`None` is a thread per core; a negative count is as in joblib, where -1 is all."""
-        self.count = joblib.effective_n_jobs(count or -1)
+    def __init__(self, count: int | None, has_time: bool = True) -> None:
+        """`None` is one per core; a negative count is as in joblib, where -1 is all.
+
+        A job in another process cannot be hurried, so under a time limit there are none.
+        """
+        self.count, self._has_time = joblib.effective_n_jobs(count or -1), has_time
 
     def run(self, trainer: Trainer, jobs: Sequence[Job], report: Report) -> Iterator[_Result]:
+        if trainer.parallelism == "processes" and self._has_time and min(self.count, len(jobs)) > 1:
+            yield from self._in_processes(trainer, jobs, report)
+            return
         cancelled = threading.Event()
 
         def work(position: int) -> _Result:
@@ -49,22 +55,40 @@ class Threads:
             return position, trainer.train(jobs[position], pulse)
 
         parallel = joblib.Parallel(
-            self.count if trainer.concurrent else 1,
+            self.count if trainer.parallelism == "threads" else 1,
             backend="threading",
             return_as="generator_unordered",
             batch_size=1,
         )
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             results = parallel(joblib.delayed(work)(at) for at in range(len(jobs)))
-            try:
-                # `yield from` would close the results itself, outside the filter below.
-                while result := next(results, None):
-                    yield result
-            finally:
-                cancelled.set()
-                # joblib warns when its caller stops early, and here that is meant.
-                with warnings.catch_warnings(action="ignore", category=UserWarning):
-                    results.close()
+            yield from _until_closed(results, cancelled.set)
+
+    def _in_processes(
+        self, trainer: Trainer, jobs: Sequence[Job], report: Report
+    ) -> Iterator[_Result]:
+        """PyTorch's random generators are global, so its runs cannot share a process."""
+        parallel = joblib.Parallel(self.count, "loky", "generator_unordered", batch_size=1)
+        results = parallel(joblib.delayed(_alone)(trainer, *each) for each in enumerate(jobs))
+        for position, runs in _until_closed(results, lambda: None):
+            yield position, runs
+            report(position, 1)
+
+
+def _alone(trainer: Trainer, position: int, job: Job) -> _Result:
+    return position, trainer.train(job, lambda _: False)
+
+
+def _until_closed(results: Any, cancel: Callable[[], None]) -> Iterator[_Result]:
+    try:
+        # `yield from` would close the results itself, outside the filter below.
+        while result := next(results, None):
+            yield result
+    finally:
+        cancel()
+        # joblib warns when its caller stops early, and here that is meant.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            results.close()
 
 
 def twins(recipes: Iterable[Recipe]) -> list[tuple[Recipe, ...]]:

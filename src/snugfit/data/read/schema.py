@@ -72,6 +72,12 @@ class Roles:
     group: str | None = None
     time: str | None = None
 
+    def __post_init__(self) -> None:
+        for role in ("ignore", "categorical", "numeric", "text"):  # One name, or any list of them.
+            names = getattr(self, role)
+            listed = (names,) if isinstance(names, str) else tuple(map(str, names))
+            object.__setattr__(self, role, listed)
+
 
 def named_columns(roles: Roles) -> list[str]:
     """Every column that has a role. Roles that clash are refused."""

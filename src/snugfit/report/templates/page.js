@@ -4,7 +4,12 @@ const charts = [...document.querySelectorAll(".chart")];
 const drawn = new Set();
 
 const variable = (name) => getComputedStyle(root).getPropertyValue(name).trim();
-const frameOf = (chart) => chart.querySelector("input, select")?.value ?? "0";
+const takes = new Map();
+
+function frameOf(chart) {
+  const count = Number(chart.dataset.takes);
+  return (chart.querySelector(".picker")?.value ?? 0) * count + ((takes.get(chart) ?? 0) % count);
+}
 
 function painted(key, value) {
   const isColour = typeof value === "string" && value.startsWith("var(");
@@ -22,10 +27,40 @@ function styledAxis(axis) {
   };
 }
 
+function figureOf(pane, frame) {
+  return JSON.parse(pane.querySelectorAll("script")[frame].textContent, painted);
+}
+
+// Adds another run's two curves, and widens the axes to hold both runs.
+function overlay({ data, layout }, other) {
+  for (const [at, colour] of ["--green", "--pink"].entries()) {
+    const trace = other.data[at];
+    const line = { ...trace.line, color: variable(colour) };
+    data.push({ ...trace, line, fill: "none", name: `the other run, ${trace.name}` });
+  }
+  for (const axis of ["xaxis", "yaxis"]) {
+    const ends = [...(layout[axis].range ?? []), ...(other.layout[axis].range ?? [])];
+    if (ends.length) layout[axis].range = [Math.min(...ends), Math.max(...ends)];
+  }
+}
+
 function draw(chart) {
-  const plot = chart.querySelector(".plot");
-  const source = chart.querySelectorAll("script")[frameOf(chart)];
-  const { data, layout } = JSON.parse(source.textContent, painted);
+  const other = chart.querySelector(".other")?.value;
+  for (const pane of chart.querySelectorAll(".pane")) {
+    const figure = figureOf(pane, frameOf(chart));
+    if (other) overlay(figure, figureOf(pane, other));
+    if (other !== undefined) {
+      const highest = figure.layout.yaxis.range?.[1];
+      const leaves = figure.data.slice(-2).some((trace) => trace.y.some((loss) => loss > highest));
+      chart.querySelector(".overlaid").hidden = !other;
+      chart.querySelector(".beyond").hidden = !(other && leaves);
+    }
+    drawPlot(pane.querySelector(".plot"), figure);
+  }
+  drawn.add(chart);
+}
+
+function drawPlot(plot, { data, layout }) {
   const styled = {
     width: plot.clientWidth,
     height: plot.clientHeight,
@@ -39,12 +74,11 @@ function draw(chart) {
     yaxis: styledAxis(layout.yaxis),
   };
   Plotly.react(plot, data, styled, { displayModeBar: false });
-  drawn.add(chart);
 }
 
 function showFrame(chart) {
   for (const part of chart.querySelectorAll("[data-frame]")) {
-    part.hidden = part.dataset.frame !== frameOf(chart);
+    part.hidden = Number(part.dataset.frame) !== frameOf(chart);
   }
   const label = chart.querySelector(".control b:not([hidden])");
   if (label) chart.querySelector("input").ariaValueText = label.textContent;
@@ -53,6 +87,10 @@ function showFrame(chart) {
 
 function setPrinting(printing) {
   root.classList.toggle("printing", printing);
+  for (const folded of document.querySelectorAll("details")) {
+    if (printing) folded.dataset.wasOpen = folded.open;
+    folded.open = printing || folded.dataset.wasOpen === "true";
+  }
   charts.forEach(draw);
 }
 
@@ -68,13 +106,27 @@ const nearView = new IntersectionObserver(
 for (const chart of charts) {
   nearView.observe(chart);
   chart.addEventListener("input", () => showFrame(chart));
+  chart.querySelector("button")?.addEventListener("click", () => {
+    takes.set(chart, (takes.get(chart) ?? 0) + 1);
+    showFrame(chart);
+  });
+}
+
+// Selecting and copying works in a file and in a notebook's frame, where the clipboard API may not.
+for (const button of document.querySelectorAll(".code button")) {
+  button.addEventListener("click", () => {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
 }
 
 // A notebook's frame would follow a link to its host's address.
-for (const link of document.querySelectorAll("nav a")) {
+for (const link of window === top ? [] : document.querySelectorAll("nav a")) {
   link.addEventListener("click", (event) => {
     event.preventDefault();
     document.querySelector(link.hash).scrollIntoView();
+    document.querySelector(link.hash).focus({ preventScroll: true });
   });
 }
 

@@ -60,6 +60,7 @@ class Settings(NamedTuple):
     activation: int
     loss: int
     quantile: float
+    smoothing: float
     batch_size: int
     steps: int
     adam: bool
@@ -174,6 +175,7 @@ def settings_for(recipe: Recipe, objective: Objective, rows: int, seed: int) -> 
         activation=get_args(Activation).index(recipe.activation),
         loss=SOFTMAX if objective.classes > 2 else losses[objective.loss],
         quantile=objective.quantile,
+        smoothing=recipe.label_smoothing,
         batch_size=batch_size,
         steps=recipe.epochs * batches,
         adam=recipe.optimizer != "sgd",

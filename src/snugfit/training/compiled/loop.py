@@ -149,11 +149,11 @@ def advance(state: State, chunks: int) -> bool:
         )
         share = np.float32(1 / (end - start))
         if settings.loss == SOFTMAX:
-            losses.softmax_loss(classes, outputs, deltas, chunk, columns, share)
+            losses.softmax_loss(settings.smoothing, classes, outputs, deltas, chunk, columns, share)
         elif settings.loss < SOFTMAX:
             losses.number_loss(settings, outputs, deltas, chunk, columns, share)
         else:
-            losses.two_class_loss(settings.loss, outputs, deltas, chunk, columns, share)
+            losses.two_class_loss(settings, outputs, deltas, chunk, columns, share)
 
         if learning:
             layers.backward(net, columns, looked_up)

@@ -1,7 +1,7 @@
 """Each data loss beside its derivative.
 
 Outputs and deltas are `[outputs, PITCH]`. A kernel fills `chunk.losses` with weight times loss,
-and `deltas` with the derivative of `share` times their sum.
+and `deltas` with the derivative of `share` times their sum. Labels are smoothed there alone.
 """
 
 import numpy as np
@@ -53,9 +53,15 @@ def number_loss(
 
 @kernel
 def two_class_loss(
-    kind: int, outputs: Floats, deltas: Floats, chunk: RowBuffers, columns: int, share: np.float32
+    settings: Settings,
+    outputs: Floats,
+    deltas: Floats,
+    chunk: RowBuffers,
+    columns: int,
+    share: np.float32,
 ) -> None:
-    targets, weights, losses = chunk.targets, chunk.weights, chunk.losses
+    targets, weights, losses, kind = chunk.targets, chunk.weights, chunk.losses, settings.loss
+    smoothing = F(settings.smoothing)
     for at in range(columns):
         output, target = outputs[at], targets[at]
         small = exp(-abs(output))
@@ -64,6 +70,7 @@ def two_class_loss(
         if kind == LOGISTIC:
             loss, delta = ((ONE if output > ZERO else ZERO) - target) * output, error
             loss += log(ONE + small)
+            delta += smoothing * (target - F(0.5))
         elif kind == SIGMOID_SQUARED:
             loss, delta = error * error, (error + error) * slope
         else:
@@ -74,6 +81,7 @@ def two_class_loss(
 
 @kernel
 def softmax_loss(
+    smoothing: float,
     classes: int,
     outputs: Floats,
     deltas: Floats,
@@ -82,6 +90,7 @@ def softmax_loss(
     share: np.float32,
 ) -> None:
     highest, totals = chunk.losses, chunk.scratch
+    wrong, right = F(smoothing / classes), F(1 - smoothing + smoothing / classes)
     for at in range(columns):
         highest[at], totals[at] = outputs[at], ZERO
     for label in range(classes):
@@ -96,7 +105,7 @@ def softmax_loss(
     for label in range(classes):
         odds = deltas[label * PITCH :]
         for at in range(columns):
-            truth = ONE if chunk.targets[at] == np.float32(label) else ZERO
+            truth = right if chunk.targets[at] == np.float32(label) else wrong
             odds[at] = (odds[at] / totals[at] - truth) * chunk.weights[at] * share
     for at in range(columns):
         shortfall = highest[at] - outputs[int(chunk.targets[at]) * PITCH + at]

@@ -1,7 +1,7 @@
 """The compiled engine as a `Trainer`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numba.core import event
@@ -21,7 +21,7 @@ _LEAST_WEIGHTS = 2_000
 
 
 class CompiledTrainer:
-    concurrent = True
+    parallelism: Final = "threads"
 
     def prepare(self, announce: Callable[[str], None]) -> None:
         one_row = Examples(np.zeros((1, 1), np.float32), np.zeros(1), np.ones(1))
