@@ -17,7 +17,7 @@ def fitted(tmp_path_factory):
     """A folder with a table and its study, and what `fit` printed."""
     folder = tmp_path_factory.mktemp("commands")
     loans().rename({"debt": "[red]debt\x1b[2J"}).write_csv(folder / "loans.csv")
-    done = command("fit", "loans.csv", *SWEEP, "--out", "study", cwd=folder)
+    done = command("fit", "loans.csv", *SWEEP, "--verbose", "--out", "study", cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder, done.stdout
 
@@ -28,7 +28,7 @@ def modules_after(*words, cwd=None):
     return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
-def test_fit_shows_the_columns_the_runs_the_choice_and_what_to_type(fitted):
+def test_verbose_shows_the_columns_the_runs_and_what_to_type(fitted):
     folder, printed = fitted
     record = snugfit.load(folder / "study").record
     rows = {line.replace("*", "").split()[0]: line for line in printed.splitlines() if line.strip()}
@@ -38,7 +38,7 @@ def test_fit_shows_the_columns_the_runs_the_choice_and_what_to_type(fitted):
             f"{loss:.4f}" in rows[run.name] for loss in (run.train_loss, run.validation_loss)
         )
     assert f"{record.constant.validation_loss:.4f}" in rows["constant"]
-    assert f"Chosen: {record.chosen.name}" in printed
+    assert f"* {record.chosen.name}" in printed
     assert printed.endswith("snugfit test study\n")
 
 
@@ -113,3 +113,29 @@ def test_the_demo_fits_and_tests(tmp_path):
     assert done.returncode == 0, done.stderr
     assert record.test.metrics["accuracy"] > 0.93
     assert f"{record.test.loss:.4g}" in done.stdout
+    assert sum(1 + len(line) // 80 for line in done.stdout.splitlines()) < 36
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It sets Linux's limits on a process.")
+@pytest.mark.parametrize(
+    ("limit", "options", "message"),
+    [
+        ("-f 4", "", "Could not write"),
+        ("-v 4000000", "--set hidden=9900x9900", "not enough memory"),
+    ],
+)
+def test_a_limit_of_the_system_ends_in_one_message(fitted, limit, options, message, tmp_path):
+    words = f"fit loans.csv {' '.join(SWEEP)} {options} --jobs 2 --json --out {tmp_path}"
+    line = ["bash", "-c", f"ulimit {limit}; exec {sys.executable} -m snugfit {words}"]
+    done = subprocess.run(line, cwd=fitted[0], capture_output=True, text=True, check=False)
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False), done.stderr
+    assert message in done.stderr
+
+
+def test_ctrl_c_while_a_library_loads_ends_quietly(tmp_path):
+    (tmp_path / "typer.py").write_text(
+        "import signal\ntry:\n    signal.raise_signal(signal.SIGINT)\n"
+        "except KeyboardInterrupt:\n    raise ImportError\n"
+    )
+    done = command("--help", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (130, "")

@@ -1,5 +1,7 @@
 import json
 
+import numpy as np
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
@@ -80,3 +82,59 @@ def test_out_cannot_overwrite_the_log(tmp_path):
 def test_a_missing_file_is_named(tmp_path, name):
     with pytest.raises(SnugfitError, match=name):
         run(tmp_path / name)
+
+
+def verdict_on(tmp_path, train, validation, **columns):
+    pl.DataFrame({"loss": train, "val_loss": validation, **columns}).write_csv(tmp_path / "log.csv")
+    return json.loads(run(tmp_path / "log.csv", "--json"))
+
+
+FALL, JITTER = np.exp(-np.arange(30) / 4), np.random.default_rng(0).normal(0, 4e-4, (2, 30))
+
+
+def test_a_run_that_recovers_from_infinity_is_judged_on_the_rest(tmp_path):
+    validation = np.concatenate([[np.inf] * 3, (0.2 + FALL)[3:]])
+    found = verdict_on(tmp_path, 0.18 + FALL, validation)
+    assert (found["verdict"], found["best_epoch"]) == ("good-fit", 30)
+
+
+def test_a_rise_in_the_last_few_epochs_is_reported(tmp_path):
+    line = np.linspace(1.3, 0.6, 250)
+    found = verdict_on(tmp_path, line + 0.1, line + 0.008 * (np.arange(250) - 240).clip(0))
+    assert (found["verdict"], "rose" in found["reason"]) == ("overfitting", True)
+
+
+@pytest.mark.parametrize("start", [0, 30, 1000])
+def test_a_bad_start_is_no_sign_of_learning(start, tmp_path):
+    train, validation = 0.25 + JITTER + np.outer([start, start / 200], FALL**6)
+    assert verdict_on(tmp_path, train, validation)["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize("factor", [16, 1 / 16])
+def test_losses_on_different_scales_have_no_gap(factor, tmp_path):
+    found = verdict_on(tmp_path, factor * (0.08 + 0.62 * FALL), 0.55 + 0.25 * FALL)
+    assert (found["verdict"], found["gap"]) == ("inconclusive", None)
+    assert "different scales" in found["reason"]
+
+
+@pytest.mark.parametrize(("accuracy", "verdict"), [(1.0, "good-fit"), (0.8, "overfitting")])
+def test_the_logged_accuracy_is_weighed(accuracy, verdict, tmp_path):
+    curves = 0.002 + 0.4 * FALL**2, 0.31 + 0.13 * FALL**2
+    assert verdict_on(tmp_path, *curves, val_acc=[accuracy] * 30)["verdict"] == verdict
+
+
+def test_a_short_hugging_face_run_has_a_best_epoch_without_a_training_loss(tmp_path):
+    rows = [{"epoch": at, "step": 9 * at, "eval_loss": x} for at, x in enumerate(VALIDATION, 1)]
+    (log := tmp_path / "trainer_state.json").write_text(json.dumps({"log_history": rows}))
+    printed = run(log, "--out", tmp_path / "curves.html")
+    assert "Best epoch: 4 of 10" in printed
+    assert "logging_steps" in printed
+
+
+def test_several_logs_are_ranked_and_overlaid(tmp_path):
+    worse = write_csv(tmp_path / "worse.csv")
+    better = write_csv(tmp_path / "better.csv", losses=(TRAIN, [x - 0.1 for x in VALIDATION]))
+    found = json.loads(run(worse, better, "--json", "--out", tmp_path / "both.html"))
+    assert [one["log"] for one in found["logs"]] == [str(better), str(worse)]
+    assert "Validation loss by epoch" in (tmp_path / "both.html").read_text(encoding="utf-8")
+    assert (printed := run(worse, better)).index("better") < printed.index("worse")

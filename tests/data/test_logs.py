@@ -9,7 +9,7 @@ import xlsxwriter
 
 from snugfit import SnugfitError
 from snugfit.data.logs.curves import read_log
-from snugfit.data.read.schema import ReadOptions
+from snugfit.data.logs.entries import LogOptions
 
 TRAIN, VALIDATION = [0.9, 0.5, 0.25], [0.8, 0.6, 0.7]
 HISTORY = {"accuracy": [0.5, 0.7, 0.9], "loss": TRAIN, "val_loss": VALIDATION}
@@ -71,6 +71,27 @@ SAME_RUN = {
     "wrapped.json": json.dumps({"history": HISTORY}),
     "pandas.json": json.dumps({name: dict(enumerate(values)) for name, values in HISTORY.items()}),
     "trainer_state.json": json.dumps({"global_step": 30, "log_history": HUGGING_FACE}),
+    "lines.jsonl": "".join(json.dumps(row) + "\n" for row in HUGGING_FACE) + '{"epoch": 4, "lo',
+    "printed dicts.out": "\n".join(map(str, HUGGING_FACE)),
+    "keras.txt": "".join(
+        f"Epoch {at}/3\n 1/9 \x1b[37m=\x1b[0m 2s 9ms/step - loss: 7.0\r"
+        f"9/9 \x1b[1m0s\x1b[0m 2ms/step - accuracy: 0.5 - loss: {a} - val_loss: {b:.3e}\n"
+        f"Epoch {at}: val_loss improved from 9.0 to {b}, saving model\n"
+        for at, (a, b) in enumerate(zip(TRAIN, VALIDATION, strict=True), 1)
+    )
+    + "Epoch 3: early stopping\n",
+    "logger.log": "09:00:00,100 INFO 50000 rows\n"
+    + "".join(
+        f"09:0{at}:00,100 INFO Epoch [{at}/3] Train Loss: {a} | lr=1e-3\n  valid loss={b}\n"
+        for at, (a, b) in enumerate(zip(TRAIN, VALIDATION, strict=True), 1)
+    ),
+    "table.txt": KERAS,
+    "ultralytics.csv": "epoch,train/box_loss,train/cls_loss,val/box_loss,val/cls_loss\n"
+    "1,0.5,0.4,0.5,0.3\n2,0.25,0.25,0.5,0.1\n3,0.2,0.05,0.4,0.3\n",
+    "lr_find.csv": FASTAI_HEADER
+    + "0,3.1,00:02\n1,9.4,#na#,00:01\n"
+    + FASTAI_HEADER
+    + "".join(FASTAI_ROWS),
     "log_history.json": json.dumps(HUGGING_FACE),
 }
 
@@ -79,7 +100,7 @@ SAME_RUN = {
 def read(tmp_path):
     def read(text, name="log.csv", train=None, validation=None, encoding="utf-8"):
         (tmp_path / name).write_bytes(text.encode(encoding))
-        return read_log(tmp_path / name, train, validation, ReadOptions())
+        return read_log(tmp_path / name, LogOptions(train=train, validation=validation))
 
     return read
 
@@ -102,7 +123,7 @@ def test_a_workbook(tmp_path):
         sheet = book.add_worksheet()
         for place, (name, values) in enumerate(HISTORY.items()):
             sheet.write_column(0, place, [name, *values])
-    log = read_log(tmp_path / "log.xlsx", None, None, ReadOptions())
+    log = read_log(tmp_path / "log.xlsx", LogOptions())
     assert log.validation_loss.tolist() == VALIDATION
 
 
@@ -173,6 +194,10 @@ def test_steps_without_epochs(read):
         ("commas.csv", SAME_RUN["semicolons.csv"] + "3;0,5;nan;nan\n"),
         ("pandas.csv", SAME_RUN["pandas.csv"] + "3,,\n"),
         ("before validating.csv", LIGHTNING + "3,,13,nan,\n"),
+        (
+            "trainer_state.json",
+            json.dumps([*HUGGING_FACE[:7], {"epoch": 4, "step": 40, "loss": 0.0}]),
+        ),
         ("history.json", json.dumps({"loss": [1, math.nan], "val_loss": [1, math.nan]})),
     ],
 )
@@ -191,6 +216,12 @@ def test_divergence_is_not_read_as_a_blank(read, name, text):
         ("a.csv", "epoch,loss,val_loss\n0,1,2\n1,O.5,1\n", "'loss' of a.csv.*found 'O.5'"),
         ("a.csv", "epoch;loss;val_loss\n0;1,234;1,500\n1;950;990\n", "decimals or thousands"),
         ("a.csv", "", "empty"),
+        ("a.log", "Starting, at last\nall is well\n", "no losses in a form.*JSON lines"),
+        (
+            "a.json",
+            json.dumps({"loss": [1] * 24, "val_loss": [1] * 4}),
+            "--validation-freq, from 5 to 6",
+        ),
         ("a.json", "{'loss': [1]}", "not valid JSON"),
         ("a.json", "[1, 2]", "holds no losses"),
         ("a.json", '{"log_history": []}', "holds no losses"),
@@ -213,12 +244,37 @@ def test_an_accuracy_is_not_taken_for_a_loss(tmp_path):
     path = tmp_path / "log.csv"
     path.write_text(KERAS, encoding="utf-8")
     with pytest.raises(SnugfitError, match="'accuracy' is a score"):
-        read_log(path, "accuracy", None, ReadOptions())
+        read_log(path, LogOptions(train="accuracy"))
 
 
 def test_interleaved_runs_are_pointed_out(tmp_path):
     path = tmp_path / "log.csv"
     rows = [f"{epoch},{1 / epoch},{run / epoch}\n" for epoch in (1, 2, 3) for run in (2, 3)]
     path.write_text("".join(["epoch,loss,val_loss\n", *rows]), encoding="utf-8")
-    (note,) = read_log(path, None, None, ReadOptions()).notes
+    (note,) = read_log(path, LogOptions()).notes
     assert "several runs or folds" in note
+
+
+def test_a_keras_history_takes_the_frequency_that_it_is_told(tmp_path):
+    (path := tmp_path / "history.json").write_text(
+        json.dumps({"loss": [1] * 24, "val_loss": [1] * 4})
+    )
+    assert epochs(read_log(path, LogOptions(validation_freq=5))) == [5, 10, 15, 20]
+
+
+@pytest.mark.parametrize(
+    "tags", [("Loss/train", "Loss/val"), ("train/epoch_loss", "validation/epoch_loss")]
+)
+def test_tensorboards_events(tags, tmp_path):
+    """PyTorch's usual tags in one file, and Keras's in a folder each."""
+    writers = pytest.importorskip("torch.utils.tensorboard")
+    for tag, losses in zip(tags, (TRAIN, VALIDATION), strict=True):
+        folder, name = tag.split("/") if "epoch" in tag else ("", tag)
+        with writers.SummaryWriter(tmp_path / folder) as writer:
+            writer.add_text("notes", "hello")
+            for step, loss in enumerate(losses):
+                writer.add_scalar(name, loss, step)
+    log = read_log(tmp_path, LogOptions())
+    np.testing.assert_allclose(
+        [log.train_loss, log.validation_loss], [TRAIN, VALIDATION], rtol=1e-6
+    )

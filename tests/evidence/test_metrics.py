@@ -25,4 +25,5 @@ def test_weighted_numbers_match_scikit_learn():
     found = number_scores(Scored(predicted, predicted, actual, WEIGHTS)).metrics
     oracles = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
     expected = [oracle(actual, predicted, sample_weight=WEIGHTS) for oracle in oracles]
+    expected.append(WEIGHTS @ predicted[:, 0] / (WEIGHTS @ actual))
     assert list(found.values()) == pytest.approx(expected)

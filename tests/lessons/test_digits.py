@@ -4,6 +4,7 @@ from support import shared
 from snugfit.lessons.catalog import run_lesson
 from snugfit.lessons.common import Request
 from snugfit.records.errors import SnugfitError
+from snugfit.report.html import render
 
 
 def accuracy_on_the_test_rows(outcome):
@@ -31,3 +32,14 @@ def test_mnist_reaches_about_96_percent():
 def test_some_images_must_be_left_for_the_test():
     with pytest.raises(SnugfitError, match="leave some of the 362 images"):
         run_lesson("digits", Request(set={"rows": 362}))
+
+
+def test_flat_runs_are_no_good_fit_and_the_second_setting_overfits_and_is_cured():
+    outcome = run_lesson("digits", Request())
+    tables = outcome.findings()["tables"]
+    assert {row["run"]: row["verdict"] for row in tables["Runs"]}["linear l2=100"] == "underfitting"
+    assert tables["Test"][0]["constant guess"] == pytest.approx(0.693, abs=0.01)
+    assert tables["Runs, second setting"][0]["verdict"] == "overfitting"
+    effects = {(e["remedy"], e["against"]): e["finding"] for e in tables["Effects, second setting"]}
+    assert effects["L2", "baseline"] == "helped"
+    assert render(outcome.page).count("<img src") > 20

@@ -32,7 +32,7 @@ def test_vary_gives_the_grid():
     )
 )
 def test_a_spelled_recipe_reads_back(recipe):
-    typed = settings.spell_all(vars(recipe)).split()
+    typed = settings.spell_all(settings.of(recipe)).split()
     assert settings.changed(Recipe(), settings.parse_set(typed)) == recipe
 
 

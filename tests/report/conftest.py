@@ -22,7 +22,7 @@ def visit(browser, tmp_path):
     path = tmp_path / "page.html"
 
     def note_request(request):
-        if request.url != path.as_uri() and not request.url.startswith("data:"):
+        if request.url.partition("#")[0] != path.as_uri() and not request.url.startswith("data:"):
             trouble.append(request.url)
 
     def open_page(html, width=1280, scheme="light"):

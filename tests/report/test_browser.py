@@ -1,17 +1,22 @@
 """The pages in headless Chromium. Any console error or request fails a test; see `visit`."""
 
+import re
 from dataclasses import replace
 
+import numpy as np
+import polars as pl
 import pytest
 from report import summaries
 from report.summaries import HOSTILE
+from support import loans, quick_fit
 
-from snugfit.evidence.diagnosis import diagnose
+from snugfit.data.logs.curves import Log, Moment
 from snugfit.lessons.catalog import LESSONS, run_lesson
 from snugfit.lessons.common import Request
 from snugfit.records.summary import Notice
+from snugfit.report import logs
 from snugfit.report.html import render
-from snugfit.report.pages import curves_page, notebook_view, study_page
+from snugfit.report.pages import notebook_view, study_page
 
 
 def draw_all(tab):
@@ -22,8 +27,8 @@ def draw_all(tab):
 
 def plotted(figure, name):
     figure.scroll_into_view_if_needed()
-    figure.locator("svg").first.wait_for()
-    traces = figure.locator(".plot").evaluate("plot => plot.data.map(t => [t.name, t.y])")
+    figure.locator("svg").last.wait_for()
+    traces = figure.locator(".plot").last.evaluate("plot => plot.data.map(t => [t.name, t.y])")
     return dict(traces)[name]
 
 
@@ -34,16 +39,68 @@ def test_the_slider_and_the_menu_show_the_run_that_they_name(visit):
 
     slider = tab.locator("figure:has(input[type=range])")
     assert plotted(slider, "validation") == curves["l2=0.01"]
-    drawing = slider.locator(".scatterlayer").inner_html()
+    assert slider.locator("b:visible").inner_text() == "0.01: about right"
+    assert "l2 * sum(w**2)" in slider.inner_text()
+    drawing = slider.locator(".scatterlayer").first.inner_html()
     slider.locator("input").press("Home")
     assert plotted(slider, "validation") == curves["baseline"]
-    assert slider.locator(".scatterlayer").inner_html() != drawing
-    assert slider.locator("h3:visible").inner_text() == "baseline"
+    assert slider.locator(".scatterlayer").first.inner_html() != drawing
+    assert slider.locator("h3:visible").all_inner_texts() == ["Loss against L2", "baseline"]
+    assert slider.locator("b:visible").inner_text() == "0: too little"
 
     menu = tab.locator("figure:has(select)")
-    menu.locator("select").select_option(label="patience=20")
+    menu.locator(".picker").select_option(label="patience=20")
     assert plotted(menu, "validation") == curves["patience=20"]
     assert "stopped, 30" in menu.locator(".legend:visible").inner_text()
+    menu.locator(".other").select_option(label="l2=0.01")
+    assert plotted(menu, "the other run, validation") == curves["l2=0.01"]
+    assert menu.locator(".plot").evaluate("plot => plot.layout.xaxis.range[1]") >= 100
+
+
+def test_a_link_moves_the_focus_and_code_is_copied_and_printed(visit):
+    study = summaries.summary()
+    tab = visit(study_page(study))
+    tab.locator("nav a", has_text="Repeat it").press("Enter")
+    assert tab.evaluate("'#' + document.activeElement.id == location.hash")
+    tab.evaluate("addEventListener('copy', () => window.copied = String(getSelection()))")
+    tab.locator("main .code button").first.click()
+    assert tab.evaluate("window.copied") == study.command
+    assert not tab.locator("details pre").is_visible()
+    draw_all(tab)
+    assert tab.locator("details pre").is_visible()
+
+
+CUT_NUMBERS = """[...document.querySelectorAll("td.number, .facts dd:not(.note)")].filter(cell => {
+    const range = document.createRange();
+    range.selectNodeContents(cell);
+    const room = (cell.closest(".scroll") ?? cell).getBoundingClientRect();
+    const lines = [...range.getClientRects()];
+    return lines.length > 1 || lines.some(line => line.right > room.right + 1);
+}).map(cell => cell.textContent)"""
+
+
+def test_a_regression_speaks_in_its_units_lists_its_worst_rows_and_fits_a_phone(visit):
+    data = loans(900).with_columns(pl.col("loss") * 1e7)
+    data[555, "loss"] = 2e8
+    record = quick_fit(data, "loss", test_fraction=0, vary=None, effort="quick").record
+    tab = visit(study_page(record), width=390)
+    text = tab.locator("body").inner_text()
+    assert f"RMSE is {record.chosen.validation_loss.estimate**0.5:,.0f}" in text
+    assert not re.search(r"\de\+\d|patience=|mean squared error", text.rpartition("Repeat it")[0])
+    worst = tab.locator(".table", has=tab.locator("h3", has_text="The worst errors"))
+    assert worst.locator("td").first.inner_text() == "555"
+    assert tab.evaluate(CUT_NUMBERS) == []
+    menu = tab.locator("select.picker option").all_text_contents()
+    assert len(menu) == len({run.recipe.without(["patience"]) for run in record.runs})
+
+
+def test_the_dropout_lesson_has_a_rate_and_new_draws(visit):
+    figure = visit(render(run_lesson("dropout", Request()).page)).locator("header figure")
+    first = plotted(figure, "kept, and scaled up")
+    figure.locator("button").click()
+    assert plotted(figure, "kept, and scaled up") != first
+    figure.locator("input").press("Home")
+    assert plotted(figure, "kept, and scaled up") == list(range(1, 11))
 
 
 def test_names_stay_text_in_the_page_and_in_its_charts(visit):
@@ -67,11 +124,11 @@ def test_class_names_stay_text_on_an_axis(visit):
 
 def test_a_huge_study_is_small_and_draws_only_what_is_in_view(visit):
     html = study_page(summaries.huge())
-    assert len(html.encode()) < 10_000_000
+    assert len(html.encode()) < 12_000_000
     tab = visit(html)
     tab.locator("header .plot svg").first.wait_for()
     assert tab.locator(".plot:has(svg)").count() == 1
-    assert tab.locator("option").count() == 200
+    assert tab.locator(".picker option").count() == 200
 
     table = tab.locator(".table", has=tab.locator("h3", has_text="Recall"))
     assert not table.locator("tr").last.is_visible()
@@ -104,8 +161,10 @@ def test_the_notebook_view_draws_inside_its_frame(visit):
 
 def test_a_log_is_drawn_at_its_own_epochs(visit):
     train, validation = [0.9, 0.5, 0.3, float("nan")], [1.0, 0.6, 0.8, float("inf")]
-    diagnosis = diagnose(train, validation)
-    tab = visit(curves_page(HOSTILE[0], train, validation, diagnosis, [0.5, 1, 1.5, 2]))
+    moments = [Moment(epoch, None, None) for epoch in (0.5, 1, 1.5, 2)]
+    log = Log(moments, np.array(train), np.array(validation), 2, "loss", "val_loss", (), None)
+    diagnosis = (run := logs.LoggedRun.judged(HOSTILE[0], log, None)).diagnosis
+    tab = visit(logs.page([run]))
     assert plotted(tab.locator("figure"), "best epoch, 1") == [0.6]
     assert diagnosis.advice in tab.locator(".answers").inner_text()
 

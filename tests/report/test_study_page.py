@@ -75,7 +75,7 @@ def test_a_diverged_run_is_listed_with_the_rest():
         **dict.fromkeys(["train_loss", "validation_loss", "gap", "metric", "best_epoch"]),
     )
     html = study_page(summaries.summary([run(Recipe()), diverged]))
-    assert "<td>l2=1</td><td>diverged</td>" in html
+    assert '<td>l2=1</td><td data-heading="verdict">diverged</td>' in html
 
 
 def test_thinning_keeps_the_ends_and_the_lowest_point():

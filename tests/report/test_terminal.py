@@ -26,10 +26,10 @@ def printed(capsys, monkeypatch):
 def test_the_runs_fit_80_columns_in_the_order_of_training_and_say_what_cut_one_short(printed):
     diverged = replace(run(Recipe(l2=1.0)), verdict="diverged", validation_loss=None)
     runs = [run(Recipe()), diverged, run(Recipe(l2=2.0), folds=2), run(Recipe(l2=1e-2))]
-    lines = printed(*terminal.results(summaries.summary(runs)))
+    lines = printed(*terminal.results(summaries.summary(runs), verbose=True))
     assert max(map(len, lines)) <= 80
     assert "\N{HORIZONTAL ELLIPSIS}" not in "".join(lines)
-    first = next(at for at, line in enumerate(lines) if line.startswith(" baseline"))
+    first = next(at for at, line in enumerate(lines) if line.startswith("baseline"))
     assert [line.split("  ")[0].strip() for line in lines[first : first + 5]] == [
         "baseline",
         "l2=1 (diverged)",
@@ -41,7 +41,7 @@ def test_the_runs_fit_80_columns_in_the_order_of_training_and_say_what_cut_one_s
 
 def test_many_columns_and_classes_are_cut_short(printed):
     study = summaries.summary(columns=[f"c{at}" for at in range(30)], labels=list(range(25)))
-    blocks = [*terminal.introduction(study.data, [], study.base, True), *terminal.results(study)]
+    blocks = [*terminal.introduction(study.data, [], True), *terminal.results(study, True)]
     text = " ".join(" ".join(printed(*blocks)).split())
     assert ("c11" in text, "c12" in text, "18 more" in text) == (True, False, True)
     assert "19 100 80.0% 0.0% and 5 more, in the report" in text

@@ -39,10 +39,10 @@ def test_no_skill_is_claimed_without_evidence():
 def test_regularizers_that_did_not_help_are_not_praised():
     effects = [replace(effect, finding="no detectable difference") for effect in STUDY.effects]
     study = replace(STUDY, effects=effects)
-    assert "regularizing it helped" in wording.headline(replace(STUDY, effects=STUDY.effects[:1]))
-    assert "No regularizer clearly helped beyond stopping early" in wording.headline(STUDY)
-    assert "No regularizer clearly helped" in wording.headline(study)
-    assert "none made a detectable improvement" in wording.what_happened(study)
+    assert "L2 (-0.300) helped" in wording.what_helped(replace(STUDY, effects=STUDY.effects[:1]))
+    assert "stopping it early, no regularizer made" in wording.what_helped(STUDY)
+    assert "helped" not in wording.headline(STUDY)
+    assert "no regularizer made a detectable improvement" in wording.what_happened(study)
 
 
 def test_too_few_rows_give_no_interval():
@@ -70,5 +70,5 @@ def test_the_next_command_names_a_users_module_again():
 
 def test_a_users_loss_is_named_again_to_test_but_not_to_predict():
     study = replace(STUDY, network="module", code={"model": "my nets.py:make", "loss": "a.py:f"})
-    assert wording.next_command(study).endswith("--model 'my nets.py:make' --loss a.py:f")
-    assert wording.next_command(summaries.opened(study)).endswith("--model 'my nets.py:make'")
+    assert wording.next_command(study).endswith('--model "my nets.py:make" --loss a.py:f')
+    assert wording.next_command(summaries.opened(study)).endswith('--model "my nets.py:make"')

@@ -33,7 +33,7 @@ def test_each_sweep_runs_from_off_to_too_much(study, name):
 def test_effects_lead_with_early_stopping_on_both_sides(study):
     leading = study.record.effects[:4]
     assert [effect.name for effect in leading] == ["L2", "weight decay", "dropout", "combination"]
-    assert all(e.against == "early stopping" and "patience" in e.run for e in leading)
+    assert all(e.against == "early stopping" and "stopped at its" in e.run for e in leading)
     assert study.record.gains[0].against == "early stopping"
 
 

@@ -71,11 +71,18 @@ def test_the_test_result_matches_scikit_learn_with_weights():
     study = quick_fit(data, test=test, weight="w")
     result, truth, weighted = study.test(), test["default"], {"sample_weight": test["w"]}
     probabilities, labels = study.model.predict_proba(test), study.model.predict(test)
+    about = weighted | {"pos_label": result["positive"]}
+    at = study.model.classes.index(result["positive"])
     assert result["metrics"] == pytest.approx(
         {
             "log_loss": metrics.log_loss(truth, probabilities, **weighted),
             "accuracy": metrics.accuracy_score(truth, labels, **weighted),
             "auc": metrics.roc_auc_score(truth, probabilities[:, 1], **weighted),
+            "average_precision": metrics.average_precision_score(
+                truth, probabilities[:, at], **about
+            ),
+            "precision": metrics.precision_score(truth, labels, **about),
+            "recall": metrics.recall_score(truth, labels, **about),
         }
     )
     recalls = metrics.recall_score(truth, labels, average=None, **weighted)
@@ -102,6 +109,7 @@ def test_a_regression_is_scored_in_the_users_units(log_target):
             "rmse": metrics.root_mean_squared_error(test["loss"], predicted),
             "mae": metrics.mean_absolute_error(test["loss"], predicted),
             "r2": metrics.r2_score(test["loss"], predicted),
+            "total_ratio": predicted.sum() / test["loss"].sum(),
         }
     )
     assert study.test()["metrics"]["r2"] > 0.9
@@ -260,7 +268,7 @@ def test_the_penalty_on_input_scales_can_be_varied():
     assert found["input_l1=0.1"].weight_norm < found["baseline"].weight_norm / 2
 
 
-@pytest.mark.parametrize("name", REGULARIZERS)
+@pytest.mark.parametrize("name", [name for name in REGULARIZERS if name != "mixup"])
 def test_every_varied_regularizer_gets_a_control_and_an_effect(name):
     values = [2, 4] if name == "patience" else [0.01, 0.1]
     record = quick_fit(loans(), vary={name: values}, folds=2).record

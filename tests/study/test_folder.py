@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -248,3 +249,38 @@ def test_the_test_rows_stay_sealed_in_a_file_that_is_sorted_and_added_to(tmp_pat
     assert "test-rows-kept" in notices(quick_fit(grown, out=tmp_path))
     assert grown[sealed(tmp_path)].equals(before.sort("income"))
     assert "test-rows-kept" not in notices(quick_fit(loans(seed=2), out=tmp_path))
+
+
+@pytest.mark.parametrize("tested", [False, True])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("table.parquet", "split.safetensors", "model.safetensors", "summary.json", "plan.json"),
+        *("checksums.json", "snugfit.json"),
+    ],
+)
+def test_damage_changes_no_result_and_fit_mends_it(name, tested, tmp_path):
+    expected, study = quick_fit(loans()).test()["loss"], quick_fit(loans(), out=tmp_path)
+    if tested:
+        study.test()
+    content = bytearray((tmp_path / name).read_bytes())
+    content[len(content) // 4 : len(content) // 4 + 8] = b"12345678"
+    (tmp_path / name).write_bytes(content)
+    with suppress(SnugfitError):
+        assert snugfit.load(tmp_path).test()["loss"] == pytest.approx(expected)
+    quick_fit(loans(), out=tmp_path)
+    assert snugfit.load(tmp_path).test()["loss"] == pytest.approx(expected)
+    assert snugfit.load(tmp_path).refit(progress=False).predict(loans()).shape == (300,)
+
+
+def test_many_classes_leave_little_on_disk_and_resume_alike(tmp_path, monkeypatch):
+    y = np.arange(3000) % 300
+    X = np.column_stack([np.sin(y), np.cos(y)]) + np.random.default_rng(0).normal(0, 0.1, (3000, 2))
+    options = {"set": {"epochs": 2, "hidden": (4,)}, "vary": {"patience": [1]}, "folds": 2}
+    first = quick_fit(X, y, out=tmp_path, **options)
+    assert sum(file.stat().st_size for file in tmp_path.glob("runs/*")) < 2400 * 300 * 3
+    assert (tmp_path / "out_of_fold.parquet").stat().st_size < 100_000
+    monkeypatch.setattr("snugfit.study.folder._LARGE_RUNS", 0)
+    for _ in range(2):
+        assert quick_fit(X, y, out=tmp_path, **options).record.runs == first.record.runs
+        assert not (tmp_path / "runs").exists()

@@ -117,7 +117,7 @@ def longest_first(items):
         ((X / X, Y), "NaN"),
         (([[1, 2], [3]], [0, 1]), "Pad them"),
         ((["a", "b"], [0, 1]), "numbers"),
-        (DataLoader([{"x": 1, "y": 2}]), r"\(inputs, labels\); got a dict"),
+        (DataLoader([{"x": 1, "answer": 2}]), "no labels.*one of the keys 'labels'"),
         (DataLoader(DATASET, sampler=data.WeightedRandomSampler([1] * 10, 10)), "Weighted"),
         (DataLoader(SEQUENCES, collate_fn=longest_first), "place in a batch"),
     ],

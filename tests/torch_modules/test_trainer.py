@@ -41,7 +41,7 @@ def test_biases_and_norm_layers_are_left_alone(regularizer):
     plain = run(model, one_step, fold_of()).fitted.state
     decayed = run(model, replace(one_step, **regularizer), fold_of()).fitted.state
     changed = {name for name in plain if not np.array_equal(plain[name], decayed[name])}
-    assert changed == {"0.weight", "7.weight"}
+    assert changed - {".probed"} == {"0.weight", "7.weight"}
 
 
 @pytest.mark.parametrize("given", ["instance", "factory", "factory that shares"])
@@ -191,7 +191,7 @@ def test_a_users_loss_is_trained_on_and_recorded():
 
 
 def test_dropout_and_decay_reach_inside_attention_and_recurrent_layers():
-    block, memory = nn.TransformerEncoderLayer(4, 1, 4), nn.GRU(4, 4, num_layers=2)
+    block, memory = nn.TransformerEncoderLayer(4, 1, 4), nn.GRU(4, 4, 2, dropout=0.1)
     set_dropout(nn.ModuleList([block, memory]), 0.25)
     assert block.dropout1.p == block.self_attn.dropout == memory.dropout == 0.25
     assert (len(weights_of(block)), len(weights_of(memory))) == (4, 4)

@@ -162,7 +162,7 @@ def test_every_order_of_the_rows_is_equally_likely():
         ({"validation": (csr_array(DATA[0]), DATA[1])}, "sparse in both"),
         ({"data": (csr_array(DATA[0] * np.inf), DATA[1])}, "finite numbers"),
         ({"recipes": [Recipe(patience=3)]}, "patience needs validation rows"),
-        ({"recipes": [Recipe(loss="mae")], "task": "regression"}, "exactly two classes"),
+        ({"recipes": [Recipe(loss="cross-entropy")], "task": "regression"}, "exactly two classes"),
         ({"recipes": [Recipe(hidden=(10**5, 10**5))]}, "at most 100,000,000 weights"),
         ({"init": [(np.zeros((6, 1)), np.zeros(1))]}, "init must hold"),
     ],

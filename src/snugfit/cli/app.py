@@ -1,15 +1,11 @@
 """The `snugfit` command. Each command imports what it needs as it runs, so `--help` is quick."""
 
-import io
-import sys
 from typing import Annotated
 
 import typer
 
-from snugfit.cli.common import say
 from snugfit.cli.study import demo, export, fit, predict, refit, test
 from snugfit.cli.tools import diagnose, lesson
-from snugfit.records.errors import SnugfitError
 
 app = typer.Typer(
     help="Train neural networks that generalize, and see the evidence.",
@@ -37,13 +33,3 @@ def _options(
     ] = False,
 ) -> None:
     pass
-
-
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Not every console is Unicode.
-    try:
-        app(prog_name="snugfit")
-    except SnugfitError as error:
-        say(f"Error: {error}")
-        sys.exit(2)

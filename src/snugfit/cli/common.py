@@ -20,6 +20,9 @@ Vary = Annotated[
 Jobs = Annotated[int | None, typer.Option(help="Threads to use.  [default: one per core]")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of an xlsx file.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's text encoding, such as cp1250.")]
+Names = Annotated[
+    str | None, typer.Option(metavar="A,B,C", help="The columns of a file that has no header.")
+]
 Module = Annotated[
     str | None,
     typer.Option("--model", metavar="FILE.py:NAME", help="What makes your own PyTorch module."),

@@ -12,6 +12,7 @@ from snugfit.cli.common import (
     Json,
     Loss,
     Module,
+    Names,
     Seed,
     Set,
     Sheet,
@@ -55,6 +56,7 @@ def fit(
     log_target: Annotated[bool, Option("--log-target", help="Learn its logarithm.")] = False,
     sheet: Sheet = None,
     encoding: Encoding = None,
+    names: Names = None,
     group: Annotated[str | None, _column("Rows with one value stay on one side.")] = None,
     time: Annotated[str | None, _column("Train on the past, judge on the future.")] = None,
     independent: Annotated[
@@ -111,6 +113,7 @@ def fit(
             log_target=log_target,
             sheet=sheet,
             encoding=encoding,
+            names=names or (),
             group=group,
             time=time,
             independent=independent,
@@ -231,6 +234,7 @@ def predict(
     model: Module = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
+    names: Names = None,
     as_json: Json = False,
 ) -> None:
     """Write each row with its prediction and, for classes, their probabilities."""
@@ -249,7 +253,9 @@ def predict(
     check_not_a_study_file(out)
     notices: list[Notice] = []
     predictor = latest_model(study, import_named("model", model))
-    scored = predictor.scored(data, ReadOptions(sheet, encoding), notices.append, interval, explain)
+    predictor.check_may_replace(out)
+    options = ReadOptions(sheet, encoding, tuple(names.split(",")) if names else ())
+    scored = predictor.scored(data, options, notices.append, interval, explain)
     rows = write_table(scored, out)
     for notice in notices:
         say(f"Note: {notice.message}")

@@ -1,40 +1,26 @@
 """The commands that need no study: `diagnose` and `lesson`."""
 
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, show_json
-from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.errors import SnugfitError
-
-if TYPE_CHECKING:
-    from snugfit.data.logs.curves import Log
-
-
-@dataclass(frozen=True)
-class _Timing:
-    """When the best validation came, in epochs from 1. A log may validate more or less often."""
-
-    epochs: float
-    best_epoch: float | None = None
-    wasted_epochs: float = 0
-    logged_best_epoch: float | None = None
-    """The best epoch as the log numbers it, which may be from 0."""
-    best_step: float | None = None
 
 
 def diagnose(
-    file: Annotated[
-        Path, Argument(help="A Keras, Lightning, fastai or Hugging Face log, or any CSV.")
+    files: Annotated[
+        list[Path], Argument(metavar="LOG...", help="A trainer's log. Several are ranked.")
     ],
     train: Annotated[
         str | None, Option(metavar="COLUMN", help="The training loss's column.")
     ] = None,
     validation: Annotated[
         str | None, Option(metavar="COLUMN", help="The validation loss's column.")
+    ] = None,
+    validation_freq: Annotated[
+        int | None, Option(help="For a Keras history: the epochs between two validations.")
     ] = None,
     constant_loss: Annotated[
         float | None, Option(help="The loss of always predicting the mean or class shares.")
@@ -46,25 +32,30 @@ def diagnose(
 ) -> None:
     """Say whether another trainer's run overfit, from its log."""
     from snugfit.data.logs.curves import read_log
+    from snugfit.data.logs.entries import LogOptions
     from snugfit.data.read.schema import ReadOptions
-    from snugfit.evidence import diagnosis as evidence
-    from snugfit.report import terminal
+    from snugfit.records.storage import write_whole
+    from snugfit.report import logs, terminal
 
     if out and out.suffix.lower() not in (".html", ".htm"):  # So no log is ever overwritten.
         raise SnugfitError(f"--out names a web page, so it must end in .html; got {out}.")
-    log = read_log(file, train, validation, ReadOptions(sheet, encoding))
-    found = evidence.diagnose(
-        log.train_loss, log.validation_loss, constant_loss, regularized_train_loss=True
+    reading = ReadOptions(sheet, encoding)
+    options = LogOptions(
+        train=train, validation=validation, validation_freq=validation_freq, reading=reading
     )
-    found = replace(found, caveats=(*log.notes, *found.caveats))
-    timing = _timing(log, found)
+    runs = logs.ranked(
+        logs.LoggedRun.judged(
+            str(file) if files[1:] else file.name, read_log(file, options), constant_loss
+        )
+        for file in dict.fromkeys(files)
+    )
     if out:
-        _draw(out, file.name, log, found)
+        write_whole(out, logs.page(runs).encode("utf-8"))
     if as_json:
-        columns = {"train_column": log.train_column, "validation_column": log.validation_column}
-        show_json(asdict(found) | asdict(timing) | columns | {"out": out and str(out)})
+        found = {"logs": [run.as_data() for run in runs]} if files[1:] else runs[0].as_data()
+        show_json(found | {"out": out and str(out)})
     else:
-        terminal.show(*_lines(log, found, timing), *([f"Drew the curves in {out}"] if out else []))
+        terminal.show(*logs.blocks(runs), *([f"Drew the curves in {out}"] if out else []))
 
 
 def lesson(
@@ -100,56 +91,3 @@ def lesson(
         show_json({"lesson": name, **result.findings(), "page": str(page), "curves": str(curves)})
     else:
         terminal.show(*result.tables, result.page, f"\nPage: {page}", f"Curves: {curves}")
-
-
-def _timing(log: "Log", found: Diagnosis) -> _Timing:
-    if found.best_epoch is None:
-        return _Timing(_tidy(log.epochs))
-    best = log.moments[found.best_epoch - 1]
-    return _Timing(
-        epochs=_tidy(log.epochs),
-        best_epoch=_tidy(best.epoch),
-        wasted_epochs=_tidy(log.epochs - best.epoch),
-        logged_best_epoch=None if best.logged_epoch is None else _tidy(best.logged_epoch),
-        best_step=None if best.step is None else _tidy(best.step),
-    )
-
-
-def _tidy(count: float) -> float:
-    """3 rather than 3.0, and 0.6667 for two thirds."""
-    return int(count) if count % 1 == 0 else round(count, 4)
-
-
-def _draw(out: Path, title: str, log: "Log", found: Diagnosis) -> None:
-    from snugfit.records.storage import write_whole
-    from snugfit.report.pages import curves_page
-
-    epochs = [_tidy(moment.epoch) for moment in log.moments]
-    page = curves_page(title, log.train_loss, log.validation_loss, found, epochs)
-    write_whole(out, page.encode("utf-8"))
-
-
-def _lines(log: "Log", found: Diagnosis, timing: _Timing) -> list[str]:
-    lines = [f"Verdict: {found.verdict}", found.reason, ""]
-    if timing.best_epoch is not None:
-        lines += [
-            f"Best epoch: {timing.best_epoch} of {timing.epochs}{_in_the_log(timing)}, "
-            f"with a validation loss of {found.best_validation_loss:.4g}",
-            f"Epochs wasted: {timing.wasted_epochs}",
-        ]
-    lines += [f"Next: {found.advice}", ""]
-    lines.append(f"Read {log.train_column!r} against {log.validation_column!r}.")
-    lines += [f"Note: {caveat}" for caveat in found.caveats]
-    if found.constant_loss is None and found.verdict != "diverged":
-        lines.append("For a surer verdict, pass --constant-loss.")
-    return lines
-
-
-def _in_the_log(timing: _Timing) -> str:
-    """The best epoch's own number and step in the log, as a remark in brackets, or nothing."""
-    names = []
-    if timing.logged_best_epoch not in (None, timing.best_epoch):
-        names.append(f"epoch {timing.logged_best_epoch}")
-    if timing.best_step is not None:
-        names.append(f"step {timing.best_step}")
-    return f" ({', '.join(names)} in the log)" if names else ""

@@ -16,7 +16,7 @@ import polars as pl
 
 from snugfit.data.ngrams import count_ngrams, sparse_from_text
 from snugfit.data.read.schema import Column
-from snugfit.data.read.text import is_slip, spelling_key
+from snugfit.data.read.text import TRUTH_MARKS, as_number, is_slip, spelling_key
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import counted
 from snugfit.records.summary import Notice
@@ -26,7 +26,7 @@ UNLISTED = -1.0
 FAR = 3.0
 """A value is far outside the training range when it lies this many ranges beyond an end."""
 
-_DAY = 86_400e6
+_MOVED_ROWS, _MOVED_SHARE = 10, 0.5
 _CYCLES = np.repeat([365.2425, 7.0, 1.0], 2)[:, None]
 _PHASES = np.tile([0, math.pi / 2], 3)[:, None]
 _DATE_FEATURES = 1 + len(_CYCLES)
@@ -45,11 +45,21 @@ class Input:
     """Of free text."""
     sparse_width: int = 0
     """Of a sparse matrix."""
+    usual: tuple[float, float] | None = None
+    """What holds nine in ten of a number's values."""
 
     @cached_property
     def places(self) -> dict[str, int]:
         """Of each category or n-gram in its list."""
         return {text: at for at, text in enumerate(self.categories or self.ngrams)}
+
+    @cached_property
+    def truths(self) -> dict[str, int]:
+        """For categories such as `Y` and `N`, the place of every way to write them, in lower case."""
+        places = {TRUTH_MARKS.get(text.lower()): at for at, text in enumerate(self.categories)}
+        if len(self.categories) > 3 or not {True, False} <= places.keys():
+            return {}
+        return {text: places[truth] for text, truth in TRUTH_MARKS.items()}
 
     def bag(self, feature: int, texts: pl.Series | Sequence[str | None]) -> "Bag":
         if self.sparse_width:
@@ -146,7 +156,7 @@ class Features:
             if one.is_bag:
                 bags.append(one.bag(at, column))
             elif one.is_listed:
-                values[:, at] = _positions(one.categories, as_text(column)).to_numpy()
+                values[:, at] = _positions(one, as_text(column)).to_numpy()
             if one.column.kind != "category":
                 values[:, at + one.is_listed] = as_number(column).to_numpy()
         return self.completed(values, bags)
@@ -160,14 +170,18 @@ class Features:
         return FeatureMatrix(values, tuple(bags))
 
     def surprises(self, features: FeatureMatrix) -> Ints:
-        """`[3, inputs]`: counts of new blanks, unlisted categories and far values."""
-        values, (low, high, unlisted, never_blank) = features.values[:, self.firsts], self._usual
-        found = np.array([np.isnan(values), values == unlisted, (values < low) | (values > high)])
-        counts = found.sum(axis=1)
+        """`[5, inputs]`: counts of new blanks, unlisted categories, far values, and of values below
+        and above the usual ones. The last two are 0 among a few rows."""
+        values, (ends, unlisted, never_blank) = features.values[:, self.firsts], self._limits
+        counts = np.zeros((5, len(self.inputs)), np.int64)
+        found = [np.isnan(values), values == unlisted, (values < ends[0]) | (values > ends[1])]
+        if len(values) >= _MOVED_ROWS:
+            found += [values < ends[2], values > ends[3]]
+        counts[: len(found)] = np.array(found).sum(axis=1)
         for bag in features.bags:
             counts[0, self.owners[bag.feature]] = bag.blanks
         counts[0] *= never_blank
-        return np.asarray(counts)
+        return counts
 
     @cached_property
     def _dates(self) -> list[int]:
@@ -175,22 +189,22 @@ class Features:
         return [at for at, one in pairs if one.column.kind == "date"]
 
     @cached_property
-    def _usual(self) -> tuple[Floats, Floats, Floats, Mask]:
-        """For each input: where far values begin, its unlisted value, and if it had no blanks."""
-        low, high = np.array([(one.low, one.high) for one in self.inputs]).T
-        reach = np.where(
-            [one.is_listed or one.is_bag for one in self.inputs], np.inf, FAR * (high - low)
-        )
+    def _limits(self) -> tuple[Floats, Floats, Mask]:
+        """For each input: where far and unusual values begin, its unlisted value, and if it had no
+        blanks."""
+        ends = np.tile([[-np.inf], [np.inf]], (2, len(self.inputs)))
+        for at, one in enumerate(self.inputs):
+            if not one.is_listed and not one.is_bag:
+                reach = FAR * (one.high - one.low)
+                ends[:2, at] = one.low - reach, one.high + reach
+            if not one.is_listed and one.column.kind == "number":  # Dates are meant to move on.
+                ends[2:, at] = one.usual or (one.low, one.high)
         unlisted = np.where([one.is_listed for one in self.inputs], UNLISTED, np.nan)
-        return (
-            low - reach,
-            high + reach,
-            unlisted,
-            ~np.array([one.had_blanks for one in self.inputs]),
-        )
+        return ends, unlisted, ~np.array([one.had_blanks for one in self.inputs])
 
-    def notices(self, surprises: Ints) -> Iterator[Notice]:
-        for one, (blank, unlisted, far) in zip(self.inputs, surprises.T.tolist(), strict=True):
+    def notices(self, surprises: Ints, rows: int) -> Iterator[Notice]:
+        for one, counts in zip(self.inputs, surprises.T.tolist(), strict=True):
+            blank, unlisted, far, below, above = counts
             column = f"Column {one.column.name!r}"
             if blank:
                 yield Notice(
@@ -210,11 +224,14 @@ class Features:
                     f"{column} is far outside its training range in {counted(far, 'row')}. "
                     "Such values are clipped; check their unit.",
                 )
-
-
-def as_number(values: pl.Series) -> pl.Series:
-    """A number or boolean as a float, and a date as days since 1970."""
-    return values.dt.epoch("us") / _DAY if values.dtype.is_temporal() else values.cast(pl.Float64)
+            elif max(below, above) > _MOVED_SHARE * rows:
+                low, high = one.usual or (one.low, one.high)
+                side = f"below {low:g}" if below > above else f"above {high:g}"
+                yield Notice(
+                    "moved",
+                    f"{column} has moved: {max(below, above) / rows:.0%} of these rows are {side}, "
+                    "where at most 5% of the training rows were. Check its unit.",
+                )
 
 
 def date_cycles(days: Floats) -> Floats:
@@ -229,16 +246,18 @@ def as_text(values: pl.Series) -> pl.Series:
     return values if values.dtype == pl.String else values.cast(pl.String).str.strip_suffix(".0")
 
 
-def _positions(categories: tuple[str, ...], values: pl.Series) -> pl.Series:
+def _positions(one: Input, values: pl.Series) -> pl.Series:
     """`PARIS` finds a listed `Paris`, as it would have been merged with it in training."""
-    listed = pl.Series(categories, dtype=pl.String)
+    listed = pl.Series(one.categories, dtype=pl.String)
     places = pl.int_range(len(listed), eager=True).cast(pl.Float64)
     positions = values.replace_strict(listed, places, default=UNLISTED, return_dtype=pl.Float64)
     unlisted = values.filter(positions == UNLISTED).drop_nulls().unique()
     if len(unlisted):
         alike = dict(zip(spelling_key(listed), places, strict=True))
-        keys = zip(unlisted, spelling_key(unlisted), strict=True)
-        if slips := {text: alike[key] for text, key in keys if key in alike and is_slip([text])}:
+        keys = dict(zip(unlisted, spelling_key(unlisted), strict=True))
+        slips = {text: alike[key] for text, key in keys.items() if key in alike and is_slip([text])}
+        slips |= {text: float(one.truths[key]) for text, key in keys.items() if key in one.truths}
+        if slips:
             found = values.replace_strict(slips, default=None, return_dtype=pl.Float64)
             positions = found.fill_null(positions)
     return positions.set(values.is_null(), None)

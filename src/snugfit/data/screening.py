@@ -8,10 +8,11 @@ import polars as pl
 
 from snugfit.data.effects import FEW_VALUES
 from snugfit.data.entities import MANY_VALUES, acts_as_code, is_named_like_identifier
-from snugfit.data.features import Features, Input, as_number, as_text
+from snugfit.data.features import Features, Input, as_text
 from snugfit.data.ngrams import vocabulary, words_per_cell
 from snugfit.data.read.frames import sparse_width
 from snugfit.data.read.schema import Column, Roles
+from snugfit.data.read.text import as_number
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.summary import ColumnNote
 
@@ -35,6 +36,7 @@ class _Profile:
     high: float = 0.0
     whole: bool = False
     rising: bool = False
+    usual: tuple[float, float] | None = None
 
 
 def screen(
@@ -51,7 +53,7 @@ def screen(
     inputs, notes = [], []
     for column in columns:
         profile = _profile(column, values := frame.get_column(column.name))
-        one = Input(column, profile.blanks > 0, (), profile.low, profile.high)
+        one = Input(column, profile.blanks > 0, (), profile.low, profile.high, usual=profile.usual)
         kind: str = column.kind
         reason = _reason_to_leave_out(profile, roles, is_alone=len(columns) == 1)
         if column.name in identifiers:
@@ -86,9 +88,8 @@ def _profile(column: Column, values: pl.Series) -> _Profile:
         return profile
     numbers = as_number(values).drop_nulls().to_numpy()
     whole, rising = bool((numbers == np.rint(numbers)).all()), bool((np.diff(numbers) > 0).all())
-    return replace(
-        profile, low=float(numbers.min()), high=float(numbers.max()), whole=whole, rising=rising
-    )
+    low, lower, upper, high = np.quantile(numbers, [0, 0.05, 0.95, 1], method="nearest").tolist()
+    return replace(profile, low=low, high=high, whole=whole, rising=rising, usual=(lower, upper))
 
 
 def _reason_to_leave_out(profile: _Profile, roles: Roles, is_alone: bool) -> str | None:
@@ -109,14 +110,14 @@ def _reason_to_leave_out(profile: _Profile, roles: Roles, is_alone: bool) -> str
 
 
 def _counts_rows(profile: _Profile) -> bool:
-    """Whole numbers that never repeat, and either leave few gaps or are called an identifier."""
+    """Whole numbers that never repeat, and count up in file order or are called an identifier."""
     if not profile.whole or profile.blanks or profile.distinct < profile.filled:
         return False
     dense = profile.high - profile.low < 2 * profile.filled
     is_year = profile.low > 1500 and profile.high < 2200
-    # Among a few rows, measurements can be dense and all different by chance.
-    unlikely = profile.rising or profile.filled >= MANY_VALUES
-    return is_named_like_identifier(profile.column.name) or (dense and unlikely and not is_year)
+    return is_named_like_identifier(profile.column.name) or (
+        dense and profile.rising and not is_year
+    )
 
 
 def _is_text(profile: _Profile, roles: Roles, values: pl.Series) -> bool:

@@ -5,13 +5,14 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from snugfit.evidence.symptoms import Constant, Symptom, symptom
+from snugfit.evidence.symptoms import FEWEST_EPOCHS, Constant, Symptom, scale_factor, symptom
 from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.diagnosis import Diagnosis, Verdict
 from snugfit.records.errors import SnugfitError, counted
 
 _FEW_EPOCHS = 8
+_NEARLY_PERFECT = 0.99
 
 # No sentence names an epoch: the caller may number them otherwise, as another trainer's log does.
 _WORDING: dict[Symptom, tuple[Verdict, str, str]] = {
@@ -89,6 +90,26 @@ _WORDING: dict[Symptom, tuple[Verdict, str, str]] = {
         "Give the constant guess's loss, the loss of always predicting the training rows' mean "
         "or class shares, and diagnose again.",
     ),
+    Symptom.NO_TRAINING: (
+        "inconclusive",
+        "The validation loss ends at {validation}, and its lowest was {best}, but no training "
+        "loss was logged to set beside it.",
+        "Log the training loss more often; in Hugging Face, lower logging_steps.",
+    ),
+    Symptom.OTHER_SCALES: (
+        "inconclusive",
+        "The losses end at {train} in training and {validation} in validation, but they are on "
+        "different scales, so no gap can be judged. The validation loss shows no clear rise.",
+        "Log both as a mean per row. A sum over a batch or over accumulated steps is the usual "
+        "cause.",
+    ),
+    Symptom.FLOOR: (
+        "good-fit",
+        "The validation loss settled at {validation}, well above the training loss of {train}, but "
+        "the validation accuracy is nearly perfect. So the gap is a floor under that loss, as "
+        "from label smoothing or a second softmax, and not overfitting.",
+        "Keep these settings, and check that both losses are computed in the same way.",
+    ),
     Symptom.SETTLED: (
         "good-fit",
         "The validation loss settled at {validation}{against_constant}, with no clear rise and "
@@ -100,21 +121,23 @@ _WORDING: dict[Symptom, tuple[Verdict, str, str]] = {
 
 
 def diagnose(
-    train_loss: ArrayLike,
+    train_loss: ArrayLike | None,
     validation_loss: ArrayLike,
     constant_loss: float | None = None,
     *,
     constant_validation_loss: float | None = None,
     regularized_train_loss: bool = False,
+    validation_accuracy: float | None = None,
 ) -> Diagnosis:
     """Say whether a run overfits, underfits or fits well, from its two losses at each epoch.
 
     `constant_loss` is the loss of always predicting the training rows' mean or class shares: on
     the training rows if `constant_validation_loss` is given too, and otherwise on either set.
     `regularized_train_loss` says that the training loss was averaged while training, with dropout
-    and penalties, as most trainers log it.
+    and penalties, as most trainers log it. `validation_accuracy` is the last one, from 0 to 1.
     """
-    train, validation = _curve("train_loss", train_loss), _curve("validation_loss", validation_loss)
+    validation = _curve("validation_loss", validation_loss)
+    train = validation * np.nan if train_loss is None else _curve("train_loss", train_loss)
     if len(train) != len(validation):
         raise SnugfitError(
             f"Both curves need one loss per epoch; train_loss has {len(train):,} and "
@@ -122,20 +145,42 @@ def diagnose(
         )
     constant = _constant(constant_loss, constant_validation_loss)
     regularized = rules.check("regularized_train_loss", regularized_train_loss, bool)
-    verdict, reason, advice = _WORDING[symptom(train, validation, constant, regularized)]
+    accuracy = rules.check("validation_accuracy", validation_accuracy, rules.NotNegative | None)
+    judged, caveats = np.isfinite(train) & np.isfinite(validation), []
+    if judged.all() or not judged[-FEWEST_EPOCHS:].all():
+        judged[:] = True
+    else:
+        caveats.append(
+            f"A loss was NaN or infinite in {counted(int((~judged).sum()), 'measurement')}, and "
+            "then recovered. The rest were judged."
+        )
+    found = symptom(train[judged], validation[judged], constant, regularized)
+    if train_loss is None and np.isfinite(validation[-1]):
+        found = Symptom.NO_TRAINING
+    if found == Symptom.WIDE_GAP and (accuracy or 0) >= _NEARLY_PERFECT:
+        found = Symptom.FLOOR
+    is_measured = (
+        regularized
+        and len(train) >= FEWEST_EPOCHS
+        and np.isfinite(train[judged] + validation[judged]).all()
+    )
+    if has_scales := is_measured and scale_factor(train[judged], validation[judged]) != 1:
+        caveats.append("The two losses are on different scales, so their gap means nothing.")
+    verdict, reason, advice = _WORDING[found]
+    caveats += _caveats(len(train), constant, regularized)
     finite = np.isfinite(validation)
     best = int(np.argmin(np.where(finite, validation, np.inf)))
     return Diagnosis(
         verdict=verdict,
         reason=reason.format_map(_figures(train, validation, best, constant)),
         advice=advice,
-        caveats=() if verdict == "diverged" else _caveats(len(train), constant, regularized),
+        caveats=() if verdict == "diverged" else tuple(caveats),
         epochs=len(train),
         best_epoch=best + 1 if finite.any() else None,
         wasted_epochs=len(train) - best - 1 if finite.any() else 0,
         train_loss=_if_finite(train[-1]),
         validation_loss=_if_finite(validation[-1]),
-        gap=_if_finite(float(validation[-1]) - float(train[-1])),
+        gap=None if has_scales else _if_finite(float(validation[-1]) - float(train[-1])),
         best_validation_loss=_if_finite(validation[best]),
         constant_loss=constant.train if constant else None,
     )

@@ -6,8 +6,10 @@ Every threshold is a ratio of losses, so the units do not matter.
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
+from statistics import median
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from snugfit.records.arrays import Floats
 
@@ -28,6 +30,8 @@ _STRETCH = 0.9
 _STANDARD_ERRORS = 2.75
 _NOISE_SAMPLE = 12
 _CUBIC = 3
+_OTHER_SCALE = 3.5
+_BAD_START, _PLUNGE = 10, 1.3
 _ZIGZAG_PER_DEVIATION = 0.47
 """What `_noise` would measure, before scaling, on Gaussian noise of standard deviation 1."""
 
@@ -48,7 +52,8 @@ class Trend:
         while ends[0] > 1:
             ends.insert(0, int(ends[0] * _STRETCH))
         spans = list(pairwise([0, *ends]))
-        levels = np.array([np.median(losses[start:end]) for start, end in spans])
+        listed = losses.tolist()  # On so few values, NumPy's median is ten times as slow.
+        levels = np.array([median(listed[start:end]) for start, end in spans])
         late_noise = _noise(losses[len(losses) // 2 :])
         noises = [max(_noise(_around(losses, *span)), late_noise) for span in spans]
         errors = noises / np.sqrt(np.diff([0, *ends]))
@@ -100,7 +105,10 @@ def _noise(values: Floats) -> float:
     """
     if len(values) < 4:
         return 0.0
-    middles = np.median([values[:-2], values[1:-1], values[2:]], axis=0)
+    before, after = values[:-2], values[2:]
+    middles = np.maximum(
+        np.minimum(before, after), np.minimum(np.maximum(before, after), values[1:-1])
+    )
     zigzags = np.sort(np.abs(values[1:-1] - middles))
     return float(zigzags[: int(0.95 * len(zigzags))].mean()) / _ZIGZAG_PER_DEVIATION
 
@@ -119,6 +127,9 @@ class Symptom(Enum):
     SETTLED_HIGH = auto()
     SETTLED_UNKNOWN = auto()
     SETTLED = auto()
+    NO_TRAINING = auto()
+    OTHER_SCALES = auto()
+    FLOOR = auto()
 
 
 @dataclass(frozen=True)
@@ -145,7 +156,38 @@ def symptom(
         return Symptom.BLOWN_UP
     if len(train) < FEWEST_EPOCHS:
         return Symptom.TOO_SHORT
-    return _Course(Trend.of(train), Trend.of(validation), constant, regularized).symptom()
+    factor = scale_factor(train, validation) if regularized else 1.0
+    found = _Course(Trend.of(train / factor), Trend.of(validation), constant, regularized).symptom()
+    if found in (Symptom.STILL_FALLING, *_SETTLED) and (rise := _late_rise(validation)):
+        return Symptom.BOTH_ROSE if _late_rise(train) / factor > rise / 2 else Symptom.TURNED_UP
+    return Symptom.OTHER_SCALES if factor != 1 and found in (Symptom.WIDE_GAP, *_SETTLED) else found
+
+
+_SETTLED = (Symptom.SETTLED, Symptom.SETTLED_HIGH, Symptom.SETTLED_UNKNOWN)
+
+
+def scale_factor(train: Floats, validation: Floats) -> float:
+    """How many times larger the training loss is logged, as a sum is than a mean; else 1.
+
+    Before a network has learned much, its two losses are alike if their scales are.
+    """
+    if min(train.min(), validation.min()) <= 0:
+        return 1.0
+    ratios = train / validation
+    early = float(np.median(ratios[: max(2, len(ratios) // 4)]))
+    is_above = early > _OTHER_SCALE and ratios.min() > 1.5
+    is_below = ratios.max() < 1 / (2 * _OTHER_SCALE)
+    return float(ratios[0]) if is_above or is_below else 1.0
+
+
+def _late_rise(losses: Floats) -> float:
+    """A rise within the last stretch, which its median hides; 0 unless it is unlike any before."""
+    if (length := len(losses) - int(len(losses) * _STRETCH)) < 5:
+        return 0.0
+    smooth = np.median(sliding_window_view(losses[len(losses) // 3 :], 3), axis=1)
+    rises = smooth[length:] - sliding_window_view(smooth, length + 1).min(axis=1)
+    usual = max(2 * rises[:-length].max(), 5 * _noise(losses[len(losses) // 2 :]))
+    return float(rises[-1]) if rises[-1] > max(usual, 2 * MATERIAL * smooth[-1]) else 0.0
 
 
 def has_diverged(train: Floats, validation: Floats, constant: Constant) -> bool:
@@ -198,9 +240,17 @@ class _Course:
         return next((found for found, holds in rules if holds()), Symptom.SETTLED)
 
     @property
+    def _start(self) -> float:
+        """The first training loss or, after a bad start, the one at the end of its plunge."""
+        levels = self.train.levels
+        if levels[0] < _BAD_START * levels[-1] or self.train.last < self.validation.last / 2:
+            return self.train.first
+        return float(levels[np.argmin(np.append(levels[:-1] > _PLUNGE * levels[1:], False))])
+
+    @property
     def _learned(self) -> float:
         """The fall in training loss from the constant guess's, or else from the first epoch's."""
-        start = self.constant.train if self.constant else self.train.first
+        start = self.constant.train if self.constant else self._start
         return max(start - self.train.last, 0.0)
 
     @property
@@ -291,7 +341,7 @@ class _Course:
 
     def _settled_unknown(self) -> bool:
         """Without a constant guess, only a loss that has halved is taken for learning."""
-        return not self.constant and self.train.last > self.train.first / 2
+        return not self.constant and self.train.last > self._start / 2
 
 
 def _beats(trend: Trend, guess: float, share: float = MATERIAL) -> bool:

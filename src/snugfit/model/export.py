@@ -102,6 +102,7 @@ def _features(one: Input, given: Traced) -> list[Any]:
 def _spellings(one: Input) -> dict[str, float]:
     """The position for each of the usual ways to write a category, and NaN for a blank."""
     found = _in_any_case({text: at for text, at in one.places.items() if is_slip([text])})
+    found |= _in_any_case(one.truths)
     if one.column.coded:
         found |= _in_any_case(dict.fromkeys(BLANKS, np.nan))
     for (text, at), ending in product(one.places.items(), ("", ".0")):

@@ -1,11 +1,13 @@
 """The model that a study hands back: raw rows in, predictions out."""
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 from snugfit.data.features import FeatureMatrix, Features
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.cells import free_name
+from snugfit.data.read.files import open_source
 from snugfit.data.read.forks import require_polars
 from snugfit.data.read.schema import ReadOptions
 from snugfit.data.read.table import read_chunks
@@ -32,6 +35,8 @@ from snugfit.torch.optional import ModuleInfo
 if TYPE_CHECKING:
     from torch import nn
 
+_ADDED = re.compile(r"(prediction|probability_.*|lower|upper|reason_\d+(_share)?)_*", re.DOTALL)
+
 
 @dataclass(frozen=True)
 class TableReader:
@@ -42,6 +47,7 @@ class TableReader:
     """The training table's columns, which name those of a bare array."""
     typical: tuple[float | None, ...] = ()
     """The features that explanations are measured from. A model file of format 1 has none."""
+    target: str = ""
 
     def inputs(self, rows: Any, tell: Callable[[Notice], None]) -> Iterator[FeatureMatrix]:
         """As `batches`, without the rows' own columns."""
@@ -49,7 +55,7 @@ class TableReader:
             yield from (features for features, _ in self.batches(rows, ReadOptions(), tell))
             return
         if (surprises := self.features.surprises(features)).any():
-            for notice in self.features.notices(surprises):
+            for notice in self.features.notices(surprises, len(features)):
                 tell(notice)
         yield features
 
@@ -62,14 +68,16 @@ class TableReader:
     ) -> Iterator[tuple[FeatureMatrix, pl.DataFrame]]:
         """The features of a chunk of rows at a time, each with the rows' own columns."""
         columns = [one.column for one in self.features.inputs]
-        surprises = np.zeros((3, len(columns)), np.int64)
-        for chunk in read_chunks(rows, columns, options, self.positional):
+        surprises, count = np.zeros((5, len(columns)), np.int64), 0
+        spans = {one.column.name: (one.low, one.high) for one in self.features.inputs}
+        for chunk in read_chunks(rows, columns, options, self.positional, spans):
             matrix = self.features.matrix(chunk.typed)
             surprises += self.features.surprises(matrix)
+            count += len(matrix)
             for notice in chunk.notices:
                 tell(notice)
             yield matrix, chunk.original
-        for notice in self.features.notices(surprises):
+        for notice in self.features.notices(surprises, count):
             tell(notice)
 
 
@@ -238,6 +246,22 @@ class Model:
                 added += self._reasons(inputs, reasons)
             taken = original.columns
             yield original.hstack([one.alias(free_name(one.name, taken)) for one in added])
+
+    def check_may_replace(self, path: Path) -> None:
+        """Refuse a file that exists, unless its last columns are those that `scored` adds."""
+        if not path.is_file() or not path.stat().st_size:
+            return
+        try:
+            names = open_source(path, ReadOptions(), ["prediction"]).names
+        except SnugfitError:
+            names = ()
+        added = list(takewhile(_ADDED.fullmatch, reversed(names)))
+        target = self.reader.target if isinstance(self.reader, TableReader) else ""
+        if not any(name.rstrip("_") == "prediction" and name != target for name in added):
+            raise SnugfitError(
+                f"predict replaces only a file that it wrote, and {path} is not one. Choose "
+                "another name with --out, or delete that file."
+            )
 
     def _reasons(self, inputs: FeatureMatrix, count: int) -> Iterator[pl.Series]:
         names, shares = pl.Series(self._explained().features.names), self._shares(inputs)[:, 1:]

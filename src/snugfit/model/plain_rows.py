@@ -17,6 +17,7 @@ from snugfit.data.features import UNLISTED, FeatureMatrix, Features, Input
 from snugfit.data.read.cells import Cells
 from snugfit.data.read.files import match_names
 from snugfit.data.read.frames import builtin
+from snugfit.data.read.schema import largest_share
 from snugfit.data.read.text import BLANKS, PADDING, TRUTH_MARKS, is_slip
 
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
@@ -43,11 +44,14 @@ class PlainRows:
                 self._cells.append((at, name, cell.position))
             if kind != "category":
                 read = {"date": _days, "boolean": _truth}.get(kind, cell.number)
+                read = cell.share if one.column.unit == "%" else read
                 self._cells.append((at + one.is_listed, name, read))
         self._places = np.array([at for at, _, _ in self._cells], np.intp)
 
     def read(self, rows: Any) -> FeatureMatrix | None:
         """`None` if these rows need the table reader."""
+        if hasattr(rows, "tocsr"):  # One kind of sparse matrix is a dict too.
+            return None
         if hasattr(rows, "columns") and getattr(rows, "shape", [math.inf])[0] <= _MOST_FRAME_ROWS:
             rows = _as_dicts(rows)
         try:
@@ -110,6 +114,12 @@ class _Cell:
     def __init__(self, one: Input) -> None:
         self._input, self._column = one, one.column
 
+    def share(self, value: Any) -> float:
+        """Of a percentage. The table reader refuses what can only be percentage points."""
+        if abs(number := self.number(value)) > largest_share((self._input.low, self._input.high)):
+            raise _NotPlain
+        return number
+
     def number(self, value: Any) -> float:
         if type(value) is float or type(value) is int:
             return value
@@ -136,7 +146,8 @@ class _Cell:
         text = text.zfill(column.digits) if text.isdigit() else text
         if text in places:
             return places[text]
-        key = _spelling_key(text)
+        if (key := _spelling_key(text)) in self._input.truths:
+            return self._input.truths[key]
         is_alike = is_slip([text]) or key in map(_spelling_key, column.spellings)
         return self._alike.get(key, UNLISTED) if is_alike else UNLISTED
 

@@ -101,7 +101,7 @@ def reading(path: Path) -> Iterator[None]:
     except (OSError, ValueError, KeyError, SafetensorError, msgspec.MsgspecError) as error:
         raise SnugfitError(
             f"{path} is missing, damaged or not snugfit's ({error}). "
-            "Restore it from a copy, or fit again into a new folder."
+            "Restore it from a copy, or run the same fit again, which mends its folder."
         ) from error
 
 

@@ -1,12 +1,10 @@
-"""The HTML pages: a study's report, and the diagnosis of another trainer's log."""
+"""A study's report, as an HTML page."""
 
-from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.errors import counted
 from snugfit.records.summary import Summary
 from snugfit.report import model_sections, run_sections, sweep_sections, wording
 from snugfit.report.blocks import Answer, Fact, Facts, Page
-from snugfit.report.charts import Values
-from snugfit.report.curves import LossCurves, LossScale, before_and_after
+from snugfit.report.curves import before_and_after
 from snugfit.report.html import render, render_framed
 from snugfit.report.units import in_target_units
 from snugfit.report.wording import number
@@ -28,42 +26,6 @@ def key_facts(summary: Summary) -> Facts:
     facts = model_sections.metrics_table(scores, wording.leading_metrics(summary)[:4]).as_facts()
     state = "scored once" if summary.test else "still sealed" if sealed else "none set aside"
     return Facts([*facts, Fact("test rows", number(sealed), state)])
-
-
-def curves_page(
-    title: str,
-    train_loss: Values,
-    validation_loss: Values,
-    diagnosis: Diagnosis,
-    epochs: Values | None = None,
-) -> str:
-    """An HTML document with one run's loss curves and their diagnosis.
-
-    `epochs` places each pair of losses on the axis; without it they count from 1.
-    """
-    epochs = range(1, len(validation_loss) + 1) if epochs is None else epochs
-    best = epochs[diagnosis.best_epoch - 1] if diagnosis.best_epoch else None
-    curves = LossCurves(epochs, train_loss, validation_loss, best)
-    chart = LossScale.of([curves], "loss", diagnosis.constant_loss).chart("Loss by epoch", curves)
-    facts = [
-        Fact("best validation loss", number(diagnosis.best_validation_loss)),
-        Fact("last validation loss", number(diagnosis.validation_loss)),
-        Fact("last gap", number(diagnosis.gap)),
-    ]
-    answers = [
-        Answer("What the curves show", diagnosis.reason),
-        Answer("What to do next", diagnosis.advice),
-        Answer("What they cannot tell", " ".join(diagnosis.caveats)),
-    ]
-    verdict = diagnosis.verdict
-    headline = f"This run {wording.VERDICT_PHRASES[verdict]}: {wording.VERDICT_MEANINGS[verdict]}."
-    page = Page(
-        subject=title,
-        headline=headline,
-        answers=[answer for answer in answers if answer.text],
-        exhibits=[Facts(facts), chart],
-    )
-    return render(page)
 
 
 def _page(summary: Summary) -> Page:

@@ -228,7 +228,9 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
         features, notes = screening.features, screening.notes
         inputs = sum(min(len(one.categories), MOST_ONE_HOT) or one.width for one in features.inputs)
         limits.INPUT_CELLS.check(inputs * len(split.pool) * len(split.folds))
-        reader = TableReader(features, tuple(column.name for column in table.columns))
+        reader = TableReader(
+            features, tuple(column.name for column in table.columns), target=target.name
+        )
     described = replace(
         split.summary,
         holds_for=dependence.holds_for(raw.supply, options),

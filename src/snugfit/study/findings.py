@@ -187,7 +187,8 @@ def _as_given(one: Input, feature: float) -> float | str:
     if one.is_listed:
         return one.categories[int(feature)]
     if one.column.kind == "date":
-        return str(np.datetime64(int(feature // 1), "D"))
+        moment = str(np.datetime64(round(feature * 24 * 60), "m"))
+        return moment[11:] if one.low >= 0 and one.high < 1 else moment[:10]
     return ("no", "yes")[int(feature)] if one.column.kind == "boolean" else float(feature)
 
 

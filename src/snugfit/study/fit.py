@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.records.errors import SnugfitError
@@ -41,6 +41,7 @@ def fit(
     log_target: bool = False,
     sheet: str | None = None,
     encoding: str | None = None,
+    names: Names = (),
     group: str | None = None,
     time: str | None = None,
     independent: bool = False,
@@ -91,7 +92,7 @@ def fit(
     )
     options = Options(
         roles=roles,
-        reading=ReadOptions(sheet, encoding),
+        reading=ReadOptions(sheet, encoding, cast(Any, names)),
         log_target=log_target,
         independent=independent,
         test_fraction=test_fraction,
@@ -139,7 +140,7 @@ def _run_study(
         if folder:
             if news := folder.begin(plan, raw.table.frame, dataset.split):
                 progress.say(news)
-            if folder.is_frozen():
+            if folder.is_final():
                 # Tensors are not in the folder, so a refit needs these.
                 rows = None if raw.tensors is None else replace(dataset, split=folder.split())
                 return load_study(folder.path, sources.model, sources.loss, rows)

@@ -3,11 +3,14 @@
 Files are written in an order that leaves the folder sound wherever the writing stops.
 """
 
+import io
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
@@ -32,7 +35,6 @@ from snugfit.records.storage import (
     check_format,
     read_tensors,
     reading,
-    replacing,
     write_tensors,
     write_whole,
     writing,
@@ -45,7 +47,7 @@ PLAN, TABLE, SPLIT, RUNS = "plan.json", "table.parquet", "split.safetensors", "r
 OUT_OF_FOLD, SUMMARY, REPORT = "out_of_fold.parquet", "summary.json", "report.html"
 MODEL, REFIT_MODEL = "model.safetensors", "model-refit.safetensors"
 WEIGHTS, REFIT_WEIGHTS = "weights.safetensors", "weights-refit.safetensors"
-SEALED = "sealed.safetensors"
+SEALED, CHECKSUMS = "sealed.safetensors", "checksums.json"
 _OF_A_MODULE = (WEIGHTS, REFIT_WEIGHTS, SEALED)
 
 # The plan comes last, so a folder under `earlier` without one marks a move that was interrupted.
@@ -60,6 +62,8 @@ _ONE_STUDY = (
     TABLE,
     PLAN,
 )
+_LARGE_RUNS = 50_000_000
+"""Runs that take more bytes than this are deleted once there is nothing left to resume."""
 _SYSTEM_FILES = (LOCK, ".DS_Store", "Thumbs.db")
 
 _Record = TypeVar("_Record")
@@ -114,7 +118,8 @@ class Folder:
         """A folder that a study may go into: a study's, an empty one or a new one."""
         folder = Folder(path)
         if folder.has(MARKER):
-            folder._check_is_study()
+            if _opens(folder._format) or not folder.has(PLAN):
+                folder._check_is_study()
             return folder
         if path.exists() and not path.is_dir():
             raise SnugfitError(f"--out must name a folder; {path} is a file. Choose another.")
@@ -139,9 +144,9 @@ class Folder:
         return load_split(self.path / SPLIT)
 
     def table(self) -> pl.DataFrame:
-        with reading(self.path / TABLE), (self.path / TABLE).open("rb") as file:
+        with reading(self.path / TABLE):
             try:
-                return pl.read_parquet(file)
+                return pl.read_parquet(self._bytes(TABLE))
             except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
                 raise ValueError(error) from error
 
@@ -159,13 +164,18 @@ class Folder:
         summary = self.summary() if self.has(SUMMARY) else None
         return summary is not None and (summary.test is not None or summary.refit)
 
+    def is_final(self) -> bool:
+        """Whether there is nothing to resume: it is frozen, or its runs were too large to keep."""
+        return self.is_frozen() or (self.has(SUMMARY) and not self.has(RUNS))
+
     def was_tested_before(self) -> bool:
         """Whether any study that was set aside had been tested."""
-        return any(study.summary().test for study in self._earlier() if study.has(SUMMARY))
+        studies = (study for study in self._earlier() if study.has(SUMMARY))
+        return any(not _opens(study.summary) or study.summary().test for study in studies)
 
     def had_seal_broken(self) -> bool:
         studies = (study for study in (*self._earlier(), self) if study.has(PLAN))
-        return any(study.split().summary.seal_broken for study in studies)
+        return any(_opens(study.split) and study.split().summary.seal_broken for study in studies)
 
     def seal(self, plan: Plan, table: Table) -> Seal | None:
         """The test rows of the folder's latest study of these rows, found again in `table`."""
@@ -173,13 +183,22 @@ class Folder:
         for study in reversed([*self._earlier(), self]):
             if not study.has(PLAN):
                 continue
-            earlier, test = study.plan(), study.split().test
-            if not len(test) or test.max() >= earlier.rows:  # It had none, or a file of them.
+            earlier = study.plan() if _opens(study.plan) else None
+            if not _opens(study.split):
+                # The same plan draws the same rows again; for any other, they are lost.
+                if earlier is None or plan.change_from(earlier):
+                    unmatched = unmatched or Seal(np.zeros(0, np.int64), lost=1)
                 continue
-            if earlier.digests == plan.digests:
+            test, rows = study.split().test, earlier.rows if earlier else plan.rows
+            if not len(test) or test.max() >= rows:  # It had none, or a file of them.
+                continue
+            if earlier and earlier.digests == plan.digests:
                 return Seal(test, lost=0)
-            before = study.table().head(earlier.rows)
-            if study.has(SUMMARY):
+            if not _opens(study.table):
+                unmatched = unmatched or Seal(test[:0], lost=len(test))
+                continue
+            before = study.table().head(rows)
+            if _opens(study.summary):
                 data = study.summary().data
                 before = _with_labels(before, data.target, data.classes)
             places = match_rows(before, now.head(plan.rows))
@@ -196,19 +215,51 @@ class Folder:
         self._claim()
         news = None
         if self.has(PLAN):
-            change = plan.change_from(earlier := self.plan())
-            if not change and self.is_frozen():
-                return "The study in this folder has been tested, so its choice stands."
-            if not change and (plan.version != earlier.version or not split.equals(self.split())):
-                change = "snugfit's version has changed"
-            if change:
+            if change := self._change(plan, split):
                 news = f"{change}, so the earlier study is set aside in {self._set_aside()}."
             else:
-                return "Resuming the study in this folder."
+                return self._resume(table, split)
         self._write_frame(TABLE, table)
         save_split(split, self.path / SPLIT)
         self._write(PLAN, plan)
         return news
+
+    def _change(self, plan: Plan, split: Split) -> str | None:
+        """Why the study in the folder cannot go on as this plan's, if it cannot."""
+        if not _opens(self.plan) or (self.has(SUMMARY) and not _opens(self.summary)):
+            return "The plan or the summary is damaged"
+        if change := plan.change_from(earlier := self.plan()):
+            return change
+        if self.is_final() and self._has_sound_results():
+            return None
+        if self.is_frozen():
+            return "The tested model is damaged"
+        is_same_split = not _opens(self.split) or split.equals(self.split())
+        return (
+            None
+            if plan.version == earlier.version and is_same_split
+            else "snugfit's version has changed"
+        )
+
+    def _has_sound_results(self) -> bool:
+        names = [MODEL, *filter(self.has, (REFIT_MODEL, SEALED))]
+        return all(_opens(partial(read_tensors, self.path / name, object)) for name in names)
+
+    def _resume(self, table: pl.DataFrame, split: Split) -> str:
+        """Writes again, from the data, whatever of the rows and their split is damaged."""
+        mended = [
+            name for name, read in ((TABLE, self.table), (SPLIT, self.split)) if not _opens(read)
+        ]
+        if TABLE in mended:
+            self._write_frame(TABLE, table)
+        if SPLIT in mended:
+            save_split(split, self.path / SPLIT)
+        if self.has(SUMMARY) and not self._has_sound_results():
+            (self.path / SUMMARY).unlink()
+        news = "Resuming the study in this folder."
+        if self.is_frozen():
+            news = "The study in this folder has been tested, so its choice stands."
+        return f"Mended {' and '.join(mended)} from the data. {news}" if mended else news
 
     def finish(
         self, summary: Summary, model: Model, out_of_fold: pl.DataFrame, test_inputs: Any
@@ -222,12 +273,16 @@ class Folder:
             write_tensors(self.path / SEALED, None, {"predictions": predictions})
         self._write_frame(OUT_OF_FOLD, out_of_fold)
         self.save_summary(summary)
+        runs = list((self.path / RUNS).glob("*"))
+        is_whole = all(notice.kind != "time-limit" for notice in summary.notices)
+        if is_whole and sum(run.stat().st_size for run in runs) > _LARGE_RUNS:
+            shutil.rmtree(self.path / RUNS, ignore_errors=True)
 
     def copy_from(self, other: "Folder") -> None:
         """All but the summary, which marks a study as finished and so is written last."""
         self._claim()
         with other.locked(), writing(self.path):
-            for name in filter(other.has, (EARLIER, SPLIT, *_ONE_STUDY[1:])):
+            for name in filter(other.has, (EARLIER, SPLIT, CHECKSUMS, *_ONE_STUDY[1:])):
                 copy = shutil.copytree if (other.path / name).is_dir() else shutil.copyfile
                 copy(other.path / name, self.path / name)
 
@@ -261,14 +316,37 @@ class Folder:
 
     def _read(self, name: str, kind: type[_Record]) -> _Record:
         with reading(self.path / name):
-            return msgspec.json.decode((self.path / name).read_bytes(), type=kind)
+            return msgspec.json.decode(self._bytes(name), type=kind)
+
+    def _bytes(self, name: str) -> bytes:
+        content, sums = (self.path / name).read_bytes(), self._checksums().get(name)
+        if sums and zlib.crc32(content) not in sums:
+            raise ValueError("its contents do not match its checksum")
+        return content
+
+    def _checksums(self) -> dict[str, list[int]]:
+        """For the files that hold none of their own. A folder of format 1 has none at all."""
+        if not self.has(CHECKSUMS):
+            return {}
+        with reading(self.path / CHECKSUMS):
+            content = (self.path / CHECKSUMS).read_bytes()
+            return msgspec.json.decode(content, type=dict[str, list[int]])
 
     def _write(self, name: str, record: object) -> None:
-        write_whole(self.path / name, msgspec.json.encode(record))
+        self._write_checked(name, msgspec.json.encode(record))
 
     def _write_frame(self, name: str, frame: pl.DataFrame) -> None:
-        with replacing(self.path / name) as partial, partial.open("wb") as file:
-            frame.write_parquet(file, compression="lz4")
+        frame.write_parquet(content := io.BytesIO(), compression="lz4")
+        self._write_checked(name, content.getvalue())
+
+    def _write_checked(self, name: str, content: bytes) -> None:
+        """The sum goes first, beside the present file's, so that a stop between the two is safe."""
+        sums, present = self._checksums(), []
+        with suppress(OSError, ValueError):
+            present = [zlib.crc32(self._bytes(name))]
+        sums[name] = [zlib.crc32(content), *present]
+        write_whole(self.path / CHECKSUMS, msgspec.json.encode(sums))
+        write_whole(self.path / name, content)
 
     def _check_is_study(self) -> None:
         """An earlier study counts too, under the marker of the folder around it."""
@@ -277,16 +355,22 @@ class Folder:
         if not marked.has(MARKER):
             found = "holds no study" if self.path.exists() else "does not exist"
             raise SnugfitError(f"{self.path} {found}. Give the folder that `fit --out` wrote.")
-        check_format(self.path, marked._read(MARKER, Marker).format)
+        check_format(self.path, marked._format())
+
+    def _format(self) -> int:
+        with reading(self.path / MARKER):
+            return msgspec.json.decode((self.path / MARKER).read_bytes(), type=Marker).format
 
     def _claim(self) -> None:
         """Mark the folder as a study's, and tidy up after a process that was killed in it."""
-        if not self.has(MARKER) or self._read(MARKER, Marker).format < FORMAT:
-            self._write(MARKER, Marker(FORMAT))
+        if not _opens(self._checksums):
+            (self.path / CHECKSUMS).unlink()
+        if not _opens(self._format) or self._format() < FORMAT:
+            write_whole(self.path / MARKER, msgspec.json.encode(Marker(FORMAT)))
         with writing(self.path):
             for place in (self.path, self.path / RUNS):
-                for partial in place.glob(f".*{PARTIAL_SUFFIX}"):
-                    partial.unlink()
+                for leftover in place.glob(f".*{PARTIAL_SUFFIX}"):
+                    leftover.unlink()
             if (earlier := self._earlier()) and not earlier[-1].has(PLAN) and self.has(PLAN):
                 self._move_study_to(earlier[-1].path)
 
@@ -304,8 +388,8 @@ class Folder:
     def _move_study_to(self, place: Path) -> None:
         place.mkdir(parents=True, exist_ok=True)
         # Copied, so that wherever the plan is, the test rows that it sealed are beside it.
-        if self.has(SPLIT):
-            write_whole(place / SPLIT, (self.path / SPLIT).read_bytes())
+        for name in filter(self.has, (SPLIT, CHECKSUMS)):
+            write_whole(place / name, (self.path / name).read_bytes())
         for name in filter(self.has, _ONE_STUDY):
             (self.path / name).rename(place / name)
 
@@ -321,6 +405,14 @@ def latest_model(path: Path, factory: Any = None) -> Model:
 def check_not_a_study_file(path: Path) -> None:
     if path.name in (TABLE, OUT_OF_FOLD) and Folder(path.parent).has(PLAN):
         raise SnugfitError(f"{path} is one of that study's own files. Choose another name.")
+
+
+def _opens(read: Callable[[], object]) -> bool:
+    try:
+        read()
+    except SnugfitError:
+        return False
+    return True
 
 
 def _with_code(summary: Summary) -> Summary:

@@ -25,7 +25,7 @@ Effort = Literal["quick", "normal", "thorough"]
 DATA_OPTIONS = (
     *("task", "ignore", "categorical", "numeric", "text", "weight", "log_target", "sheet"),
     *("encoding", "group", "time", "independent", "validation", "test", "test_fraction"),
-    *("folds", "seed", "set"),
+    *("folds", "seed", "names", "set"),
 )
 """Those that decide the folds and what is in them. Of `set`, the loss does."""
 
@@ -244,7 +244,9 @@ def _path(source: object) -> str | None:
 
 def _flags(name: str, value: Any) -> Iterator[str]:
     flag = f"--{name.replace('_', '-')}"
-    if name == "cost":
+    if name == "names":
+        value = ",".join(value)
+    elif name == "cost":
         value = tuple(f"{label}={spell(one)}" for label, one in value.items())
     elif name == "set":
         value = tuple(f"{setting}={spell(one)}" for setting, one in value.items())

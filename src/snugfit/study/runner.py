@@ -23,6 +23,7 @@ from snugfit.model.ensemble import Preprocessor
 from snugfit.records.arrays import Floats
 from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.errors import SnugfitError
+from snugfit.records.network import Fitted
 from snugfit.records.recipe import Recipe
 from snugfit.records.storage import nested, read_tensors, under, write_tensors
 from snugfit.report.progress import Progress
@@ -34,6 +35,7 @@ from snugfit.training.workers import Threads, Workers
 _ROWS_FOR_EXPERIMENT = 1_000
 """So many validation rows show a regularizer's effect, so a large table needs fewer folds."""
 _LEARNS = 0.02
+_MANY_CLASSES = 100
 _LARGE_FILE = 4_000_000
 _CACHED_PREDICTIONS = 20_000_000
 """How many held-out values are kept in memory. The rest are read from the run files again."""
@@ -247,15 +249,27 @@ class Runner:
         """A finished run, from its file."""
         header, arrays = read_tensors(self._files[candidate, fold], RunHeader)
         recipe = candidate.recipe
+        fitted = self.trainer.restore(under("weights", arrays), recipe)
+        held_out = arrays.get("held_out")
         return Run(
             recipe=recipe,
             objective=self.dataset.objective,
             history=History(*arrays["curves"]),
             best_epoch=header.kept_epoch if recipe.patience else None,
             diverged=header.diverged,
-            fitted=self.trainer.restore(under("weights", arrays), recipe),
-            held_out=arrays["held_out"],
+            fitted=fitted,
+            held_out=self._outputs(fitted, candidate, fold) if held_out is None else held_out,
         )
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether a run's outputs dwarf its weights. They are then made again, or kept short."""
+        return self.dataset.objective.outputs > _MANY_CLASSES and not self.dataset.module
+
+    def _outputs(self, fitted: Fitted, candidate: Candidate, fold: int) -> Floats:
+        validation = self.prepared(fold, candidate.encoding)[1].validation
+        assert validation
+        return fitted.outputs(validation.inputs)
 
     @cached_property
     def _files(self) -> dict[tuple[Candidate, int], Path]:
@@ -271,7 +285,9 @@ class Runner:
     def _save(self, candidate: Candidate, fold: int, run: Run, cut_short: bool) -> None:
         digest = hashlib.sha256(msgspec.json.encode(candidate)).hexdigest()[:16]
         path = self._files[candidate, fold] = self.folder / f"{digest}-{fold}.safetensors"
-        arrays = {"curves": _curves(run), "held_out": run.held_out}
+        arrays = {"curves": _curves(run)}
+        if run.recipe.patience or not self._is_wide:
+            arrays["held_out"] = run.held_out
         header = RunHeader(candidate, fold, run.kept_epoch, run.diverged, cut_short)
         write_tensors(path, header, arrays | nested("weights", run.fitted.tensors()), durable=False)
 
@@ -291,6 +307,10 @@ class Runner:
         for position, runs in self.run_jobs(jobs, label, hurries):
             group, fold = tasks[position]
             for candidate, run in zip(group, runs, strict=True):
+                if self._is_wide and not run.recipe.patience:
+                    run = replace(run, held_out=self._outputs(run.fitted, candidate, fold))
+                elif self._is_wide:
+                    run = replace(run, held_out=run.held_out.clip(-6e4, 6e4).astype(np.float16))
                 self._save(candidate, fold, run, position in hurried)
                 self._record(candidate, fold, run)
             if self.dataset.module:
@@ -339,20 +359,19 @@ class Runner:
         """
         if (candidate, fold) not in self._files:
             return None
-        run = self.load(candidate, fold)
+        try:
+            run = self.load(candidate, fold)
+        except ValueError:  # Its outputs cannot be made again from inputs of another width.
+            return None
         return (
             run if not run.fitted.tensors() or self.reproduces(run, candidate, fold, 1e-5) else None
         )
 
     def reproduces(self, run: Run, candidate: Candidate, fold: int, tolerance: float) -> bool:
         """Whether a run's weights give the validation loss that it recorded."""
-        scale, validation = (
-            self._scales[fold],
-            self.prepared(fold, candidate.encoding)[1].validation,
-        )
-        assert validation
+        scale = self._scales[fold]
         try:
-            outputs = run.fitted.outputs(validation.inputs)
+            outputs = self._outputs(run.fitted, candidate, fold)
         except (ValueError, RuntimeError):  # The inputs have another width.
             return False
         rows = self.dataset.split.folds[fold].validation

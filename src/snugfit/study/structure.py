@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from snugfit.data.entities import Entities, find_entities, sample_rows
-from snugfit.data.features import as_number
-from snugfit.data.read.schema import Column, Roles
+from snugfit.data.read.schema import BIRTH, Column, Roles
 from snugfit.data.read.table import Table
+from snugfit.data.read.text import as_number
 from snugfit.data.screening import screen
 from snugfit.data.split import Structure, Supply
 from snugfit.records.arrays import Floats, Ints
@@ -21,7 +21,6 @@ from snugfit.records.objective import Objective
 from snugfit.records.summary import Notice
 from snugfit.study.options import Options
 
-_BIRTH = re.compile(r"birth|born|dob(\b|_)|b_?day|geb(urt|oren)|naissance|nacimiento|nascita", re.I)
 _MOMENT = re.compile(r"^(date|datum|fecha|ds|day|week|month|period|(date)?time(stamp)?)$", re.I)
 _LONGEST_RECORD = 15 * 365
 """Dates that are in no order and lie further apart than so many days are taken for attributes."""
@@ -136,13 +135,15 @@ def _moments(table: Table, main: Ints) -> list[Column]:
     """The dates that may say when a row happened, those that follow the file's order first."""
     found = []
     for column in table.columns:
-        if column.kind != "date" or _BIRTH.search(column.name):
+        if column.kind != "date" or BIRTH.search(column.name):
             continue
         days = as_number(table.frame[column.name][main])
         if days.null_count() > _MOST_BLANK_TIMES * len(days) or days.n_unique() < _LEAST_TIMES:
             continue
         steps, (early, late) = np.diff(days.drop_nulls()), np.nanquantile(days, [0.05, 0.95])
         order = abs(np.sign(steps).sum()) / max(np.count_nonzero(steps), 1)
+        if early >= 0 and late < 1:  # A time of day.
+            continue
         if order > 0.5 or late - early < _LONGEST_RECORD or _MOMENT.match(column.name):
             found.append((-round(order), column))
     return [column for _, column in sorted(found, key=lambda pair: pair[0])]

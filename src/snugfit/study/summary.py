@@ -40,6 +40,7 @@ from snugfit.study.selection import Selection, Selector, average_folds
 CONSTANT_GUESS = "constant guess"
 _CURVE_POINTS = 150
 _LEVEL = 0.9
+_MOST_PROBABILITIES = 100
 _OUTDONE = 1.1
 _SHORT_TOTAL = 0.9
 _TIME_NOTICE = Notice(
@@ -122,6 +123,8 @@ def out_of_fold(dataset: Dataset, chosen: Selection, model: Model) -> pl.DataFra
         "fold": np.repeat(np.arange(len(sizes)) + 1, sizes),
     }
     predicted = decoder.columns(chosen.predictions)
+    if len(decoder.classes) > _MOST_PROBABILITIES:
+        predicted[1:] = [pl.Series("probability", chosen.predictions.max(axis=1))]
     name = free_name(dataset.summary.target, [*place, *(column.name for column in predicted)])
     targets = dataset.targets[rows]
     if decoder.classes:

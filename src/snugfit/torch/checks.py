@@ -123,7 +123,7 @@ def _first_outputs(module: nn.Module, batch: Batch) -> Tensor:
         found = "one without gradients" if isinstance(raw, Tensor) else f"a {type(raw).__name__}"
         raise SnugfitError(
             f"The module must return one tensor that depends on its parameters, or have it as "
-            f"its output's logits; got {found}. Return the logits or the number itself from forward."
+            f"its output's logits; got {found}. Return the logits or the number itself."
         )
     return raw
 

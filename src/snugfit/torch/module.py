@@ -73,13 +73,13 @@ class Architecture:
             raise SnugfitError(
                 f"The model factory must return an nn.Module; it returned {type(made).__name__}."
             )
-        if not any(values.requires_grad for values in made.parameters()):
+        if not _trains(made):
             raise SnugfitError(
                 f"The module must have parameters to train; {type(made).__name__} has none. "
                 "Unfreeze some with requires_grad_(True)."
             )
         for part in made.modules():
-            if isinstance(part, torch.jit.ScriptModule) and weights_of(part):
+            if isinstance(part, torch.jit.ScriptModule) and _trains(part):
                 raise SnugfitError(
                     "A scripted or traced module hides the layers that regularizers act on. Pass "
                     "it as it was before torch.jit, and script study.model.module afterwards."
@@ -227,11 +227,12 @@ def frozen_layers(module: nn.Module) -> list[nn.Module]:
     """
     resting = [layer for layer in module.modules() if not layer.training]
     # A pretrained model comes in eval mode, which says nothing while it has weights to train.
-    to_train = {inner for part in resting if weights_of(part) for inner in part.modules()}
+    to_train = {
+        inner for part in resting if _trains(part, least_dimensions=2) for inner in part.modules()
+    }
     found = [layer for layer in resting if layer not in to_train]
     for part in module.modules():
-        own = list(part.parameters())
-        if own and not any(values.requires_grad for values in own):
+        if next(part.parameters(), None) is not None and not _trains(part):
             found += [one for one in part.modules() if not one.training or _has_statistics(one)]
     return list(dict.fromkeys(found))
 
@@ -269,6 +270,11 @@ def set_dropout(module: nn.Module, rate: float) -> None:
 
 def has_batch_norm(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in module.modules())
+
+
+def _trains(module: nn.Module, least_dimensions: int = 0) -> bool:
+    trained = (values for values in module.parameters() if values.requires_grad)
+    return any(nn.parameter.is_lazy(one) or one.ndim >= least_dimensions for one in trained)
 
 
 def _has_statistics(layer: nn.Module) -> bool:

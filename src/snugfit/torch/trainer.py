@@ -58,10 +58,12 @@ class ModuleTrainer:
             seconds = seconds_per_epoch(learner, job) * epochs * self.trainings
         if self._is_small(learner) and seconds > _SECONDS_FOR_PROCESSES and self._can_travel(job):
             self.parallelism = "processes"
-        manner = "on one core; they run side by side" if self.parallelism else "one after another"
+        manner = (
+            "side by side, and counted on one core" if self.parallelism else "one after another"
+        )
         announce(
             f"Up to {counted(self.trainings, 'training')} of {counted(epochs, 'epoch')} on "
-            f"{self.device}: about {spell_duration(seconds)} {manner}."
+            f"{self.device}, {manner}: about {spell_duration(seconds)}."
         )
 
     def train(self, job: Job, pulse: Pulse) -> list[Run]:

@@ -1,12 +1,15 @@
 """Runs jobs on a Dask cluster, a future each."""
 
 import asyncio
+import logging
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import Client, SchedulerPlugin, WorkerPlugin, as_completed, get_worker
+from distributed import Client, KilledWorker, SchedulerPlugin, WorkerPlugin, get_worker
 from threadpoolctl import threadpool_limits
 
 from snugfit.records.errors import SnugfitError
@@ -16,6 +19,7 @@ from snugfit.training.workers import Report
 
 _SECONDS_FOR_SCHEDULER = 4
 _SECONDS_FOR_A_WORKER = 30
+_SECONDS_WITHOUT_WORKERS = 10
 
 
 @dataclass
@@ -49,10 +53,12 @@ class Cluster:
         self._client, self._cleanup = client, cleanup
         self._names: dict[Fold, str] = {}
         self._cleaner = _CleanupPlugin(client.id)
+        self._last_seen = time.monotonic()
 
     @property
     def count(self) -> int:
-        return max(1, int(sum(self._client.nthreads().values())))
+        with self._while_it_lasts():
+            return max(1, int(sum(self._client.nthreads().values())))
 
     def run(
         self, trainer: Trainer, jobs: Sequence[Job], report: Report
@@ -60,14 +66,51 @@ class Cluster:
         """A job that is far away has no pulse, so `report` hears of it only when it is done."""
         positions = {}
         try:
-            for at, job in enumerate(jobs):
-                work = (trainer, job.recipes, self._send(job.fold), job.last_epoch)
-                positions[self._client.submit(_work, *work, pure=False)] = at
-            for future in as_completed(positions, loop=self._client.loop):
-                yield positions[future], future.result()
-                report(positions.pop(future), 1)
+            with self._while_it_lasts():
+                for at, job in enumerate(jobs):
+                    work = (trainer, job.recipes, self._send(job.fold), job.last_epoch)
+                    positions[self._client.submit(_work, *work, pure=False)] = at
+            while positions:
+                with self._while_it_lasts():
+                    done = [(future, future.result()) for future in self._finished(list(positions))]
+                for future, runs in done:
+                    yield positions.pop(future), runs
+                if positions:  # This is where a time limit is noticed.
+                    report(min(positions.values()), 0)
         finally:
-            self._client.cancel(list(positions))
+            if self._client.status == "running":
+                self._client.cancel(list(positions))
+
+    def _finished(self, futures: list[Any]) -> list[Any]:
+        """Those that finish within a second. Raises if there has long been no worker."""
+        end = time.monotonic() + 1
+        while not (done := [one for one in futures if one.done()]) and time.monotonic() < end:
+            time.sleep(0.005)
+        if done or self._client.nthreads():
+            self._last_seen = time.monotonic()
+        elif time.monotonic() - self._last_seen > _SECONDS_WITHOUT_WORKERS:
+            raise OSError("its last worker is gone")
+        return done
+
+    @contextmanager
+    def _while_it_lasts(self) -> Iterator[None]:
+        try:
+            yield
+        except SnugfitError:
+            raise
+        except Exception as error:
+            is_lost = isinstance(error, OSError | CancelledError | KilledWorker)
+            if not is_lost and self._client.status == "running":
+                raise
+            raise SnugfitError(
+                f"The cluster was lost ({str(error)[:200] or type(error).__name__}). Finished runs "
+                "are kept in the folder, and the same command resumes, with or without --cluster."
+            ) from None
+
+    def _forget(self, name: str) -> None:
+        with suppress(Exception):  # Nothing is left to tidy on a cluster that has gone.
+            if self._client.status == "running":
+                self._client.unregister_worker_plugin(name)
 
     def _send(self, fold: Fold) -> str:
         """Put the fold on every worker, unless it is there, and return its name there."""
@@ -83,7 +126,7 @@ class Cluster:
                     f"one said: {error}. Install it."
                 ) from error
             self._names[fold] = name
-            self._cleanup.callback(self._client.unregister_worker_plugin, name)
+            self._cleanup.callback(self._forget, name)
         return self._names[fold]
 
 
@@ -91,6 +134,10 @@ class Cluster:
 def connected(address: str) -> Iterator[Cluster]:
     """The cluster whose scheduler is at `address`. Leaving takes the folds off its workers."""
     with ExitStack() as cleanup:
+        # Dask would log each failure with a traceback, beside the one message that is raised.
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            cleanup.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
         try:
             client = Client(address, timeout=_SECONDS_FOR_SCHEDULER, set_as_default=False)
             cleanup.enter_context(client)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from snugfit.data.logs.entries import Entry, read_entries
-from snugfit.data.read.schema import ReadOptions
+from snugfit.data.logs.entries import Entry, LogOptions, read_entries
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError, counted
 
@@ -30,31 +29,37 @@ class Log:
     """A log's two loss curves, with one value of each for each of the `moments`."""
 
     moments: list[Moment]
-    train_loss: Floats
+    train_loss: Floats | None
+    """`None` if the run ended before it logged one."""
     validation_loss: Floats
     epochs: float
     """All that were trained, even after the last validation."""
-    train_column: str
+    train_column: str | None
     validation_column: str
     notes: tuple[str, ...]
     """What had to be decided in reading it."""
+    validation_accuracy: float | None
 
 
-def read_log(path: Path, train: str | None, validation: str | None, options: ReadOptions) -> Log:
-    """Read a Keras, Lightning, fastai or Hugging Face log, or any table with the named columns."""
-    entries, train, validation = read_entries(path, train, validation, options)
-    rows, notes = _one_run(entries)
+def read_log(path: Path, options: LogOptions) -> Log:
+    """Read a Keras, Lightning, fastai, Hugging Face or Ultralytics log, or any with those columns."""
+    entries = read_entries(path, options)
+    (rows, notes), train, validation = (
+        _one_run(entries.rows),
+        entries.train_column,
+        entries.validation_column,
+    )
     for column, losses in (
         (train, [row.train_loss for row in rows]),
         (validation, [row.validation_loss for row in rows]),
     ):
-        if all(loss is None for loss in losses):
+        if column and all(loss is None for loss in losses):
             raise SnugfitError(
                 f"A diagnosis needs both losses, and {column!r} has no values in {path.name}. "
                 "Log it during training, or name other columns with --train and --validation."
             )
     checks = _validations(rows)
-    train_loss, unlogged = _train_losses(rows, checks)
+    train_loss, unlogged = _train_losses(rows, checks) if train else (None, 0)
     if unlogged:
         notes.append(
             f"No training loss was logged beside {counted(unlogged, 'validation')}, so the "
@@ -76,6 +81,7 @@ def read_log(path: Path, train: str | None, validation: str | None, options: Rea
         train,
         validation,
         tuple(notes),
+        entries.validation_accuracy,
     )
 
 
@@ -136,7 +142,7 @@ def _moments(rows: list[Entry], checks: list[Entry]) -> tuple[list[Moment], floa
         seen[check.epoch] += 1
         unfinished = 0 if elapsed else 1 - seen[check.epoch] / in_epoch[check.epoch]
         moments.append(Moment(_place(check)[0] + from_zero - unfinished, check.epoch, check.step))
-    last_trained = max(_place(row)[0] for row in rows if row.train_loss is not None)
+    last_trained = max((_place(row)[0] for row in rows if row.train_loss is not None), default=0)
     return moments, max(last_trained + from_zero, moments[-1].epoch)
 
 

@@ -1,29 +1,35 @@
-"""Reading a log, saved as a table or as JSON, into rows of epoch, step and the two losses."""
+"""Reading a log, in any of its forms, into rows of epoch, step and the two losses."""
 
-import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from snugfit.data.logs.formats import READABLE, read_cells
 from snugfit.data.read.schema import ReadOptions, Style
-from snugfit.data.read.table import read_cells
 from snugfit.data.read.text import fits, is_blank_word, parse_numbers
 from snugfit.records.errors import SnugfitError, listing, suggestion
 
-Row = dict[str, Any]
-
 # Likeliest first. Lightning adds _epoch and _step to a value that it logs both ways.
-_TRAIN = ("train_loss_epoch", "loss_epoch", "train_loss", "training_loss", "loss")
+_TRAIN = (
+    *("train_loss_epoch", "loss_epoch", "train_epoch_loss", "train_loss", "training_loss"),
+    *("loss_train", "loss_training", "loss"),
+)
 _TRAIN_BY_STEP = ("train_loss_step", "loss_step")
 _VALIDATION = (
     *("val_loss_epoch", "valid_loss_epoch", "validation_loss_epoch"),
-    *("val_loss", "valid_loss", "validation_loss", "eval_loss"),
+    *("val_loss", "valid_loss", "validation_loss", "eval_loss", "validation_epoch_loss"),
+    *("loss_val", "loss_valid", "loss_validation", "test_loss", "loss_test"),
 )
+_ACCURACY = [
+    f"{side}_{name}"
+    for side in ("val", "valid", "validation", "validation_epoch", "eval", "metrics")
+    for name in ("accuracy", "acc", "accuracy_top1")
+]
+_FAR_ABOVE_ZERO = 0.02
 _EPOCH = ("epoch", "epochs")
 _STEP = ("step", "global_step", "iteration")
 _PANDAS_INDEX = ("column_1", "unnamed_0")
@@ -40,20 +46,36 @@ class Entry:
     validation_loss: float | None
 
 
-def read_entries(
-    path: Path, train: str | None, validation: str | None, options: ReadOptions
-) -> tuple[list[Entry], str, str]:
-    """A log's rows, and the names of its training and validation loss columns.
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """What the user said about a log."""
 
-    `train` and `validation` give those names, where they are not a known trainer's.
-    """
-    if path.suffix.lower() == ".json":
-        cells = _json_cells(path)
-    else:
-        named = [name for name in (train, validation) if name]
-        cells = read_cells(path, options, [*named, *_TRAIN, *_VALIDATION, *_EPOCH, *_STEP])
-    train = _loss_column(cells, path, "--train", train, _TRAIN + _TRAIN_BY_STEP)
-    validation = _loss_column(cells, path, "--validation", validation, _VALIDATION)
+    train: str | None = None
+    """The loss's column, where that is not a known trainer's; and so `validation`."""
+    validation: str | None = None
+    validation_freq: int | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+
+@dataclass(frozen=True)
+class Entries:
+    rows: list[Entry]
+    train_column: str | None
+    """`None` for a Hugging Face run that ended before it logged a training loss."""
+    validation_column: str
+    validation_accuracy: float | None
+    """The last one, from 0 to 1."""
+
+
+def read_entries(path: Path, options: LogOptions) -> Entries:
+    named = [name for name in (options.train, options.validation) if name]
+    expected = [*named, *_TRAIN, *_VALIDATION, *_EPOCH, *_STEP]
+    cells = _with_sums(read_cells(path, options.reading, expected, options.validation_freq))
+    is_hugging_face = _find(cells, ["eval_loss"]) is not None
+    train = None
+    if options.train or not is_hugging_face or _find(cells, _TRAIN):
+        train = _loss_column(cells, path, "--train", options.train, _TRAIN + _TRAIN_BY_STEP)
+    validation = _loss_column(cells, path, "--validation", options.validation, _VALIDATION)
     if train == validation:
         raise SnugfitError(
             f"The training and validation losses need a column each; both are {train!r}. "
@@ -62,13 +84,49 @@ def read_entries(
     epoch, step = _find(cells, _EPOCH), _find(cells, _STEP)
     if not (epoch or step) and _is_row_count(cells, index := _find(cells, _PANDAS_INDEX)):
         epoch = index
-    cells = cells.filter(cells[train].ne_missing(train))  # fastai repeats its header on appending.
-    style = _decimal_mark(pl.concat([cells[train], cells[validation]]), path)
-    columns = [
-        *(_places(cells, name, style, path) for name in (epoch, step)),
-        *(_losses(cells[name], style, path) for name in (train, validation)),
-    ]
-    return [Entry(*row) for row in zip(*columns, strict=True)], train, validation
+    cells = cells.filter(cells[validation].ne_missing(validation))  # fastai repeats its header.
+    texts = cells[train] if train else cells[validation].clear(cells.height), cells[validation]
+    style = _decimal_mark(pl.concat(texts), path)
+    trained, validated = (_losses(text, style, path) for text in texts)
+    if is_hugging_face:
+        trained = _with_hidden_nans(trained)
+    places = (_places(cells, name, style, path) for name in (epoch, step))
+    rows = [Entry(*row) for row in zip(*places, trained, validated, strict=True)]
+    return Entries(rows, train, validation, _last_accuracy(cells, style))
+
+
+def _with_sums(cells: pl.DataFrame) -> pl.DataFrame:
+    """Ultralytics logs the parts of its loss alone, as `train/box_loss` and `val/box_loss`."""
+    parts = [name[6:] for name in cells.columns if re.fullmatch("train/.+_loss", name)]
+    if not (shared := [part for part in parts if f"val/{part}" in cells.columns]):
+        return cells
+    sums = {
+        f"{side}/loss": pl.sum_horizontal(
+            pl.col([f"{side}/{part}" for part in shared]).cast(pl.Float64, strict=False),
+            ignore_nulls=False,
+        ).cast(pl.String)
+        for side in ("train", "val")
+    }
+    return cells if sums.keys() & cells.columns else cells.with_columns(**sums)
+
+
+def _with_hidden_nans(losses: list[float | None]) -> list[float | None]:
+    """Hugging Face logs a NaN loss as 0.0. A real loss does not drop there from far above."""
+    logged = [at for at, loss in enumerate(losses) if loss is not None]
+    last = max((at for at in logged if losses[at] != 0), default=None)
+    if last is not None and (losses[last] or 0) < _FAR_ABOVE_ZERO:
+        return losses
+    start = -1 if last is None else last
+    return [math.nan if at > start and loss == 0 else loss for at, loss in enumerate(losses)]
+
+
+def _last_accuracy(cells: pl.DataFrame, style: Style) -> float | None:
+    # Keras's bare `accuracy` is of the training rows, and fastai's of the validation rows.
+    is_fastai = {"valid_loss", "time"} <= {*cells.columns}
+    if not (name := _find(cells, (*_ACCURACY, *["accuracy"] * is_fastai))):
+        return None
+    values = parse_numbers(cells[name], style).drop_nulls().drop_nans().to_list()
+    return None if not values else abs(values[-1]) / (100 if max(values) > 1 else 1)
 
 
 def _plain(name: str) -> str:
@@ -97,6 +155,8 @@ def _loss_column(
     if named:
         remedy = suggestion(named, cells.columns)
         raise SnugfitError(f"There is no column {named!r} in {path.name}. {remedy}")
+    if not any(parse_numbers(column, None).count() for column in cells) and cells.height:
+        raise SnugfitError(f"{path.name} holds no losses in a form that is known. {READABLE}")
     kind = "training" if option == "--train" else "validation"
     raise SnugfitError(
         f"Found no {kind} loss in {path.name}, whose columns are "
@@ -149,74 +209,3 @@ def _losses(text: pl.Series, style: Style, path: Path) -> list[float | None]:
     if recoveries < 2:
         return values
     return [None if nan else value for value, nan in zip(values, is_nan, strict=True)]
-
-
-def _json_cells(path: Path) -> pl.DataFrame:
-    """As text cells: Hugging Face's `trainer_state.json`, a list of rows, or a Keras history."""
-    match _parsed(path):
-        case {"log_history": list(rows)} | list(rows) if all(isinstance(r, dict) for r in rows):
-            rows = _during_training(rows)
-        case {"history": dict(history)} | dict(history):
-            rows = _history_rows(history, path)
-        case _:
-            rows = []
-    names = dict.fromkeys(name for row in rows for name in row)
-    if not names:
-        raise SnugfitError(
-            f"{path.name} holds no losses. Give a Keras history, which has a list of values "
-            "under each name, or Hugging Face's trainer_state.json."
-        )
-    cells = {name: [_text(row.get(name)) for row in rows] for name in names}
-    return pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String))
-
-
-def _parsed(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise SnugfitError(f"Could not read {path}: {error.strerror or error}.") from error
-    except (ValueError, RecursionError) as error:
-        raise SnugfitError(
-            f"{path.name} is not valid JSON ({error}). Save the log with json.dump, or as CSV."
-        ) from error
-
-
-def _during_training(rows: list[Row]) -> list[Row]:
-    """Without Hugging Face's closing summary and what follows it, unless training resumed.
-
-    The summary's `train_loss` is a mean over the whole run, and a later evaluation may be of the
-    best checkpoint rather than the last.
-    """
-    kept, training = [], True
-    for row in rows:
-        training = "train_runtime" not in row and (training or "loss" in row)
-        if training:
-            kept.append(row)
-    return kept
-
-
-def _history_rows(history: Row, path: Path) -> list[Row]:
-    # pandas writes each list as an object, keyed by the row's number.
-    columns = {
-        name: list(values.values()) if isinstance(values, dict) else values
-        for name, values in history.items()
-        if values and isinstance(values, list | dict)
-    }
-    epochs = max(map(len, columns.values()), default=0)
-    rows: list[Row] = [{} for _ in range(epochs)]
-    for name, values in columns.items():
-        # With Keras's validation_freq, a list holds a value for every so many epochs.
-        every = epochs // len(values)
-        if epochs // every == len(values):
-            for row, value in zip(rows[every - 1 :: every], values, strict=True):
-                row[name] = value
-        elif "loss" in name:
-            raise SnugfitError(
-                f"{path.name} has {epochs:,} epochs but {len(values):,} values of {name!r}, so "
-                "their epochs are unknown. Put null in its list for each epoch without a value."
-            )
-    return rows
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from snugfit.data.read.text import BLANKS
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.summary import Notice
@@ -19,6 +20,10 @@ HEAD_ROWS = 100
 
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+_TOTAL_WORD = "(?:sub-?)?total|summe|gesamt|ergebnis"
+_SUBTOTAL = rf"(?i)^\s*(?:{_TOTAL_WORD})\b(?: for| of)?|\b(?:{_TOTAL_WORD}):?\s*$|^zwischensumme"
+_SUBTOTAL_WORDS = ("subtotal", "sub-total", "sub total", "zwischensumme")
+_LABEL_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -132,12 +137,29 @@ def names_found(head: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
     return max(_matches(head, expected), default=0)
 
 
-def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], source: str) -> Header:
-    """Find the header among the first rows: the one with the `expected` names, if any has them."""
+def find_header(
+    head: Sequence[Sequence[str]], expected: Sequence[str], source: str, given: Sequence[str] = ()
+) -> Header:
+    """Find the header among the first rows: the one with the `expected` names, if any has them.
+
+    With `given` names there is no header.
+    """
     wide = _wide(head)
     if not any(wide):
         raise SnugfitError(f"{source} is empty. A table needs a header and some rows.")
+    if given:
+        check_distinct(given, "--names")
+        if len(row := [*head[wide.index(True)]]) < len(given) or "".join(row[len(given) :]).strip():
+            raise SnugfitError(
+                f"--names needs a name for each of the {len(row):,} columns of {source}; got {len(given):,}."
+            )
+        return Header(0, len(row), {name: place for place, name in enumerate(given)}, ())
     index = _header_index(head, expected, wide)
+    if _lacks_header(head, index, expected):
+        raise SnugfitError(
+            f"{source} seems to have no header: its first row is {listing(head[index], 4)}. Add "
+            "one, or name the columns in order with --names a,b,c."
+        )
     limits.COLUMNS.check(len(head[index]))
     typed = [unicodedata.normalize("NFC", cell.strip()) for cell in head[index]]
     check_distinct([name for name in typed if name], source)
@@ -180,6 +202,20 @@ def _header_index(head: Sequence[Sequence[str]], expected: Sequence[str], wide: 
     return min(holders, key=lambda index: not wide[index], default=first_wide)
 
 
+def _lacks_header(head: Sequence[Sequence[str]], index: int, expected: Sequence[str]) -> bool:
+    """Whether that row has numbers, and any expected name in it is a label that comes again."""
+    row, wanted = head[index], set(map(folded, expected))
+    if not wanted or not any(_NUMBER.fullmatch(cell.strip()) for cell in row):
+        return False
+    named = [place for place, cell in enumerate(row) if folded(cell) in wanted]
+    below = [other for other in head[index + 1 :] if len(other) == len(row) and other != row]
+    if not named:  # Years and wavelengths are names too, but beside them stand other words.
+        words = [at for at, cell in enumerate(row) if cell and not _NUMBER.fullmatch(cell.strip())]
+        return all(any(other[at] == row[at] for other in below) for at in words)
+    is_label = any(other[at] == row[at] for at in named for other in below)
+    return is_label and not any(_NUMBER.fullmatch(row[at]) for at in named)
+
+
 def _is_data(head: Sequence[Sequence[str]], index: int) -> bool:
     row = head[index]
     has_numbers = any(_NUMBER.fullmatch(cell.strip()) for cell in row)
@@ -188,7 +224,7 @@ def _is_data(head: Sequence[Sequence[str]], index: int) -> bool:
 
 
 def body(blocks: Iterable[Block]) -> Iterator[Block]:
-    """The rows below a header, without empty rows and without a last row of totals."""
+    """The rows below a header, without empty rows, a first row of units, or rows of totals."""
     last = None
     for block in blocks:
         filled = _filled(block.frame)
@@ -196,11 +232,49 @@ def body(blocks: Iterable[Block]) -> Iterator[Block]:
             # Between the values of a lone column, an empty row is a blank value.
             filled = filled.cast(pl.Int8).cum_max(reverse=True).cast(pl.Boolean)
         if filled.any():
+            block = block.where(filled)
             if last:
                 yield last
-            last = block.where(filled)
+            last = _without_subtotals(block if last else _without_units(block), last)
     if last:
-        yield _without_totals(last)
+        yield _without_totals(last) if last.frame.height else last
+
+
+def _left_out(block: Block, places: Sequence[int], kind: str, why: str) -> Block:
+    rows = block.rows.gather(places).to_list()
+    message = f"Left out row{'s' * (len(rows) > 1)} {listing(rows, 5)}, {why}."
+    kept = block.where(~block.rows.is_in(rows))
+    return replace(kept, notices=(*block.notices, Notice(kind, message)))
+
+
+def _without_units(block: Block) -> Block:
+    """A row of units has words above the numbers, and little or nothing above anything else."""
+    if block.frame.height < 3:
+        return block
+    first, *below = ([str(cell or "").strip() for cell in row] for row in block.frame[:4].rows())
+    columns = [
+        (cell, all(map(_NUMBER.fullmatch, under)))
+        for cell, *under in zip(first, *below, strict=True)
+        if cell
+    ]
+    words = [cell for cell, is_number in columns if is_number and cell.lower() not in BLANKS]
+    is_units = len(words) > 1 or len(words) == len(columns) == 1 < len(first)
+    if not is_units or any(re.search(r"^\W*\d", cell) for cell, _ in columns):
+        return block
+    return _left_out(block, [0], "units", f"as a row of units, such as {words[0]!r}")
+
+
+def _without_subtotals(block: Block, before: Block | None) -> Block:
+    """`Subtotal`, or `East Total` just below a row that holds `East`."""
+    places = []
+    for column in block.frame.get_columns()[:_LABEL_COLUMNS]:
+        for at in column.str.contains(_SUBTOTAL).arg_true() if column.dtype == pl.String else ():
+            above = block.frame[at - 1] if at or not before else before.frame[-1:]
+            cells = {folded(str(cell)) for row in above.rows() for cell in row}
+            rest = folded(re.sub(_SUBTOTAL, "", column[at]).strip(" :-"))
+            if (rest and rest in cells) or folded(column[at]).rstrip(":") in _SUBTOTAL_WORDS:
+                places.append(at)
+    return _left_out(block, sorted(set(places)), "totals", "as subtotals") if places else block
 
 
 def _filled(frame: pl.DataFrame) -> pl.Series:
@@ -226,4 +300,4 @@ def _without_totals(block: Block) -> Block:
     if any(isinstance(cell, str) and cell.strip().isalpha() for cell in cells[place + 1 :]):
         return block
     message = f"Row {block.rows[-1]} starts with {word!r}, so it was left out as a row of totals."
-    return replace(block.without_last(), notices=(Notice("totals", message),))
+    return replace(block.without_last(), notices=(*block.notices, Notice("totals", message)))

@@ -6,15 +6,17 @@ long one with as many cells.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import polars as pl
 
 from snugfit.data.read.cells import TEXT_DTYPES, Block, Cells
-from snugfit.data.read.schema import Column, Style
+from snugfit.data.read.schema import BIRTH, Column, Span, Style, largest_share
 from snugfit.data.read.text import (
     CURRENCIES,
     NO_LABEL,
@@ -25,10 +27,14 @@ from snugfit.data.read.text import (
     is_blank_word,
     may_be_date,
     parse_dates,
+    parse_durations,
+    parse_times_of_day,
+    short_years,
     trimmed,
     unit_of,
 )
 from snugfit.records.errors import SnugfitError
+from snugfit.records.summary import Notice
 
 Shape = Literal[
     "whole",  # 12
@@ -41,6 +47,8 @@ Shape = Literal[
     "day-first",  # 13/02/2024
     "month-first",  # 02/13/2024
     "either-first",  # 01/02/2024
+    "clock",  # 14:30, which is a time of day unless durations stand beside it.
+    "duration",  # 2 days 14:30:00
     "truth",
     "blank-or-name",  # None
     "text",
@@ -48,8 +56,11 @@ Shape = Literal[
 NUMBERS: tuple[Shape, ...] = ("whole", "code", "point", "comma", "1.234", "1,234")
 DATES: tuple[Shape, ...] = ("date", "day-first", "month-first", "either-first")
 _SURE_BLANKS = (*NO_LABEL, *NOT_AVAILABLE)
+_CODE = "^0[0-9]+$|^[0-9]{17,}$"
+"""A float would drop the leading zeros, or the last digits."""
 _MARKS: tuple[Style, Style] = ("point", "comma")
 _ORDERS: tuple[Style, Style] = ("day-first", "month-first")
+_YEARS_AHEAD = 2
 
 
 @dataclass(frozen=True, order=True)
@@ -72,6 +83,8 @@ class Tally:
     firsts: dict[Shape, Cell] = field(default_factory=dict)
     units: dict[str, Cell] = field(default_factory=dict)
     lengths: set[int] = field(default_factory=set)
+    short_years: set[int] = field(default_factory=set)
+    has_long_codes: bool = False
     named_blanks: bool = False
     """Some cells, such as `None`, are blanks among numbers but values among words."""
 
@@ -111,24 +124,46 @@ class Census:
         """`column` with the style and unit that this source uses. Its own style settles doubts."""
         tally = self.tallies[column.name]
         if column.kind == "date":
-            return replace(column, style=self._order(column, tally))
+            style, first_year = self._order(column, tally), _first_year(column, tally)
+            return replace(column, style=style, first_year=first_year)
         if column.kind != "number" or not tally.total:
             return column
         style, unit = self._mark(column, tally), self._unit(column, tally)
         return replace(column, style=style, unit=unit, delimiter=self.delimiter)
 
-    def styled_like(self, trained: Column) -> Column:
-        """As `styled`, for a column that a model was trained on. A new unit is refused."""
-        now = self.styled(trained)
-        # A new unit may mean another scale, but a currency sign or a percentage does not.
-        harmless = ("", trained.unit) if trained.unit else ("", "%", *CURRENCIES)
+    def styled_like(self, trained: Column, span: Span | None = None) -> Column:
+        """As `styled`, for a column that a model was trained on, so that its values mean the same."""
+        now, tally = self.styled(trained), self.tallies[trained.name]
+        largest = max(map(abs, span)) if span else 0.0
+        if now.kind == "date" and span:
+            return replace(now, first_year=round(1970 + sum(span) / 2 / 365.25) - 50)
+        if trained.unit == "%" and "%" not in tally.units and span:
+            now = replace(now, most=largest_share(span))
+        # Training had plain shares up to 1, or percentage points. Between 1 and 2 it may be either.
+        harmless = ["", trained.unit] if trained.unit else ["", *CURRENCIES]
+        if now.unit == "%" and not trained.unit and not 1 < largest <= 2:
+            return replace(now, in_points=largest > 2)
         if now.unit not in harmless:
             raise SnugfitError(
                 f"Column {now.name!r} was {f'in {trained.unit}' if trained.unit else 'plain'} in "
-                f"training, but {self.source} has {self.tallies[now.name].units[now.unit]}. "
+                f"training, but {self.source} has {tally.units[now.unit]}. "
                 "Write it as the training table did."
             )
         return now
+
+    def assumptions(self, trained: Iterable[Column]) -> list[Notice]:
+        """Notices of the dates whose order this source leaves open, so that training's stands."""
+        return [
+            Notice(
+                "date-order",
+                f"Column {column.name!r} has {cell}, which could be read in two ways. It was read "
+                f"{column.style}, as in training.",
+            )
+            for column in trained
+            if column.kind == "date"
+            and (cell := self.tallies[column.name].firsts.get("either-first"))
+            if not self._proven(column, self.tallies[column.name], _ORDERS)
+        ]
 
     @cached_property
     def _shown(self) -> set[Style]:
@@ -190,11 +225,24 @@ class Census:
         return units[0] if units else ""
 
 
+def _first_year(column: Column, tally: Tally) -> int:
+    """The century for two-digit years: they lie close together, and not all in the future."""
+    if not (years := sorted(tally.short_years)):
+        return column.first_year
+    last, first = max(pairwise([*years, years[0] + 100]), key=lambda gap: gap[1] - gap[0])
+    length, now = (last - first) % 100, date.today().year
+    latest_start = now - length if BIRTH.search(column.name) else now + _YEARS_AHEAD
+    return latest_start - (latest_start - first) % 100
+
+
 def take_census(cells: Cells, blocks: Iterator[Block]) -> Census:
     """Tally every column over these blocks. Only text is counted; other dtypes need no guess."""
     tallies: dict[str, Tally] = {}
     for block in blocks:
         tallies = tallies or {column.name: Tally(column.dtype) for column in block.frame}
+        for column in block.frame:
+            if column.dtype in (pl.Int64, pl.UInt64) and (column >= 10**16).any():
+                tallies[column.name].has_long_codes = True
         texts = [column for column in block.frame if column.dtype in TEXT_DTYPES]
         texts = [column for column in texts if not tallies[column.name].add_decimals(column)]
         if not texts:
@@ -209,6 +257,8 @@ def take_census(cells: Cells, blocks: Iterator[Block]) -> Census:
             tally.lengths.update(lengths)
             if shape in NUMBERS:
                 tally.units.setdefault(unit, cell)
+            elif shape in DATES and unit.isdigit():
+                tally.short_years.add(int(unit))
     if not tallies:
         raise SnugfitError(f"There are no rows in {cells.source}. A table needs at least one.")
     return Census(cells.source, cells.delimiter, tallies)
@@ -221,7 +271,7 @@ def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
     stacked = pl.DataFrame({"place": index // rows.len(), "index": index, "text": text})
     # Most cells are plain numbers, which need none of the slower patterns.
     plain = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-    plain &= ~text.str.contains(r"^0[0-9]+$|^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$")
+    plain &= ~text.str.contains(rf"{_CODE}|^[-+]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}$")
     point = pl.col("text").str.contains(".", literal=True)
     quick = _grouped(stacked.filter(plain).with_columns(point=point), "point")
     quick = quick.with_columns(
@@ -253,14 +303,14 @@ def _grouped(stacked: pl.DataFrame, key: str) -> pl.DataFrame:
 
 
 def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
-    """Add the shape and the unit of each distinct text."""
+    """Add the shape of each distinct text, and a number's unit or a date's two-digit year."""
     text = distinct["text"]
     digits = bare(text)
     point, comma = fits(digits, "point"), fits(digits, "comma")
     infinite = text.cast(pl.Float64, strict=False).is_not_null() & ~point
     tests: dict[Shape, pl.Series] = {
         "blank-or-name": is_blank_word(text),
-        "code": text.str.contains("^0[0-9]+$"),
+        "code": text.str.contains(_CODE),
         "1.234": point & comma & digits.str.contains(".", literal=True),
         "1,234": point & comma & digits.str.contains(",", literal=True),
         "whole": (point & comma) | infinite,
@@ -269,8 +319,14 @@ def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
         "truth": text.str.to_lowercase().is_in(list(TRUTH_WORDS)),
         **_date_tests(text),
     }
+    units = unit_of(text)
+    if "date" in tests:
+        units = short_years(text).fill_null(units)
+    if text.str.contains(":", literal=True).any():
+        tests["clock"] = parse_times_of_day(text).is_not_null()
+        tests["duration"] = parse_durations(text).is_not_null()
     shapes = [pl.when(test).then(pl.lit(shape)) for shape, test in tests.items()]
-    return distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=unit_of(text))
+    return distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=units)
 
 
 def _date_tests(text: pl.Series) -> dict[Shape, pl.Series]:

@@ -16,6 +16,8 @@ from snugfit.data.read.text import (
     is_blank_word,
     parse_dates,
     parse_numbers,
+    parse_serial_dates,
+    parse_times_of_day,
     parse_truths,
     respelt,
     slips,
@@ -28,6 +30,7 @@ from snugfit.records.summary import Notice
 _FAMILIES: dict[Kind, tuple[Shape, ...]] = {"number": NUMBERS, "date": DATES, "boolean": ("truth",)}
 _DATE_NAME = re.compile("date|datum|fecha|day|when|time|created", re.IGNORECASE)
 _SERIAL_DATES = (18_000, 55_000)  # From 1949 to 2050.
+_SERIAL = re.compile(r"[1-9][0-9]{4}(\.[0-9]+)?")
 _TYPO_SHARE = 0.05
 """Up to this share of text among numbers or dates is a mistake; more is a column of text."""
 _WANTED = {"number": "numbers", "date": "dates such as 2024-01-31", "boolean": "true or false"}
@@ -38,7 +41,7 @@ _MOST_CATEGORIES = 5_000
 def _native_kind(dtype: pl.DataType) -> Kind | None:
     if dtype.is_numeric() or dtype == pl.Duration:
         return "number"
-    if dtype in (pl.Date, pl.Datetime):
+    if dtype in (pl.Date, pl.Datetime, pl.Time):
         return "date"
     return "boolean" if dtype == pl.Boolean else None
 
@@ -74,6 +77,8 @@ def infer_column(name: str, census: Census, roles: Roles) -> Column:
     if name in (*roles.categorical, *roles.text, roles.group):
         return _category(name, tally)
     kind = _native_kind(tally.dtype) or _text_kind(tally)
+    if tally.has_long_codes and name != roles.time:
+        kind = "category"
     if name == roles.time and kind != "date":
         numbers = kind == "number" or tally.count(NUMBERS) > tally.count(DATES)
         return census.styled(Column(name, "number" if numbers else "date"))
@@ -122,6 +127,12 @@ def _text_kind(tally: Tally) -> Kind:
         return "category"
     if not tally.total:
         return "empty"
+    if tally.count(("clock", "duration")) == tally.total:
+        return "number" if "duration" in tally.counts else "date"
+    # Among dates, a spreadsheet shows a cell that has lost its format as a serial number.
+    strays = [cell.text for shape, cell in tally.firsts.items() if shape not in DATES]
+    if tally.count(DATES) and all(map(_SERIAL.fullmatch, strays)):
+        return "date"
     return next((k for k, s in _FAMILIES.items() if tally.count(s) == tally.total), "category")
 
 
@@ -211,6 +222,12 @@ class Converter:
             values = _native(given)
         else:
             values = self._parsed(trimmed(given), column, names, rows)
+        if column.most is not None and (beyond := (values.abs() > column.most).arg_true()).len():
+            place, row = divmod(beyond[0], rows.len())
+            raise SnugfitError(
+                f"Column {names[place]!r} was in % in training, and {self._source} has "
+                f"{values[beyond[0]]:g} in row {rows[row]}. Write 13.5% with its sign, or as 0.135."
+            )
         if column.kind == "number" and not (finite := values.is_finite()).all():
             self._count(values.is_infinite(), "infinite", names)
             return values.set(~finite.fill_null(True), None)
@@ -220,9 +237,11 @@ class Converter:
         self, text: pl.Series, column: Column, names: list[str], rows: pl.Series
     ) -> pl.Series:
         if column.kind == "number":
-            values = parse_numbers(text, column.style)
+            values = parse_numbers(
+                text.str.strip_chars_end(" %") if column.in_points else text, column.style
+            )
         elif column.kind == "date":
-            values = parse_dates(text, column.style)
+            values = parse_dates(text, column.style, column.first_year)
         else:
             values = parse_truths(text)
         if values.null_count() == text.null_count():
@@ -230,6 +249,9 @@ class Converter:
         if column.kind == "number":
             truths = text.str.to_lowercase().is_in(list(TRUTH_WORDS))
             values = parse_truths(text).cast(pl.Float64).zip_with(truths, values)
+        elif column.kind == "date":
+            serial = parse_serial_dates(text.cast(pl.Float64, strict=False))
+            values = values.fill_null(serial).fill_null(parse_times_of_day(text))
         unread = values.is_null() & ~is_blank_word(text).fill_null(True)
         if column.lenient:
             self._count(unread, "non-numeric", names)
@@ -249,6 +271,8 @@ class Converter:
 
 
 def _native(given: pl.Series) -> pl.Series:
+    if given.dtype == pl.Time:
+        given = given.cast(pl.Int64).cast(pl.Datetime("ns"))
     if isinstance(given.dtype, pl.Datetime) and given.dtype.time_zone:
         given = given.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if given.dtype.is_temporal():

@@ -7,9 +7,10 @@ import csv
 import io
 import re
 import weakref
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile, gettempdir
 
@@ -26,10 +27,14 @@ from snugfit.data.read.cells import (
     find_header,
     names_found,
 )
+from snugfit.data.read.schema import ReadOptions
 from snugfit.records.errors import SnugfitError, counted
 
-_DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
+_DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_FORMULA_START = r"\s*[-+=@\t\uff0b\uff0d\uff1d\uff20]"
+_UNDEFUSED = re.compile(f"^'(?={_FORMULA_START})")
+"""The apostrophe that keeps a spreadsheet from running a cell, as snugfit writes it."""
 _COMMENTS = ("# ", "```")
 _SPOOL_IN_MEMORY = 1 << 24
 """Bytes of parsed blocks that are kept in memory before they go to disk."""
@@ -38,20 +43,22 @@ _SPOOL_IN_MEMORY = 1 << 24
 csv.field_size_limit(2**31 - 1)
 
 
-def open_delimited(path: Path, encoding: str | None, expected: Sequence[str]) -> Cells:
-    """Open a text file. The `expected` column names help to find the delimiter and the header."""
-    encoding = encoding or _detect_encoding(path)
-    sample = list(islice(_lines(path, encoding), HEAD_ROWS))
-    if sample[0].count("\0") > 1:
-        raise _undecodable(path, encoding)
-    delimiter = _detect_delimiter(sample, expected)
-    header = find_header(_head(sample, delimiter), expected, path.name)
-    blocks = _parse(_lines(path, encoding), delimiter, header, path.name)
+def open_delimited(
+    path: Path, options: ReadOptions, expected: Sequence[str], lines: Iterable[str] | None = None
+) -> Cells:
+    """Open a text file, or its `lines`. The `expected` names help to find the delimiter and header."""
+    encoding = options.encoding or _detect_encoding(path)
+    rest = read_lines(path, encoding) if lines is None else iter(lines)
+    sample = list(islice(rest, HEAD_ROWS))
+    delimiter = _detect_delimiter(sample, expected, len(options.names))
+    header = find_header(_head(sample, delimiter), expected, path.name, options.names)
+    blocks = _parse(chain(sample, rest), delimiter, header, path.name)
+    where = f"header in row {header.row}" if header.row else "no header"
     return Cells(
         source=path.name,
         names=tuple(header.places),
         blocks=_Spool(body(blocks)).blocks,
-        reading=f"{encoding} text, split at {_DELIMITERS[delimiter]}, header in row {header.row}",
+        reading=f"{encoding} text, split at {_DELIMITERS[delimiter]}, {where}",
         delimiter=delimiter,
         typed_by_hand=True,
         unnamed=header.unnamed,
@@ -74,11 +81,14 @@ def _detect_encoding(path: Path) -> str:
     return _ENCODINGS[match.encoding]
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
     """The file's lines, without a byte order mark. An empty file has one empty line."""
+    encoding = encoding or _detect_encoding(path)
     try:
         with path.open(encoding=encoding) as file:
-            yield file.readline().removeprefix("\ufeff")
+            if (first := file.readline()).count("\0") > 1:
+                raise UnicodeError
+            yield first.removeprefix("\ufeff")
             yield from file
     except LookupError:
         raise SnugfitError(
@@ -97,14 +107,28 @@ def _undecodable(path: Path, encoding: str) -> SnugfitError:
 
 def _head(sample: Sequence[str], delimiter: str) -> list[list[str]]:
     """The first rows, read leniently: the delimiter may be wrong, and a title may hold anything."""
-    return list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
+    rows = csv.reader(_aligned(sample, delimiter), delimiter=delimiter, skipinitialspace=True)
+    return [[_UNDEFUSED.sub("", cell) for cell in row] for row in rows]
 
 
-def _detect_delimiter(sample: Sequence[str], expected: Sequence[str]) -> str:
-    """The delimiter that brings out the expected names, or else the likeliest."""
-    found = {mark: names_found(_head(sample, mark), expected) for mark in _DELIMITERS}
+def _aligned(lines: Iterable[str], delimiter: str) -> Iterator[str]:
+    """Columns that are lined up by spaces have spare ones around them."""
+    return map(str.strip, lines) if delimiter == " " else iter(lines)
+
+
+def _detect_delimiter(sample: Sequence[str], expected: Sequence[str], columns: int) -> str:
+    """The delimiter that brings out the expected names or so many `columns`, or the likeliest."""
+    heads = {mark: _head(sample, mark) for mark in _DELIMITERS}
+    found = {mark: names_found(head, expected) for mark, head in heads.items()}
+    if columns:
+        found = {mark: sum(len(row) == columns for row in head) for mark, head in heads.items()}
+    # Spaces are inside titles, names and cells too, so they count only if they split rows evenly.
+    widths = Counter(map(len, filter(None, heads[" "])))
+    is_even = max(widths.values(), default=0) >= 0.9 * widths.total() > 0
+    if found.pop(" ") * is_even > max(found.values()):
+        return " "
     best = [mark for mark, count in found.items() if count == max(found.values())]
-    if found[best[0]] and len(best) in (1, len(_DELIMITERS)):
+    if found[best[0]] and len(best) in (1, len(found)):
         return best[0]
     from clevercsv import Detector  # Slow to import, and seldom needed.
 
@@ -114,6 +138,7 @@ def _detect_delimiter(sample: Sequence[str], expected: Sequence[str]) -> str:
 
 def _parse(lines: Iterator[str], delimiter: str, header: Header, source: str) -> Iterator[Block]:
     """The rows below the header, as blocks of text with null for an empty cell."""
+    lines = _aligned(lines, delimiter)
     list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), header.row))
     width, number, position = header.width, header.row, -1
     records = _records(lines, delimiter)
@@ -155,7 +180,9 @@ def _records(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
                 yield line
 
     # Unless it is strict, the reader lets an unclosed quote swallow the rows that follow.
-    reader = csv.reader(unpadded(), delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        unpadded(), delimiter=delimiter, strict=True, skipinitialspace=delimiter == " "
+    )
     for row in reader:
         finished = reader.line_num
         yield row
@@ -178,6 +205,8 @@ def _fit(row: list[str], number: int, delimiter: str, header: Header, source: st
 def _columns(cells: pl.Series, rows: pl.Series, header: Header, source: str) -> pl.DataFrame:
     """Arrange cells, given row by row, into the header's columns."""
     cells = cells.replace("", None)
+    if cells.str.starts_with("'").any():
+        cells = cells.str.replace(f"^'({_FORMULA_START})", "${1}")
     columns = cells.reshape((-1, header.width)).arr.to_struct().struct.unnest().get_columns()
     for place in set(range(header.width)).difference(header.places.values()):
         if (stray := (columns[place].str.strip_chars() != "").arg_true()).len():

@@ -64,10 +64,10 @@ def _damaged(path: Path, error: Exception) -> SnugfitError:
 def open_memory(source: Any) -> Cells:
     """Open a data frame or dicts; or a matrix or list of rows, whose columns are x0, x1, ..."""
     require_polars()
-    if isinstance(source, list) and source and isinstance(source[0], Mapping):
+    if isinstance(source, list) and source and all(isinstance(row, Mapping) for row in source):
         names = dict.fromkeys(name for row in source for name in row)
         source = {name: [row.get(name) for row in source] for name in names}
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and not hasattr(source, "tocsr"):
         lists = {str(name): _from_vector(np.atleast_1d(_array(v))) for name, v in source.items()}
         if len(lengths := {len(column) for column in lists.values()}) > 1:
             raise SnugfitError(

@@ -3,6 +3,7 @@
 These records are stored in study and model files under their field names.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -15,6 +16,9 @@ from snugfit.records.summary import Label
 Kind = Literal["number", "category", "boolean", "date", "empty"]
 Style = Literal["point", "comma", "day-first", "month-first"]
 """A number's decimal mark, or the order of a date such as 01/02/2024."""
+Span = tuple[float, float]
+"""A training column's lowest and highest value; for dates, in days since 1970."""
+BIRTH = re.compile(r"birth|born|dob(\b|_)|b_?day|geb(urt|oren)|naissance|nacimiento|nascita", re.I)
 _COMPATIBLE = ({"--group", "--categorical"}, {"--weight", "--numeric"}, {"--time", "--numeric"})
 
 
@@ -37,6 +41,16 @@ class Column:
     """The fixed length of a code, to restore the leading zeros that a spreadsheet drops."""
     spellings: tuple[str, ...] = ()
     """The usual form of each category that was typed in several ways."""
+    first_year: int = 1969
+    """A year of two digits is one of the hundred from here on."""
+    in_points: bool = False
+    """`40%` is 40 and not 0.4, as in a training column that had no sign."""
+    most: float | None = None
+    """Above this, a bare number cannot be the share that a percentage was read as."""
+
+
+def largest_share(span: Span) -> float:
+    return max(3 * abs(span[0]), 3 * abs(span[1]), 0.05)
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,13 @@ class ReadOptions:
 
     sheet: str | None = None
     encoding: str | None = None
+    names: tuple[str, ...] = ()
+    """For a file without a header."""
+
+    def __post_init__(self) -> None:
+        names: object = self.names
+        listed = names.split(",") if isinstance(names, str) else self.names
+        object.__setattr__(self, "names", tuple(str(name).strip() for name in listed))
 
 
 @dataclass(frozen=True)

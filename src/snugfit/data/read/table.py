@@ -4,9 +4,8 @@ There are two passes over a source's blocks: one to learn how each whole column 
 to convert it. So a late cell counts as much as an early one, and the cells are never all in memory.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -22,9 +21,9 @@ from snugfit.data.read.columns import (
 )
 from snugfit.data.read.files import match_names, match_positions, open_source, renamed
 from snugfit.data.read.frames import open_memory, with_target
-from snugfit.data.read.schema import Column, ReadOptions, Roles, Target, named_columns
+from snugfit.data.read.schema import Column, ReadOptions, Roles, Span, Target, named_columns
 from snugfit.data.read.target import encode_like, encode_target, labelled_rows
-from snugfit.data.read.text import trimmed
+from snugfit.data.read.text import as_number, trimmed
 from snugfit.records.arrays import Ints
 from snugfit.records.summary import Notice
 
@@ -95,24 +94,32 @@ def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) 
         cells = open_source(source, options, names)
     cells = match_names(cells, names, trained=True)
     census = take_census(cells, _within_limits(cells))
-    columns = {column.name: census.styled_like(column) for column in table.columns}
+    spans = {column.name: _span(table.frame[column.name]) for column in table.columns}
+    columns = {c.name: census.styled_like(c, spans[c.name]) for c in table.columns}
     columns[roles.target] = infer_column(roles.target, census, roles)
     in_order = [columns[name] for name in names]
     rows, given = labelled_rows(cells, census, in_order, roles, table.target.classes)
     target, values, doubts = encode_like(
         rows.frame[roles.target], given, cells.typed_by_hand, table.target
     )
-    frame, notices = rows.frame.with_columns(values), (*rows.notices, *doubts)
+    frame, notices = (
+        rows.frame.with_columns(values),
+        (*rows.notices, *doubts, *census.assumptions(table.columns)),
+    )
     positions = rows.positions.to_numpy()
     return Table(frame, table.columns, target, cells.source, cells.reading, notices, positions)
 
 
 def read_chunks(
-    source: Source, columns: Sequence[Column], options: ReadOptions, positional: Sequence[str] = ()
+    source: Source,
+    columns: Sequence[Column],
+    options: ReadOptions,
+    positional: Sequence[str] = (),
+    spans: Mapping[str, Span] | None = None,
 ) -> Iterator[TypedRows]:
     """Read rows to predict, some at a time, typed as the training table's `columns` were.
 
-    `positional` gives the names of an array's columns, in order.
+    `positional` gives the names of an array's columns, in order, and `spans` the training ranges.
     """
     names = [column.name for column in columns]
     cells = open_source(source, options, names)
@@ -121,8 +128,9 @@ def read_chunks(
     given_names = cells.names
     cells = match_names(cells, names, trained=True)
     census = take_census(cells, cells.blocks())
-    converter = Converter(cells.source, [census.styled_like(column) for column in columns])
-    notices = cells.notices
+    styled = [census.styled_like(column, (spans or {}).get(column.name)) for column in columns]
+    converter = Converter(cells.source, styled)
+    notices = (*cells.notices, *census.assumptions(columns))
     for block in cells.blocks():
         typed = converter.convert(block)
         original = pl.DataFrame(dict(zip(given_names, block.frame, strict=True)))
@@ -130,14 +138,18 @@ def read_chunks(
         notices = ()
 
 
-def read_cells(
-    path: str | Path, options: ReadOptions, expected: Sequence[str] = ()
-) -> pl.DataFrame:
-    """Read a file without typing it: every cell is trimmed text, or null if it is empty."""
-    cells = open_source(path, options, expected)
+def as_text_table(cells: Cells) -> pl.DataFrame:
+    """A source without typing it: every cell is trimmed text, or null if it is empty."""
     empty = pl.DataFrame(schema=dict.fromkeys(cells.names, pl.String))
     parts = [pl.DataFrame([trimmed(c) for c in b.frame]) for b in _within_limits(cells)]
     return pl.concat([empty, *parts])
+
+
+def _span(values: pl.Series) -> Span | None:
+    if values.dtype == pl.String or not values.count():
+        return None
+    numbers = as_number(values).drop_nulls().to_numpy()
+    return float(numbers.min()), float(numbers.max())
 
 
 def _is_pair(source: Source) -> bool:

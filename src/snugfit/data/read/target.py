@@ -32,6 +32,7 @@ from snugfit.records.objective import Task
 from snugfit.records.summary import Label, Notice
 
 _FEW_VALUES = 10
+_MOST_NA = 0.1
 _COUNT_NAME = re.compile(r"(\b|_)(n|nb|num|number|counts?|qty|quantity)(\b|_)", re.IGNORECASE)
 _CLASS_NAME = re.compile(
     "class|label|categor|type|code|group|status|segment|cluster", re.IGNORECASE
@@ -49,6 +50,7 @@ def labelled_rows(
     blanks = _blank_labels(cells, census.tallies[roles.target], known)
     converter = Converter(cells.source, columns)
     parts, given, notices, unlabelled = [], [], list(cells.notices), 0
+    called_na: float = 0
     for block in cells.blocks():
         typed = converter.convert(block)
         keep = _has_label(typed[roles.target], blanks)
@@ -56,6 +58,8 @@ def labelled_rows(
         given.append(block.frame[roles.target].filter(keep))
         notices += block.notices
         unlabelled += typed.height - parts[-1].frame.height
+        if typed[roles.target].dtype == pl.String:
+            called_na += (typed[roles.target].filter(~keep) == "NA").sum()
     kept = Block(
         pl.concat(part.frame for part in parts),
         pl.concat(part.rows for part in parts),
@@ -65,6 +69,12 @@ def labelled_rows(
         raise SnugfitError(
             f"Some rows need a target, and {roles.target!r} is blank in every row of "
             f"{cells.source}. Check the target."
+        )
+    if not known and called_na >= max(5, _MOST_NA * (kept.frame.height + unlabelled)):
+        raise SnugfitError(
+            f"{roles.target!r} is NA in {called_na:,.0f} rows, which may be a class, as for North "
+            "America, or mean that those rows have none. Write that class's name out, or empty "
+            "those cells."
         )
     if cells.typed_by_hand and _ends_in_its_sum(kept.frame[roles.target]):
         message = (

@@ -111,6 +111,11 @@ _POINT = (
 )
 _COMMA = rf"^[-+]?(?:[0-9]+|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]+)?{_EXPONENT}$"
 _SPACED = r"^[-+]?[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?$"
+_DURATION = (
+    r"^(?:(?<days>-?[0-9]+) days?,? \+?)?(?<h>[0-9]+):(?<m>[0-5][0-9])"
+    r"(?::(?<s>[0-5][0-9](?:\.[0-9]+)?))?(?: ?(?<half>[ap]m))?$"
+)
+DAY_SECONDS = 86_400
 
 
 def unit_of(text: pl.Series) -> pl.Series:
@@ -132,11 +137,29 @@ def fits(digits: pl.Series, style: Style) -> pl.Series:
     return digits.str.contains(_COMMA if style == "comma" else _POINT)
 
 
+def parse_durations(text: pl.Series) -> pl.Series:
+    """The seconds in `1 days 02:30:00`, `26:30:00` or `9:15 pm`; null for other text."""
+    parts = text.str.to_lowercase().str.extract_groups(_DURATION).struct.unnest()
+    days, hours, minutes, seconds = (pl.col(n).cast(pl.Float64) for n in ("days", "h", "m", "s"))
+    hours = (hours % 12 + 12 * (pl.col("half") == "pm")).fill_null(hours)
+    total = ((days.fill_null(0) * 24 + hours) * 60 + minutes) * 60 + seconds.fill_null(0)
+    return parts.select(total.alias(text.name)).to_series()
+
+
+def as_number(values: pl.Series) -> pl.Series:
+    """A typed number or boolean as a float, and a date as days since 1970."""
+    if values.dtype.is_temporal():
+        return values.dt.epoch("us") / (DAY_SECONDS * 1e6)
+    return values.cast(pl.Float64)
+
+
 def parse_numbers(text: pl.Series, style: Style | None) -> pl.Series:
     """Numbers with the decimal mark of `style`, or null for other text. 40% is 0.4."""
     plain = text.cast(pl.Float64, strict=False)
     if style != "comma" and plain.null_count() == text.null_count():
         return plain
+    if text.str.contains(":", literal=True).any():
+        plain = plain.fill_null(parse_durations(text))
     digits = bare(text)
     if style == "comma":
         standard = digits.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
@@ -169,6 +192,7 @@ _DATE = r"""(?x)^
         (?: (?<zone_sign>[-+]) (?<zone_hour>[0-9]{2}) :? (?<zone_minute>[0-9]{2})? )?
     )?
 $"""
+_SERIAL_1970 = 25_569
 _ISO = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 # A version such as 1.2.10 is no date, though 01.02.10 is one.
 _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{2}\.[0-9])\.[0-9]{2}$"
@@ -178,7 +202,27 @@ def may_be_date(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().str.contains(_DATE) & ~text.str.contains(_VERSION)
 
 
-def parse_dates(text: pl.Series, style: Style | None) -> pl.Series:
+def short_years(text: pl.Series) -> pl.Series:
+    """The year of each date that has it as two digits."""
+    parts = text.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
+    is_short = (parts["third"].str.len_bytes() == 2) & ~parts["first"].str.contains("^[0-9]{4}$")
+    return parts["third"].set(~is_short.fill_null(False), None)
+
+
+def parse_serial_dates(numbers: pl.Series) -> pl.Series:
+    """A spreadsheet's days since 1900, from 1927 to 2173, as dates; other numbers become null."""
+    days = numbers.set(~numbers.is_between(10_000, 99_999).fill_null(False), None) - _SERIAL_1970
+    return ((days * DAY_SECONDS).round() * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
+
+
+def parse_times_of_day(text: pl.Series) -> pl.Series:
+    """As moments of the first day of 1970."""
+    seconds = parse_durations(text.set(text.str.contains("day").fill_null(False), None))
+    within = seconds.set((seconds >= DAY_SECONDS).fill_null(False), None)
+    return (within * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
+
+
+def parse_dates(text: pl.Series, style: Style | None, first_year: int = 1969) -> pl.Series:
     """Naive times in UTC, or null for other text. `style` orders a date such as 01/02/2024."""
     if text.str.contains(_ISO).all():  # The usual case, and much the quickest.
         return text.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
@@ -186,10 +230,10 @@ def parse_dates(text: pl.Series, style: Style | None) -> pl.Series:
     text = text.str.replace("^([0-9]{4}[-/][0-9]{2})$", "${1}-01")
     text = text.str.replace("^([A-Za-z]{3,9}[- ][0-9]{4})$", "1 ${1}")
     parts = text.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
-    return parts.select(_day(style) + _time()).to_series()
+    return parts.select(_day(style, first_year) + _time()).to_series()
 
 
-def _day(style: Style | None) -> pl.Expr:
+def _day(style: Style | None, first_year: int) -> pl.Expr:
     first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
     year_first = first.str.contains("^[0-9]{4}$")
     month_first = first.is_in(list(_MONTHS))
@@ -199,13 +243,15 @@ def _day(style: Style | None) -> pl.Expr:
     year = pl.when(year_first).then(first).otherwise(third)
     month = pl.when(month_first).then(first).otherwise(second).replace(_MONTHS)
     day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
-    text = pl.concat_str(year, month, day, separator="-")
-    return pl.coalesce(
-        pl.when(year.str.len_bytes() == digits)
-        .then(text)
-        .str.to_datetime(f"{code}-%m-%d", time_unit="us", strict=False)
-        for digits, code in ((4, "%Y"), (2, "%y"))
+    digits, number = year.str.len_bytes(), year.cast(pl.Int32, strict=False)
+    year = (
+        pl.when(digits == 2)
+        .then((number - first_year) % 100 + first_year)
+        .when(digits == 4)
+        .then(number)
     )
+    text = pl.concat_str(year.cast(pl.String), month, day, separator="-")
+    return text.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
 
 
 def _time() -> pl.Expr:

@@ -1,0 +1,180 @@
+"""The forms that logs are saved in, each read into a table of text cells."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from snugfit.data.read.delimited import open_delimited, read_lines
+from snugfit.data.read.files import open_source, opening
+from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.table import as_text_table
+from snugfit.records.errors import SnugfitError
+
+Row = dict[str, Any]
+
+READABLE = (
+    "snugfit reads a table (CSV, TSV, xlsx, Parquet), JSON, JSON lines, TensorBoard's event files, "
+    "and text with lines such as 'epoch 3, train loss 0.52, val loss 0.61'."
+)
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
+_PAIR = re.compile(
+    r"""(?ix) ( (?: \b(?:train|val|eval|test)[a-z]* [\ :]+ )? \b[a-z][\w/.@]* ) ['"]?
+    (?: \s*[:=]\s* | \s+ ) ['"\[]? (?:tensor\()?
+    ( [-+]? (?: \d+\.?\d* | \.\d+ ) (?:e[-+]?\d+)? | nan\b | inf\b )"""
+)
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+def read_cells(
+    path: Path, options: ReadOptions, expected: Sequence[str], validation_freq: int | None
+) -> pl.DataFrame:
+    """`expected` names help to find a table's header."""
+    if path.is_dir() or "tfevents" in path.name:
+        return _table(_event_rows(path), path)
+    if path.suffix.lower() in _WORKBOOKS:
+        return as_text_table(open_source(path, options, expected))
+    with opening(path):
+        lines = list(read_lines(path, options.encoding))
+        if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or lines[0].startswith('{"'):
+            return _table(_json_rows(lines, path, validation_freq), path)
+        if path.suffix.lower() not in (".csv", ".tsv") and (rows := _text_rows(lines)):
+            return _table(rows, path)
+        if lines[0].startswith("epoch,train_loss,valid_loss"):  # fastai's lr_find leaves these.
+            commas = lines[0].count(",")
+            lines = [one if one.count(",") >= commas and "#na#" not in one else "" for one in lines]
+        try:
+            return as_text_table(open_delimited(path, options, expected, lines))
+        except SnugfitError:
+            if path.suffix.lower() in (".csv", ".tsv"):
+                raise
+        return _table([], path)
+
+
+def _table(rows: Sequence[Row], path: Path) -> pl.DataFrame:
+    if not (names := dict.fromkeys(name for row in rows for name in row)):
+        raise SnugfitError(f"{path.name} holds no losses in a form that is known. {READABLE}")
+    cells = {
+        name: [None if row.get(name) is None else str(row[name]) for row in rows] for name in names
+    }
+    return pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String))
+
+
+def _json_rows(lines: list[str], path: Path, validation_freq: int | None) -> list[Row]:
+    """Hugging Face's `trainer_state.json`, a Keras history, a list of rows, or a row on each line."""
+    try:
+        whole = [line for line in map(str.strip, lines) if line]
+        is_lines = len(whole) > 1 and all(one[0] + one[-1] == "{}" for one in whole[:-1])
+        # A run that is still going may have written half a line.
+        parsed = (
+            [json.loads(one) for one in whole if one[-1] == "}"]
+            if is_lines
+            else json.loads("".join(lines))
+        )
+    except (ValueError, RecursionError) as error:
+        raise SnugfitError(f"{path.name} is not valid JSON ({error}). {READABLE}") from error
+    match parsed:
+        case {"log_history": list(rows)} | list(rows) if all(isinstance(r, dict) for r in rows):
+            return _during_training(rows)
+        case {"history": dict(history)} | dict(history):
+            return _history_rows(history, path, validation_freq)
+    return []
+
+
+def _during_training(rows: list[Row]) -> list[Row]:
+    """Without Hugging Face's closing summary and what follows it, unless training resumed.
+
+    The summary's `train_loss` is a mean over the whole run, and a later evaluation may be of the
+    best checkpoint rather than the last.
+    """
+    kept, training = [], True
+    for row in rows:
+        training = "train_runtime" not in row and (training or "loss" in row)
+        if training:
+            kept.append(row)
+    return kept
+
+
+def _history_rows(history: Row, path: Path, validation_freq: int | None) -> list[Row]:
+    # pandas writes each list as an object, keyed by the row's number.
+    columns = {
+        name: list(values.values()) if isinstance(values, dict) else values
+        for name, values in history.items()
+        if values and isinstance(values, list | dict)
+    }
+    epochs = max(map(len, columns.values()), default=0)
+    rows: list[Row] = [{} for _ in range(epochs)]
+    for name, values in columns.items():
+        # With Keras's validation_freq, a list holds a value for every so many epochs.
+        fitting = [every for every in range(1, epochs + 1) if epochs // every == len(values)]
+        fitting = [validation_freq] if validation_freq in fitting else fitting
+        if len(fitting) == 1 and (every := fitting[0]):
+            for row, value in zip(rows[every - 1 :: every], values, strict=True):
+                row[name] = value
+        elif "loss" in name:
+            remedy = "Put null in its list for each epoch without a value."
+            if fitting:
+                remedy = f"Say which with --validation-freq, from {fitting[0]} to {fitting[-1]}."
+            raise SnugfitError(
+                f"{path.name} has {epochs:,} epochs but {len(values):,} values of {name!r}, so "
+                f"their epochs are unknown. {remedy}"
+            )
+    return rows
+
+
+def _text_rows(lines: Iterable[str]) -> list[Row]:
+    """The names and values on each line that has a loss, under the last epoch that was named."""
+    rows: list[Row] = []
+    epoch: Row = {}
+    for line in lines:
+        pairs = {name.lower(): value for name, value in _PAIR.findall(_COLOURS.sub("", line))}
+        epoch = {"epoch": pairs["epoch"]} if "epoch" in pairs else epoch
+        if not any("loss" in name for name in pairs):
+            continue
+        # A progress bar repeats its names, and its last state stands for the epoch.
+        while "s/step" in line and rows and _is_progress(rows[-1], epoch):
+            rows.pop()
+        rows.append(pairs | epoch)
+    return _during_training(rows)
+
+
+def _is_progress(row: Row, epoch: Row) -> bool:
+    return row.get("epoch") == epoch.get("epoch") and "val_loss" not in row
+
+
+def _event_rows(path: Path) -> list[Row]:
+    """A row for each step. Keras keeps training and validation apart, in folders so named."""
+    files = sorted(path.rglob("*tfevents*")) if path.is_dir() else [path]
+    if not files:
+        raise SnugfitError(f"{path} is a folder without TensorBoard's event files. {READABLE}")
+    if find_spec("tensorboard") is None:
+        raise SnugfitError(
+            f'{path.name} needs TensorBoard. Install the extra: pip install "snugfit[tensorboard]"'
+        )
+    from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+    from tensorboard.util.tensor_util import make_ndarray
+
+    folders = {file.parent for file in files}
+    if len(folders) > 1 and any(re.search(r"\d", str(one.relative_to(path))) for one in folders):
+        raise SnugfitError(f"{path} holds several runs. Give each run's folder by itself.")
+    rows: dict[int, Row] = defaultdict(dict)
+    for file in files:
+        folder = "" if len(folders) == 1 or file.parent == path else file.parent.name
+        with opening(file):
+            for event in EventFileLoader(str(file)).Load():
+                for value in (
+                    one for one in event.summary.value if not one.tensor.tensor_shape.dim
+                ):
+                    # `add_scalars` gives each curve a folder that already holds the tag.
+                    name = folder if value.tag in folder else f"{folder}/{value.tag}".lstrip("/")
+                    name = "epoch" if name == "train/epoch" else name
+                    rows[event.step] |= {
+                        "step": event.step,
+                        name: make_ndarray(value.tensor).item(),
+                    }
+    return [rows[step] for step in sorted(rows)]
