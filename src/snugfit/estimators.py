@@ -1,6 +1,7 @@
 """The default search as scikit-learn estimators. They use every row, and keep no test rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -87,6 +88,9 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
             progress=Progress(shown=False, on_start=lambda *_: None),
         )
         self.study_.forget_rows()
+        # scikit-learn asks that a row's prediction be the same in any batch, to seven digits.
+        model = self.study_.model
+        self.study_.model = replace(model, ensemble=replace(model.ensemble, precise=True))
         return self
 
     def _rows(self, X: Any) -> Any:

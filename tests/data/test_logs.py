@@ -181,9 +181,9 @@ def test_lightning_validating_twice_an_epoch(read):
 
 
 def test_steps_without_epochs(read):
-    log = read("step,loss,eval_loss\n10,3,\n20,1,4\n30,1,\n40,0,2\n")
+    log = read("step,loss,eval_loss\n10,3,\n20,1,4\n30,1,\n40,0.5,2\n")
     assert [moment.step for moment in log.moments] == [20, 40]
-    assert log.train_loss.tolist() == [2, 0.5]
+    assert log.train_loss.tolist() == [2, 0.75]
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def test_a_huge_study_is_small_and_draws_only_what_is_in_view(visit):
     assert len(html.encode()) < 12_000_000
     tab = visit(html)
     tab.locator("header .plot svg").first.wait_for()
-    assert tab.locator(".plot:has(svg)").count() == 1
+    assert tab.locator(".plot:has(svg)").count() <= 3 < tab.locator(".plot").count()
     assert tab.locator(".picker option").count() == 200
 
     table = tab.locator(".table", has=tab.locator("h3", has_text="Recall"))

@@ -76,3 +76,23 @@ def test_an_unreachable_scheduler_gets_a_message(tmp_path):
         with pytest.raises(SnugfitError, match="none answered at 'tcp://127.0.0.1"):
             quick_fit(loans(), cluster=address, out=tmp_path / "study")
     assert not (tmp_path / "study").exists()
+
+
+@pytest.mark.parametrize("lost", ["worker", "scheduler"])
+def test_a_lost_cluster_ends_in_one_message_and_the_study_resumes(lost, tmp_path, monkeypatch):
+    monkeypatch.setattr("snugfit.training.cluster._SECONDS_WITHOUT_WORKERS", 1)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=1, **options) as cluster:
+
+        def lose():
+            while not list(tmp_path.glob("runs/*.safetensors")):
+                time.sleep(0.005)
+            cluster.scale(0) if lost == "worker" else cluster.sync(cluster.scheduler.close)
+
+        threading.Thread(target=lose, daemon=True).start()
+        sweep = SWEEP | {"set": {"epochs": 3000}}
+        with pytest.raises(SnugfitError, match="The cluster was lost"):
+            quick_fit(loans(), out=tmp_path, cluster=cluster.scheduler_address, **sweep)
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*.safetensors")}
+    assert quick_fit(loans(), out=tmp_path, **sweep).record.beats_constant
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}

@@ -143,7 +143,7 @@ def test_useless_columns_are_left_out_and_measurements_never_are():
         grams=generator.choice(10**5, 300, replace=False),
     )
     study = quick_fit(data, "loss")
-    assert left_out(study).keys() == {"row", "ticket", "note", "same", "nothing"}
+    assert left_out(study).keys() == {"row", "note", "same", "nothing"}
     assert study.test()["metrics"]["r2"] > 0.9
     assert "row" not in left_out(quick_fit(data, "loss", numeric="row"))
 

@@ -55,7 +55,7 @@ class Input:
 
     @cached_property
     def truths(self) -> dict[str, int]:
-        """For categories such as `Y` and `N`, the place of every way to write them, in lower case."""
+        """For categories such as `Y` and `N`, the place of each lower-case way to write them."""
         places = {TRUTH_MARKS.get(text.lower()): at for at, text in enumerate(self.categories)}
         if len(self.categories) > 3 or not {True, False} <= places.keys():
             return {}

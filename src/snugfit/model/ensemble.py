@@ -84,6 +84,8 @@ class Ensemble:
     members: list[EnsembleMember]
     constant: Floats
     """The constant guess, which gets whatever share the members leave."""
+    precise: bool = False
+    """Take a few rows in float64, since float32 rounds a row by its place in the batch."""
     _stacked: list[StackedEnsemble] = field(init=False, default_factory=list, repr=False)
 
     def by_preprocessor(self) -> dict[Preprocessor, list[EnsembleMember]]:
@@ -99,7 +101,7 @@ class Ensemble:
         stacked, features = self.stacked(inputs.values.shape[1]), inputs.values.T
         step = stacked.rows_at_once
         if 0 < len(inputs) <= step:
-            return stacked.predictions(np.ascontiguousarray(features)).T
+            return stacked.predictions(np.ascontiguousarray(features), self.precise).T
         found = np.empty((len(inputs), self.constant.shape[1]))
 
         def fill(starts: range) -> None:

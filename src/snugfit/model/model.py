@@ -70,12 +70,10 @@ class TableReader:
         columns = [one.column for one in self.features.inputs]
         surprises, count = np.zeros((5, len(columns)), np.int64), 0
         spans = {one.column.name: (one.low, one.high) for one in self.features.inputs}
-        for chunk in read_chunks(rows, columns, options, self.positional, spans):
+        for chunk in read_chunks(rows, columns, options, tell, self.positional, spans):
             matrix = self.features.matrix(chunk.typed)
             surprises += self.features.surprises(matrix)
             count += len(matrix)
-            for notice in chunk.notices:
-                tell(notice)
             yield matrix, chunk.original
         for notice in self.features.notices(surprises, count):
             tell(notice)
@@ -244,7 +242,7 @@ class Model:
                 )
             if reasons:
                 added += self._reasons(inputs, reasons)
-            taken = original.columns
+            taken = [*original.columns, self._target]
             yield original.hstack([one.alias(free_name(one.name, taken)) for one in added])
 
     def check_may_replace(self, path: Path) -> None:
@@ -256,12 +254,15 @@ class Model:
         except SnugfitError:
             names = ()
         added = list(takewhile(_ADDED.fullmatch, reversed(names)))
-        target = self.reader.target if isinstance(self.reader, TableReader) else ""
-        if not any(name.rstrip("_") == "prediction" and name != target for name in added):
+        if not any(name.rstrip("_") == "prediction" and name != self._target for name in added):
             raise SnugfitError(
                 f"predict replaces only a file that it wrote, and {path} is not one. Choose "
                 "another name with --out, or delete that file."
             )
+
+    @property
+    def _target(self) -> str:
+        return self.reader.target if isinstance(self.reader, TableReader) else ""
 
     def _reasons(self, inputs: FeatureMatrix, count: int) -> Iterator[pl.Series]:
         names, shares = pl.Series(self._explained().features.names), self._shares(inputs)[:, 1:]

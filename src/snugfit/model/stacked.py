@@ -82,9 +82,11 @@ class StackedEnsemble:
         widest = max(stack.inputs.size for stack in self._stacks)
         self.rows_at_once = int(np.clip(_CACHED_VALUES // max(widest, 1), 32, 512))
 
-    def predictions(self, features: Floats) -> Floats:
-        """`[features, rows]` to `[classes or 1, rows]`."""
+    def predictions(self, features: Floats, precise: bool = False) -> Floats:
+        """`[features, rows]` to `[classes or 1, rows]`; in float64 if `precise`."""
         inputs, outputs = self._inputs(features), []
+        if precise:
+            inputs = inputs.astype(np.float64)
         for stack in self._stacks:
             values = inputs.take(stack.inputs, axis=0)
             for depth, (weight, bias) in enumerate(stack.layers):

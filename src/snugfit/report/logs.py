@@ -45,9 +45,8 @@ class LoggedRun:
     def curves(self) -> LossCurves:
         log, epochs = self.log, [_tidy(moment.epoch) for moment in self.log.moments]
         train = log.validation_loss * np.nan if log.train_loss is None else log.train_loss
-        return LossCurves(
-            np.array(epochs), train, log.validation_loss, self.best and _tidy(self.best.epoch)
-        )
+        best = _tidy(self.best.epoch) if self.best else None
+        return LossCurves(np.array(epochs), train, log.validation_loss, best)
 
     def as_data(self) -> dict[str, Any]:
         """Epochs are the run's own, from 1. A log may validate more or less often."""

@@ -60,7 +60,7 @@ def typed_like():
     """Type rows for prediction by a model of this table."""
 
     def typed_like(table, source, positional=()):
-        chunks = read_chunks(source, table.columns, ReadOptions(), positional)
+        chunks = read_chunks(source, table.columns, ReadOptions(), print, positional)
         return pl.concat(chunk.typed for chunk in chunks)
 
     return typed_like

@@ -195,7 +195,7 @@ def test_arrays_and_lists(read):
     for X in (rows, np.array(rows, dtype=object)):
         frame = read((X, [0, 1])).frame
         assert frame.columns == ["x0", "x1", "x2", "x3", "y"]
-        assert frame.rows() == [(1.5, "a", True, 1e40, 0), (None, "b", False, 1, 1)]
+        assert frame.rows() == [(1.5, "a", True, str(10**40), 0), (None, "b", False, "1", 1)]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 from snugfit.data.read.files import open_source
 from snugfit.data.read.schema import ReadOptions, Roles
-from snugfit.data.read.table import read_cells, read_like
+from snugfit.data.read.table import as_text_table, read_chunks, read_like
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError
 
@@ -194,6 +194,10 @@ def test_limits_hold(monkeypatch, saved, read):
         read(saved(CLEAN))
 
 
+def read_cells(*arguments):
+    return as_text_table(open_source(*arguments))
+
+
 def test_cells_come_as_text(saved, workbook):
     for path in (
         saved("Run 1\nepoch; loss\n1; 0.5\n2;\n"),
@@ -219,13 +223,46 @@ def test_spaces_are_dropped_around_quotes_but_not_inside_them(saved):
     assert cells.rows() == [('a" ,\n" , b', "c, d"), ('5" x', "e,f")]
 
 
-def test_a_text_file_is_parsed_once(small_blocks, saved):
-    path = saved("x\n" + "".join(f"{row}\n" for row in range(700)), "new.csv")
-    cells = open_source(path, ReadOptions(), ["x"])
-    first = pl.concat(block.frame for block in cells.blocks())
-    path.unlink()
-    assert first.height == 700
-    assert_frame_equal(pl.concat(block.frame for block in cells.blocks()), first)
+def test_a_text_file_is_parsed_once(small_blocks, saved, read, monkeypatch):
+    path, heights = saved("x,y\n" + "".join(f"{row}.5,{row}\n" for row in range(900))), []
+    parse = pl.read_csv
+
+    def counting(*arguments, **options):
+        heights.append((frame := parse(*arguments, **options)).height)
+        return frame
+
+    monkeypatch.setattr(pl, "read_csv", counting)
+    table = read(path)
+    assert table.frame["x"].to_list() == [row + 0.5 for row in range(900)]
+    assert sum(heights) == 900
+    assert len(list(read_chunks(path, table.columns, ReadOptions(), print))) == 5
+    assert sum(heights) == 1800
+
+
+@pytest.mark.parametrize(
+    ("late", "value"),
+    [("NA", None), ("nan", None), ("?", None), ('" 2.5 "', 2.5), ("$7", 7), ("1e2", 100)],
+)
+def test_a_late_cell_among_decimals_reads_as_an_early_one(late, value, small_blocks, saved, read):
+    table = read(saved("x,y\n" + "1.5,0\n" * 900 + f"{late},1\n" + "1.5,0\n" * 900))
+    assert table.frame["x"].to_list() == [1.5] * 900 + [value] + [1.5] * 900
+
+
+def test_late_words_make_categories_of_the_numbers_as_they_were_typed(small_blocks, saved, read):
+    table = read(saved("x,y\n" + "1.50,0\n" * 900 + "low,1\n" * 900))
+    assert table.frame["x"].to_list() == ["1.50"] * 900 + ["low"] * 900
+
+
+def test_a_late_row_settles_how_the_first_rows_to_predict_are_read(
+    small_blocks, saved, read, typed_like
+):
+    table = read(saved("day,x,y\n13/02/2024,1.5,0\n14/02/2024,2.5,1\n"))
+    path = saved("day,x\n" + '01/02/2024,"1,250"\n' * 900 + '02/13/2024,"1,5"\n', "new.csv")
+    assert typed_like(table, path).row(0) == (datetime(2024, 1, 2), 1.25)
+
+
+def test_a_first_cell_is_never_taken_for_compressed_data(saved, read):
+    assert read(saved("x,y\nx^2,0\nb,1\n")).frame["x"].to_list() == ["x^2", "b"]
 
 
 @pytest.mark.parametrize("delimiter", ",\t")

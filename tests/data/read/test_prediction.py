@@ -43,7 +43,7 @@ def test_values_are_typed_as_in_training(trained, given, values, read_column, ty
     [
         (["1", "2"], "many", "must hold numbers, but has 'many' in row 1"),
         (["yes", "no"], "maybe", "true or false"),
-        (["2024-01-31", ""], 45306, "must hold dates"),
+        (["2024-01-31", ""], 306, "must hold dates"),
         (["2024-01-31", ""], "01/02/2024", "day or the month"),
         (["5 kg", "6 kg"], "12 lb", "was in kg"),
     ],
@@ -64,7 +64,9 @@ def test_training_settles_a_number_only_in_its_own_dialect(saved, read_column, t
 
 def test_columns_match_by_name(saved, read, typed_like):
     table = read(saved("age,net pay,y\n1,2,0\n3,4,1\n"))
-    (chunk,) = read_chunks(saved("NET_PAY,id,Age\n6.50,007,5\n"), table.columns, ReadOptions())
+    (chunk,) = read_chunks(
+        saved("NET_PAY,id,Age\n6.50,007,5\n"), table.columns, ReadOptions(), print
+    )
     assert chunk.typed.rows(named=True) == [{"age": 5, "net pay": 6.5}]
     assert chunk.original.rows(named=True) == [{"NET_PAY": "6.50", "id": "007", "Age": "5"}]
     with pytest.raises(SnugfitError, match=r"no column 'net pay' .* training used"):
@@ -84,7 +86,7 @@ def test_a_blank_in_a_lone_column_is_a_row(saved, read_column, typed_like):
 
 
 def test_rows_are_counted_without_any_column():
-    (chunk,) = read_chunks([[1], [2]], [], ReadOptions())
+    (chunk,) = read_chunks([[1], [2]], [], ReadOptions(), print)
     assert chunk.typed.height == 2
 
 
@@ -93,6 +95,6 @@ def test_a_long_source_comes_in_order_a_chunk_at_a_time(small_blocks, tmp_path, 
     frame.write_csv(tmp_path / "new.csv")
     frame.write_parquet(tmp_path / "new.parquet")
     for source in (frame, tmp_path / "new.csv", tmp_path / "new.parquet"):
-        chunks = list(read_chunks(source, columns, ReadOptions()))
+        chunks = list(read_chunks(source, columns, ReadOptions(), print))
         assert max(chunk.original.height for chunk in chunks) == 200
         assert pl.concat(chunk.typed for chunk in chunks)["x"].to_list() == list(range(700))

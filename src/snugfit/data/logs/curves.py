@@ -42,7 +42,7 @@ class Log:
 
 
 def read_log(path: Path, options: LogOptions) -> Log:
-    """Read a Keras, Lightning, fastai, Hugging Face or Ultralytics log, or any with those columns."""
+    """Read a Keras, Lightning, fastai, Hugging Face or Ultralytics log, or one like them."""
     entries = read_entries(path, options)
     (rows, notes), train, validation = (
         _one_run(entries.rows),

@@ -66,7 +66,7 @@ def _table(rows: Sequence[Row], path: Path) -> pl.DataFrame:
 
 
 def _json_rows(lines: list[str], path: Path, validation_freq: int | None) -> list[Row]:
-    """Hugging Face's `trainer_state.json`, a Keras history, a list of rows, or a row on each line."""
+    """Hugging Face's `trainer_state.json`, a Keras history, a list of rows, or a row a line."""
     try:
         whole = [line for line in map(str.strip, lines) if line]
         is_lines = len(whole) > 1 and all(one[0] + one[-1] == "{}" for one in whole[:-1])

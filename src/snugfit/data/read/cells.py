@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -65,7 +65,10 @@ class Cells:
     """Its name in messages, such as `sales.csv` or `a pandas frame`."""
     names: tuple[str, ...]
     blocks: Callable[[], Iterator[Block]]
-    """Starts from the first row on each call. Every block has the same names and dtypes."""
+    """Starts from the first row on each call. Blocks have the same names and dtypes."""
+    decimals: set[int] = field(default_factory=set)
+    """The caller may put the places of text columns here. A text file then hands them over as
+    floats, which is quicker, in each block where they hold plain numbers alone."""
     reading: str = ""
     """How a file was read, in words for the report."""
     delimiter: str = ""
@@ -151,7 +154,8 @@ def find_header(
         check_distinct(given, "--names")
         if len(row := [*head[wide.index(True)]]) < len(given) or "".join(row[len(given) :]).strip():
             raise SnugfitError(
-                f"--names needs a name for each of the {len(row):,} columns of {source}; got {len(given):,}."
+                f"--names needs a name for each of the {len(row):,} columns of {source}; "
+                f"got {len(given):,}."
             )
         return Header(0, len(row), {name: place for place, name in enumerate(given)}, ())
     index = _header_index(head, expected, wide)
@@ -240,7 +244,7 @@ def body(blocks: Iterable[Block]) -> Iterator[Block]:
         yield _without_totals(last) if last.frame.height else last
 
 
-def _left_out(block: Block, places: Sequence[int], kind: str, why: str) -> Block:
+def _left_out(block: Block, places: list[int], kind: str, why: str) -> Block:
     rows = block.rows.gather(places).to_list()
     message = f"Left out row{'s' * (len(rows) > 1)} {listing(rows, 5)}, {why}."
     kept = block.where(~block.rows.is_in(rows))

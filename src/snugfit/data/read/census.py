@@ -1,4 +1,4 @@
-"""The first pass over a source: counting how each column's cells are written.
+"""Counting how each column's cells are written.
 
 The counts settle a column's decimal mark, date order and unit; what stays ambiguous is refused.
 All columns of a block are stacked and classified together, so a wide table costs no more than a
@@ -6,7 +6,7 @@ long one with as many cells.
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -15,7 +15,7 @@ from typing import Literal
 
 import polars as pl
 
-from snugfit.data.read.cells import TEXT_DTYPES, Block, Cells
+from snugfit.data.read.cells import TEXT_DTYPES, Block
 from snugfit.data.read.schema import BIRTH, Column, Span, Style, largest_share
 from snugfit.data.read.text import (
     CURRENCIES,
@@ -58,8 +58,13 @@ DATES: tuple[Shape, ...] = ("date", "day-first", "month-first", "either-first")
 _SURE_BLANKS = (*NO_LABEL, *NOT_AVAILABLE)
 _CODE = "^0[0-9]+$|^[0-9]{17,}$"
 """A float would drop the leading zeros, or the last digits."""
+_WHOLE = "^-?(?:0|[1-9][0-9]{0,15})$"
+_WORDS = r"^[^0-9]*$|^[A-Za-z_]{4,}[0-9]*$"
+_WORTH_A_LOOK = 1_000
+"""In shorter blocks, a call for each column costs more than it saves."""
 _MARKS: tuple[Style, Style] = ("point", "comma")
 _ORDERS: tuple[Style, Style] = ("day-first", "month-first")
+_DOUBTS = {"number": (("1.234", "1,234"), _MARKS), "date": (("either-first",), _ORDERS)}
 _YEARS_AHEAD = 2
 
 
@@ -98,17 +103,35 @@ class Tally:
     def total(self) -> int:
         return sum(self.counts.values())
 
-    def add_decimals(self, text: pl.Series) -> bool:
-        """Count the cells at once, if they are all plain numbers in a column known to have points.
+    @property
+    def has_decimals(self) -> bool:
+        """Whether a plain number can change nothing more about the column than its count."""
+        return "point" in self.counts and "" in self.units
 
-        Such cells can change nothing but the count. Returns whether they were counted.
+    def add_plain(self, cells: pl.Series) -> bool:
+        """Count the cells at once, if they are plain numbers or words, as the column had before.
+
+        Returns whether they were counted.
         """
-        if "point" not in self.counts or "" not in self.units:
+        if self.has_decimals:
+            values = cells if cells.dtype.is_float() else cells.cast(pl.Float64, strict=False)
+            shape: Shape = "point"
+            if values.null_count() > cells.null_count() or not math.isfinite(values.sum()):
+                return False
+        elif self.counts.keys() == {"whole"} and self.units.keys() == {""}:
+            shape, lengths = "whole", cells.str.len_bytes().drop_nulls().to_numpy()
+            if not len(lengths) or not cells.str.contains(_WHOLE).all():
+                return False
+            self.lengths.update((int(lengths.min()), int(lengths.max())))
+        elif self.counts.keys() == {"text"} and cells.len() >= _WORTH_A_LOOK:
+            shape, distinct = "text", trimmed(cells.unique().drop_nulls())
+            if not (~is_blank_word(distinct) & distinct.str.contains(_WORDS)).all(
+                ignore_nulls=False
+            ):
+                return False
+        else:
             return False
-        values = text.cast(pl.String).cast(pl.Float64, strict=False)
-        if values.null_count() > text.null_count() or not math.isfinite(values.sum()):
-            return False
-        self.counts["point"] += values.len() - values.null_count()
+        self.counts[shape] += cells.count()
         return True
 
 
@@ -118,7 +141,44 @@ class Census:
 
     source: str
     delimiter: str
-    tallies: Mapping[str, Tally]
+    tallies: dict[str, Tally] = field(default_factory=dict)
+
+    def add(self, block: Block) -> list[int]:
+        """Tally a block's columns of text. Returns the places of those with plain decimals."""
+        vars(self).pop("_shown", None)
+        texts, decimals = [], []
+        for place, column in enumerate(block.frame):
+            if (tally := self.tallies.get(column.name)) is None:
+                tally = self.tallies[column.name] = Tally(column.dtype)
+            if column.dtype in (pl.Int64, pl.UInt64) and (column >= 10**16).any():
+                tally.has_long_codes = True
+            if tally.dtype == pl.String and tally.add_plain(column):
+                decimals += [place] * tally.has_decimals
+            elif tally.dtype in TEXT_DTYPES:
+                texts.append(column)
+        shapes = _shapes(texts, block.rows).rows() if texts else []
+        for place, shape, unit, count, row, text, *lengths in shapes:
+            tally, cell = self.tallies[texts[place].name], Cell(row, text)
+            if shape == "blank-or-name":
+                tally.named_blanks = True
+                continue
+            tally.counts[shape] = tally.counts.get(shape, 0) + count
+            tally.firsts[shape] = min(cell, tally.firsts.get(shape, cell))
+            tally.lengths.update(lengths)
+            if shape in NUMBERS:
+                tally.units.setdefault(unit, cell)
+            elif shape in DATES and unit.isdigit():
+                tally.short_years.add(int(unit))
+        return decimals
+
+    def is_settled(self, columns: Iterable[Column]) -> bool:
+        """Whether later rows cannot change how these columns' cells so far are read."""
+        for column in columns:
+            if column.kind in _DOUBTS:
+                (doubts, proofs), seen = _DOUBTS[column.kind], self.tallies[column.name].counts
+                if seen.keys() & doubts and not seen.keys() & proofs:
+                    return False
+        return True
 
     def styled(self, column: Column) -> Column:
         """`column` with the style and unit that this source uses. Its own style settles doubts."""
@@ -132,7 +192,7 @@ class Census:
         return replace(column, style=style, unit=unit, delimiter=self.delimiter)
 
     def styled_like(self, trained: Column, span: Span | None = None) -> Column:
-        """As `styled`, for a column that a model was trained on, so that its values mean the same."""
+        """As `styled`, so that the values mean what they did in the `trained` column."""
         now, tally = self.styled(trained), self.tallies[trained.name]
         largest = max(map(abs, span)) if span else 0.0
         if now.kind == "date" and span:
@@ -233,35 +293,6 @@ def _first_year(column: Column, tally: Tally) -> int:
     length, now = (last - first) % 100, date.today().year
     latest_start = now - length if BIRTH.search(column.name) else now + _YEARS_AHEAD
     return latest_start - (latest_start - first) % 100
-
-
-def take_census(cells: Cells, blocks: Iterator[Block]) -> Census:
-    """Tally every column over these blocks. Only text is counted; other dtypes need no guess."""
-    tallies: dict[str, Tally] = {}
-    for block in blocks:
-        tallies = tallies or {column.name: Tally(column.dtype) for column in block.frame}
-        for column in block.frame:
-            if column.dtype in (pl.Int64, pl.UInt64) and (column >= 10**16).any():
-                tallies[column.name].has_long_codes = True
-        texts = [column for column in block.frame if column.dtype in TEXT_DTYPES]
-        texts = [column for column in texts if not tallies[column.name].add_decimals(column)]
-        if not texts:
-            continue
-        for place, shape, unit, count, row, text, *lengths in _shapes(texts, block.rows).rows():
-            tally, cell = tallies[texts[place].name], Cell(row, text)
-            if shape == "blank-or-name":
-                tally.named_blanks = True
-                continue
-            tally.counts[shape] = tally.counts.get(shape, 0) + count
-            tally.firsts[shape] = min(cell, tally.firsts.get(shape, cell))
-            tally.lengths.update(lengths)
-            if shape in NUMBERS:
-                tally.units.setdefault(unit, cell)
-            elif shape in DATES and unit.isdigit():
-                tally.short_years.add(int(unit))
-    if not tallies:
-        raise SnugfitError(f"There are no rows in {cells.source}. A table needs at least one.")
-    return Census(cells.source, cells.delimiter, tallies)
 
 
 def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:

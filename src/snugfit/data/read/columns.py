@@ -191,7 +191,8 @@ class Converter:
             for name in alike:
                 by_dtype[block.frame.get_column(name).dtype].append(name)
             for names in by_dtype.values():
-                stacked = pl.concat([block.frame.get_column(name) for name in names], rechunk=True)
+                parts = [block.frame.get_column(name) for name in names]
+                stacked = pl.concat(parts, rechunk=parts[0].dtype != pl.Float64)
                 values = self._values(stacked, column, names, block.rows)
                 typed |= {name: values.slice(i * height, height) for i, name in enumerate(names)}
         return pl.DataFrame({name: typed[name] for name in self._names} or None, height=height)

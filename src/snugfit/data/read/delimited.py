@@ -1,20 +1,18 @@
-"""Reading CSV, TSV and other delimited text files as blocks of text cells.
+"""Reading CSV, TSV and other delimited text files, a block of rows at a time.
 
-The `csv` module parses the body, once. The blocks are kept in a temporary file for later passes.
+polars parses the body. It would misread a row that is not standard CSV, or pad it in silence, so
+such a row is first rewritten, or refused.
 """
 
 import csv
-import io
 import re
-import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, count, islice
 from pathlib import Path
-from tempfile import SpooledTemporaryFile, gettempdir
 
 import charset_normalizer
+import numpy as np
 import polars as pl
 
 from snugfit.data.read.cells import (
@@ -36,28 +34,31 @@ _FORMULA_START = r"\s*[-+=@\t\uff0b\uff0d\uff1d\uff20]"
 _UNDEFUSED = re.compile(f"^'(?={_FORMULA_START})")
 """The apostrophe that keeps a spreadsheet from running a cell, as snugfit writes it."""
 _COMMENTS = ("# ", "```")
-_SPOOL_IN_MEMORY = 1 << 24
-"""Bytes of parsed blocks that are kept in memory before they go to disk."""
 
 # The default limit of 131,072 characters would refuse a long cell. It can only be set globally.
 csv.field_size_limit(2**31 - 1)
 
 
 def open_delimited(
-    path: Path, options: ReadOptions, expected: Sequence[str], lines: Iterable[str] | None = None
+    path: Path, options: ReadOptions, expected: Sequence[str], lines: Sequence[str] | None = None
 ) -> Cells:
-    """Open a text file, or its `lines`. The `expected` names help to find the delimiter and header."""
+    """Open a text file, or its `lines`. `expected` names help to find the delimiter and header."""
     encoding = options.encoding or _detect_encoding(path)
-    rest = read_lines(path, encoding) if lines is None else iter(lines)
-    sample = list(islice(rest, HEAD_ROWS))
+    sample = list(islice(lines or read_lines(path, encoding), HEAD_ROWS))
     delimiter = _detect_delimiter(sample, expected, len(options.names))
     header = find_header(_head(sample, delimiter), expected, path.name, options.names)
-    blocks = _parse(chain(sample, rest), delimiter, header, path.name)
+    decimals: set[int] = set()
+
+    def blocks() -> Iterator[Block]:
+        rows = _standard_rows(lines or read_lines(path, encoding), delimiter, header, path.name)
+        return body(_blocks(rows, delimiter, header, path.name, decimals))
+
     where = f"header in row {header.row}" if header.row else "no header"
     return Cells(
         source=path.name,
         names=tuple(header.places),
-        blocks=_Spool(body(blocks)).blocks,
+        blocks=blocks,
+        decimals=decimals,
         reading=f"{encoding} text, split at {_DELIMITERS[delimiter]}, {where}",
         delimiter=delimiter,
         typed_by_hand=True,
@@ -127,7 +128,7 @@ def _detect_delimiter(sample: Sequence[str], expected: Sequence[str], columns: i
     is_even = max(widths.values(), default=0) >= 0.9 * widths.total() > 0
     if found.pop(" ") * is_even > max(found.values()):
         return " "
-    best = [mark for mark, count in found.items() if count == max(found.values())]
+    best = [mark for mark, number in found.items() if number == max(found.values())]
     if found[best[0]] and len(best) in (1, len(found)):
         return best[0]
     from clevercsv import Detector  # Slow to import, and seldom needed.
@@ -136,56 +137,54 @@ def _detect_delimiter(sample: Sequence[str], expected: Sequence[str], columns: i
     return str(dialect.delimiter) if dialect and dialect.delimiter in best else best[0]
 
 
-def _parse(lines: Iterator[str], delimiter: str, header: Header, source: str) -> Iterator[Block]:
-    """The rows below the header, as blocks of text with null for an empty cell."""
-    lines = _aligned(lines, delimiter)
+def _standard_rows(
+    text: Iterable[str], delimiter: str, header: Header, source: str
+) -> Iterator[str]:
+    """The rows below the header as standard CSV of the header's width; `""` for a blank line."""
+    lines, marks = _aligned(text, delimiter), header.width - 1
     list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), header.row))
-    width, number, position = header.width, header.row, -1
-    records = _records(lines, delimiter)
-    while True:
-        cells, positions = [], []
+    mark = re.escape(delimiter)
+    cell = f'(?:(?:"[^"]*+")++|[^"{mark}\n]*+)'
+    is_standard = re.compile(f"(?:{cell}{mark}){{{marks}}}+{cell}\n?").fullmatch
+    may_pass = delimiter != " " and marks > 0
+    for number, line in enumerate(lines, header.row + 1):
+        if may_pass and (is_standard(line) if '"' in line else line.count(delimiter) == marks):
+            yield line
+            continue
+        if not line.strip() and delimiter not in line:
+            yield ""
+            continue
         try:
-            for row in islice(records, block_height(width)):
-                number += 1
-                position += bool(row)  # A blank line is not one of the user's rows.
-                positions.append(position)
-                cells += row if len(row) == width else _fit(row, number, delimiter, header, source)
+            row = _next_row(chain([line], lines), delimiter)
         except csv.Error as error:
             raise SnugfitError(
-                f"Row {number + 1} of {source} has a quote that is not closed at the end of its "
+                f"Row {number} of {source} has a quote that is not closed at the end of its "
                 f'cell ({error}). Close it, and write a quote inside a cell as "".'
             ) from None
-        if not positions:
-            return
-        rows = pl.int_range(number + 1 - len(positions), number + 1, eager=True)
-        frame = _columns(pl.Series(cells, dtype=pl.String), rows, header, source)
-        yield Block(frame, rows, pl.Series(positions))
+        row = row if len(row) == header.width else _fit(row, number, delimiter, header, source)
+        yield _quoted(row, delimiter)
 
 
-def _records(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
-    """The cells of each row, with none for a blank line. Spaces around quotes are allowed."""
-    mark = re.escape(delimiter)
-    padded = re.compile(rf'(?<![^{mark}]) *("(?:[^"]++|"")*+"?)(?: +(?={mark}|$))?')
-    finished = 0
+def _quoted(row: Sequence[str], delimiter: str) -> str:
+    return (
+        delimiter.join(['"' + cell.replace('"', '""') + '"' if cell else "" for cell in row]) + "\n"
+    )
 
-    def unpadded() -> Iterator[str]:
-        for index, line in enumerate(lines):
-            # A row that goes on from the line before is inside a quoted cell.
-            opening = '"' if index > finished else ""
-            if '"' in line and ('" ' in line or ' "' in line):
-                yield padded.sub(r"\1", opening + line).removeprefix(opening)
-            elif line.isspace() and not opening and delimiter not in line:
-                yield ""
-            else:
-                yield line
+
+def _next_row(lines: Iterator[str], delimiter: str) -> list[str]:
+    """The cells of one row, which may take several lines. Spaces around quotes are allowed."""
+
+    def unpadded(line: str, index: int) -> str:
+        if '" ' not in line and ' "' not in line:
+            return line
+        mark = re.escape(delimiter)
+        padded = rf'(?<![^{mark}]) *("(?:[^"]++|"")*+"?)(?: +(?={mark}|$))?'
+        opening = '"' if index else ""  # A row goes on only inside a quoted cell.
+        return re.sub(padded, r"\1", opening + line).removeprefix(opening)
 
     # Unless it is strict, the reader lets an unclosed quote swallow the rows that follow.
-    reader = csv.reader(
-        unpadded(), delimiter=delimiter, strict=True, skipinitialspace=delimiter == " "
-    )
-    for row in reader:
-        finished = reader.line_num
-        yield row
+    spaced, tidy = delimiter == " ", map(unpadded, lines, count())
+    return next(csv.reader(tidy, delimiter=delimiter, strict=True, skipinitialspace=spaced))
 
 
 def _fit(row: list[str], number: int, delimiter: str, header: Header, source: str) -> list[str]:
@@ -202,49 +201,42 @@ def _fit(row: list[str], number: int, delimiter: str, header: Header, source: st
     return (row + [""] * width)[:width]
 
 
-def _columns(cells: pl.Series, rows: pl.Series, header: Header, source: str) -> pl.DataFrame:
-    """Arrange cells, given row by row, into the header's columns."""
-    cells = cells.replace("", None)
-    if cells.str.starts_with("'").any():
-        cells = cells.str.replace(f"^'({_FORMULA_START})", "${1}")
-    columns = cells.reshape((-1, header.width)).arr.to_struct().struct.unnest().get_columns()
-    for place in set(range(header.width)).difference(header.places.values()):
-        if (stray := (columns[place].str.strip_chars() != "").arg_true()).len():
-            raise SnugfitError(
-                f"Row {rows[stray[0]]} of {source} has {columns[place][stray[0]]!r} "
-                f"in column {place + 1}, which has no name. Name the column or mend the row."
-            )
-    return pl.DataFrame({name: columns[place] for name, place in header.places.items()})
+def _blocks(
+    rows: Iterator[str], delimiter: str, header: Header, source: str, decimals: Collection[int]
+) -> Iterator[Block]:
+    places, empty = list(header.places.values()), _quoted([""] * header.width, delimiter)
+    number, position = header.row, -1
+    while lines := list(islice(rows, block_height(header.width))):
+        numbers = pl.int_range(number + 1, number + 1 + len(lines), eager=True)
+        # A blank line is not one of the user's rows.
+        positions = position + np.fromiter(map(bool, lines), bool, len(lines)).cumsum()
+        number, position = numbers[-1], positions[-1]
+        text = "".join(lines if all(lines) else (line or empty for line in lines))
+        columns = _parse(text, delimiter, header.width, {places[at] for at in decimals})
+        for place in set(range(header.width)).difference(places):
+            if (stray := (columns[place].str.strip_chars() != "").arg_true()).len():
+                raise SnugfitError(
+                    f"Row {numbers[stray[0]]} of {source} has {columns[place][stray[0]]!r} "
+                    f"in column {place + 1}, which has no name. Name the column or mend the row."
+                )
+        frame = pl.DataFrame({name: columns[place] for name, place in header.places.items()})
+        yield Block(frame, numbers, pl.Series(positions))
 
 
-class _Spool:
-    """Lets blocks be read many times, one pass after another, though they are parsed once."""
-
-    def __init__(self, blocks: Iterator[Block]) -> None:
-        self._unread = blocks
-        self._saved: list[tuple[Block, int]] = []
-        """Each block without its frame, and the frame's size in the file."""
-        self._file = SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def blocks(self) -> Iterator[Block]:
-        self._file.seek(0)
-        for block, size in self._saved:
-            yield replace(block, frame=pl.read_ipc(self._file.read(size)))
-        for block in self._unread:
-            self._save(block)
-            yield block
-
-    def _save(self, block: Block) -> None:
-        arrow = io.BytesIO()
-        # The older layout of text is smaller and quicker to load.
-        block.frame.write_ipc(arrow, compat_level=pl.CompatLevel.oldest())
-        try:
-            size = self._file.write(arrow.getbuffer())
-            self._file.flush()
-        except OSError as error:
-            raise SnugfitError(
-                f"Could not write a temporary file in {gettempdir()}: {error.strerror or error}. "
-                "Free some space there, or set TMPDIR to another folder."
-            ) from error
-        self._saved.append((replace(block, frame=pl.DataFrame()), size))
+def _parse(text: str, delimiter: str, width: int, decimals: Collection[int]) -> list[pl.Series]:
+    """The columns, with null for an empty cell: `decimals` as floats if they all are, else text."""
+    schema = {str(at): pl.Float64 if at in decimals else pl.String for at in range(width)}
+    # Behind a header, no cell can pass for the first bytes of a compressed file.
+    content = f"{delimiter.join(schema)}\n{text}".encode()
+    blanks = dict.fromkeys(map(str, decimals), "NA") or None
+    try:
+        frame = pl.read_csv(content, separator=delimiter, schema=schema, null_values=blanks)
+    except pl.exceptions.ComputeError:
+        if not decimals:
+            raise
+        return _parse(text, delimiter, width, ())
+    if '"' in text and '""' in text:
+        frame = frame.with_columns(pl.col(pl.String).replace("", None))
+    if "'" in text:
+        frame = frame.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA_START})", "${1}"))
+    return frame.get_columns()

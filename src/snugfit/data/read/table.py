@@ -1,17 +1,17 @@
 """Reading a table for training, for validation or testing, or for prediction.
 
-There are two passes over a source's blocks: one to learn how each whole column is written, and one
-to convert it. So a late cell counts as much as an early one, and the cells are never all in memory.
+How a column is written is learned from all of its cells, so a late cell counts as much as an early
+one. A source is read once, and its text is never all in memory.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import polars as pl
 
 from snugfit.data.read.cells import Block, Cells, check_size, free_name
-from snugfit.data.read.census import take_census
+from snugfit.data.read.census import Census
 from snugfit.data.read.columns import (
     Converter,
     infer_column,
@@ -25,6 +25,7 @@ from snugfit.data.read.schema import Column, ReadOptions, Roles, Span, Target, n
 from snugfit.data.read.target import encode_like, encode_target, labelled_rows
 from snugfit.data.read.text import as_number, trimmed
 from snugfit.records.arrays import Ints
+from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Notice
 
 Source: TypeAlias = Any
@@ -58,7 +59,6 @@ class TypedRows:
 
     original: pl.DataFrame
     typed: pl.DataFrame
-    notices: tuple[Notice, ...]
 
 
 def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
@@ -70,9 +70,13 @@ def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
     else:
         cells = open_source(source, options, named_columns(roles))
     cells = match_names(cells, named_columns(roles), trained=False)
-    census = take_census(cells, _within_limits(cells))
+    census, blocks = _take_census(cells, as_text=named_columns(roles))
     columns, remarks = infer_columns(cells, census, roles)
-    rows, given = labelled_rows(cells, census, columns, roles, known=())
+    # Words that come late make a category of what looked like numbers, and that needs their text.
+    worded = [c.name for c in columns if c.kind != "number" and census.tallies[c.name].has_decimals]
+    rows, given = labelled_rows(
+        cells, cells.blocks() if worded else _drained(blocks), census, columns, roles, known=()
+    )
     target, values, doubts = encode_target(
         rows.frame[roles.target], given, cells.typed_by_hand, roles.task
     )
@@ -93,12 +97,15 @@ def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) 
     else:
         cells = open_source(source, options, names)
     cells = match_names(cells, names, trained=True)
-    census = take_census(cells, _within_limits(cells))
+    numbers = {column.name for column in table.columns if column.kind == "number"}
+    census, blocks = _take_census(cells, as_text=set(cells.names) - numbers)
     spans = {column.name: _span(table.frame[column.name]) for column in table.columns}
     columns = {c.name: census.styled_like(c, spans[c.name]) for c in table.columns}
     columns[roles.target] = infer_column(roles.target, census, roles)
     in_order = [columns[name] for name in names]
-    rows, given = labelled_rows(cells, census, in_order, roles, table.target.classes)
+    rows, given = labelled_rows(
+        cells, _drained(blocks), census, in_order, roles, table.target.classes
+    )
     target, values, doubts = encode_like(
         rows.frame[roles.target], given, cells.typed_by_hand, table.target
     )
@@ -114,6 +121,7 @@ def read_chunks(
     source: Source,
     columns: Sequence[Column],
     options: ReadOptions,
+    tell: Callable[[Notice], None],
     positional: Sequence[str] = (),
     spans: Mapping[str, Span] | None = None,
 ) -> Iterator[TypedRows]:
@@ -127,15 +135,58 @@ def read_chunks(
         cells = match_positions(cells, positional)
     given_names = cells.names
     cells = match_names(cells, names, trained=True)
-    census = take_census(cells, cells.blocks())
-    styled = [census.styled_like(column, (spans or {}).get(column.name)) for column in columns]
-    converter = Converter(cells.source, styled)
-    notices = (*cells.notices, *census.assumptions(columns))
+    census = Census(cells.source, cells.delimiter)
+    for notice in cells.notices:
+        tell(notice)
+    for blocks in _settled(cells, census, columns):
+        styled = [census.styled_like(one, (spans or {}).get(one.name)) for one in columns]
+        converter = Converter(cells.source, styled)
+        for block in blocks:
+            original = pl.DataFrame(dict(zip(given_names, block.frame, strict=True)))
+            yield TypedRows(original, converter.convert(block))
+            for notice in (*block.notices, *converter.take_notices()):
+                tell(notice)
+    for notice in census.assumptions(columns):
+        tell(notice)
+
+
+def _settled(cells: Cells, census: Census, columns: Sequence[Column]) -> Iterator[list[Block]]:
+    """The blocks, each held back for as long as later rows could change how it is read."""
+    held = []
     for block in cells.blocks():
-        typed = converter.convert(block)
-        original = pl.DataFrame(dict(zip(given_names, block.frame, strict=True)))
-        yield TypedRows(original, typed, (*notices, *block.notices, *converter.take_notices()))
-        notices = ()
+        census.add(block)
+        held.append(block)
+        if census.is_settled(columns):
+            yield held
+            held = []
+    _require_rows(census)
+    yield held
+
+
+def _take_census(cells: Cells, as_text: Collection[str]) -> tuple[Census, list[Block]]:
+    """Read the whole source. Plain decimals may come as floats, except in the columns `as_text`."""
+    census, blocks = Census(cells.source, cells.delimiter), []
+    kept = {place for place, name in enumerate(cells.names) if name in as_text}
+    for block in _within_limits(cells):
+        decimals = census.add(block)
+        cells.decimals.clear()
+        cells.decimals.update(set(decimals) - kept)
+        blocks.append(block)
+    cells.decimals.clear()
+    _require_rows(census)
+    return census, blocks
+
+
+def _require_rows(census: Census) -> None:
+    if not census.tallies:
+        raise SnugfitError(f"There are no rows in {census.source}. A table needs at least one.")
+
+
+def _drained(blocks: list[Block]) -> Iterator[Block]:
+    """Each block is let go of once it has been used."""
+    blocks.reverse()
+    while blocks:
+        yield blocks.pop()
 
 
 def as_text_table(cells: Cells) -> pl.DataFrame:

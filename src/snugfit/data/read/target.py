@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +40,12 @@ _CLASS_NAME = re.compile(
 
 
 def labelled_rows(
-    cells: Cells, census: Census, columns: Sequence[Column], roles: Roles, known: Sequence[Label]
+    cells: Cells,
+    blocks: Iterable[Block],
+    census: Census,
+    columns: Sequence[Column],
+    roles: Roles,
+    known: Sequence[Label],
 ) -> tuple[Block, pl.Series]:
     """Convert the source's rows, and keep those that have a target.
 
@@ -50,8 +55,8 @@ def labelled_rows(
     blanks = _blank_labels(cells, census.tallies[roles.target], known)
     converter = Converter(cells.source, columns)
     parts, given, notices, unlabelled = [], [], list(cells.notices), 0
-    called_na: float = 0
-    for block in cells.blocks():
+    called_na = 0
+    for block in blocks:
         typed = converter.convert(block)
         keep = _has_label(typed[roles.target], blanks)
         parts.append(replace(block, frame=typed).where(keep))
@@ -59,7 +64,7 @@ def labelled_rows(
         notices += block.notices
         unlabelled += typed.height - parts[-1].frame.height
         if typed[roles.target].dtype == pl.String:
-            called_na += (typed[roles.target].filter(~keep) == "NA").sum()
+            called_na += int((typed[roles.target].filter(~keep) == "NA").sum())
     kept = Block(
         pl.concat(part.frame for part in parts),
         pl.concat(part.rows for part in parts),
@@ -72,7 +77,7 @@ def labelled_rows(
         )
     if not known and called_na >= max(5, _MOST_NA * (kept.frame.height + unlabelled)):
         raise SnugfitError(
-            f"{roles.target!r} is NA in {called_na:,.0f} rows, which may be a class, as for North "
+            f"{roles.target!r} is NA in {called_na:,} rows, which may be a class, as for North "
             "America, or mean that those rows have none. Write that class's name out, or empty "
             "those cells."
         )

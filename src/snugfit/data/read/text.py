@@ -4,7 +4,8 @@ Numbers may look like 1,234.5 or 1.234,5 or (12) or $5 or 40%, and dates like 20
 31.01.2024 or 1/31/24 9:30 PM or Jan 31, 2024. The functions take a series of text.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import wraps
 
 import polars as pl
 
@@ -54,12 +55,27 @@ def parse_truths(text: pl.Series) -> pl.Series:
     )
 
 
+def _per_distinct(change: Callable[[pl.Series], pl.Series]) -> Callable[[pl.Series], pl.Series]:
+    """Categories repeat, so a slow change is worked out once for each."""
+
+    @wraps(change)
+    def changed(text: pl.Series) -> pl.Series:
+        distinct = text.unique()
+        if (new := change(distinct)).equals(distinct):
+            return text
+        return text.replace_strict(distinct, new, return_dtype=pl.String)
+
+    return changed
+
+
+@_per_distinct
 def as_category(text: pl.Series) -> pl.Series:
     """One text for a value that sources store differently: 1 and 1.0, TRUE and true, accents."""
     text = text.str.normalize("NFC").str.replace(r"^(-?[0-9]+)[.,]00?$", "${1}")
     return text.str.replace("^(?:TRUE|True)$", "true").str.replace("^(?:FALSE|False)$", "false")
 
 
+@_per_distinct
 def spelling_key(text: pl.Series) -> pl.Series:
     """A key per text, which ignores case, spacing, letter width and a closing full stop."""
     lower = text.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
