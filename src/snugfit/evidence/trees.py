@@ -19,8 +19,10 @@ MOST_CLASSES = 100
 """Each round grows a tree for each class."""
 _MOST_ROUNDS = 1_000
 _FEW_CLASSES, _FASTER = 8, {"learning_rate": 0.25, "n_iter_no_change": 4, "tol": 1e-3}
-_MOST_CATEGORIES = 255
-_ROWS_FOR_THREADS = 50_000
+_MOST_BINS = 255
+_CELLS_FOR_THREADS = 500_000
+_MANY_FEATURES, _FEWER_BINS = 500, 15
+"""The search for a split visits every bin of every feature."""
 _ROWS_FOR_TRAINING_LOSS = 2_048
 _SMALL_TREES: dict[str, Any] = {"max_leaf_nodes": 8, "min_samples_leaf": 10, "max_features": 0.5}
 _NEIGHBOURS = 2
@@ -46,7 +48,8 @@ def boosted_trees(
 
     As with the networks, each panel's rows come from the round that the other panels picked.
     """
-    with threadpool_limits(threads if len(train) > _ROWS_FOR_THREADS else 1, "openmp"):
+    is_large = len(train) * data.features.shape[1] > _CELLS_FOR_THREADS
+    with threadpool_limits(threads if is_large else 1, "openmp"):
         pace = _FASTER if data.objective.outputs > _FEW_CLASSES else {}
         trees = _Trees(data, train, validation, max_iter=_MOST_ROUNDS, **pace)
         lowest = np.full(panels.max() + 1, np.inf)
@@ -124,8 +127,10 @@ class _Trees:
         features = data.features[train]
         # The trees cannot bin a column that is all blank.
         self._used = ~np.isnan(features).all(axis=0)
+        bins = _FEWER_BINS if features.shape[1] > _MANY_FEATURES else _MOST_BINS
         self._commonest = {
-            at: _commonest(features[:, at]) for at in np.flatnonzero(data.is_category & self._used)
+            at: _commonest(features[:, at], bins)
+            for at in np.flatnonzero(data.is_category & self._used)
         }
         stopping = {}
         if validation is not None:
@@ -144,6 +149,7 @@ class _Trees:
         self._model = kind(
             categorical_features=data.is_category[self._used],
             early_stopping=bool(stopping),
+            max_bins=bins,
             l2_regularization=1.0,
             random_state=0,
             **settings,
@@ -173,6 +179,6 @@ class _Trees:
         return predictions
 
 
-def _commonest(positions: Floats) -> Floats:
+def _commonest(positions: Floats, most: int) -> Floats:
     values, counts = np.unique(positions[~np.isnan(positions)], return_counts=True)
-    return values[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]]
+    return values[np.argsort(-counts, kind="stable")[:most]]

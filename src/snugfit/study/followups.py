@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from snugfit.data.entities import MANY_VALUES
 from snugfit.data.features import Features
 from snugfit.data.split import FoldRows, may_train
 from snugfit.evidence.metrics import finite
+from snugfit.model.ensemble import TargetScale
 from snugfit.model.model import Decoder, TableReader
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.summary import (
@@ -51,6 +53,29 @@ class Answers:
 
 
 @dataclass(frozen=True)
+class _Training:
+    dataset: Dataset
+    candidate: Candidate
+    folds: Sequence[FoldRows]
+    last_epoch: int | None = None
+
+
+@dataclass(frozen=True)
+class _Second:
+    """What it takes to give a `SecondFigure`."""
+
+    kind: SecondFigureKind
+    columns: Sequence[str]
+    training: _Training
+    values: Ints | None = None
+    """Rows with the same value depend on each other."""
+
+
+_Trained = tuple[float, Floats]
+"""The mean training loss, and the predictions for each fold's validation rows in turn."""
+
+
+@dataclass(frozen=True)
 class Followups:
     selector: Selector
     """On the experiment's folds."""
@@ -59,18 +84,25 @@ class Followups:
     decoder: Decoder
 
     def answers(self, chosen: Selection, importance: Sequence[Importance]) -> Answers:
-        answers, dataset = Answers(), self.selector.dataset
+        answers, dataset, grid = Answers(), self.selector.dataset, self.search.grid
+        features = dataset.reader.features if isinstance(dataset.reader, TableReader) else None
+        seconds, fewer = [], [] if grid else self._fewer_rows()
+        if features:
+            if dataset.leaks and len(dataset.leaks) < len(features.inputs):
+                seconds.append(self._without(features, dataset.leaks))
+            for name in self._leaned_on(features, chosen, importance):
+                seconds.append(self._for_unseen_values(features, name))
+        seconds = [second for second in seconds if second.training.folds]
         with suppress(OutOfTime):
-            if isinstance(dataset.reader, TableReader):
-                features = dataset.reader.features
-                if dataset.leaks and len(dataset.leaks) < len(features.inputs):
-                    answers.second_figures += self._without(features, dataset.leaks)
-                for name in self._leaned_on(features, chosen, importance):
-                    answers.second_figures += self._for_unseen_values(features, name)
-                if not self.search.grid:
-                    answers.boosted_trees = self._trees(features, chosen)
-            if not self.search.grid:
-                answers.learning_curve, answers.more_rows = self._learning_curve()
+            # All at once, since a large table has one fold for each, and more cores than that.
+            found = self._train([*(second.training for second in seconds), *fewer])
+            for second, (_, predictions) in zip(seconds, found, strict=False):
+                answers.second_figures += self._figure(second, predictions)
+            if fewer:
+                curve = self._learning_curve(fewer, found[len(seconds) :])
+                answers.learning_curve, answers.more_rows = curve
+            if features and not grid:
+                answers.boosted_trees = self._trees(features, chosen)
         return answers
 
     @property
@@ -82,11 +114,11 @@ class Followups:
         """The leader with early stopping, unless the user has settled `patience`."""
         return self.search.twins(self.leader.candidate)[-1]
 
-    def _learning_curve(self) -> tuple[list[LearningPoint], Effect | None]:
-        selector, dataset, whole = self.selector, self.selector.dataset, self._stopped
-        full = next((t for t in selector.trials if t.candidate == whole), None)
-        if full is None:
-            return [], None
+    def _fewer_rows(self) -> list[_Training]:
+        """The leader on half of the rows, a quarter, and so on."""
+        dataset, whole = self.selector.dataset, self._stopped
+        if not any(trial.candidate == whole for trial in self.selector.trials):
+            return []
         # More epochs, as a study of fewer rows would get: they are not to lose for want of steps.
         steps = (
             whole.recipe.epochs * len(self._folds[0].train) / (whole.recipe.batch_size or math.inf)
@@ -98,31 +130,36 @@ class Followups:
             recipe = replace(recipe, patience=recipe.epochs)
         units = dataset.split.structure.units
         line = np.random.default_rng(dataset.seed(0)).random(units.max() + 1)[units]
-        rows = round(np.mean([len(fold.train) for fold in self._folds]))
-        points = [
-            LearningPoint(rows, finite(full.at_kept_epoch()[0]), finite(full.validation_loss))
-        ]
-        effect = None
+        trainings, rows = [], _mean_rows(self._folds)
         for halving in range(1, _HALVINGS[self.search.effort] + 1):
             folds = [
                 replace(f, train=f.train[line[f.train] <= np.quantile(line[f.train], 0.5**halving)])
                 for f in self._folds
             ]
-            fewer = round(np.mean([len(fold.train) for fold in folds]))
-            if not _FEWEST_ROWS <= fewer < points[0].rows:
+            if not _FEWEST_ROWS <= _mean_rows(folds) < rows:
                 break
-            train_loss, predictions = self._train(
-                dataset, replace(whole, recipe=recipe), folds, "Fewer rows"
+            rows = _mean_rows(folds)
+            trainings.append(_Training(dataset, replace(whole, recipe=recipe), folds))
+        return trainings
+
+    def _learning_curve(
+        self, fewer: Sequence[_Training], found: Sequence[_Trained]
+    ) -> tuple[list[LearningPoint], Effect | None]:
+        """The points, and the effect of the last doubling."""
+        selector, rows = self.selector, _mean_rows(self._folds)
+        full = selector.runner.trial(self._stopped, selector.folds)
+        points = [
+            LearningPoint(rows, finite(full.at_kept_epoch()[0]), finite(full.validation_loss))
+        ]
+        for training, (train_loss, predictions) in zip(fewer, found, strict=True):
+            loss = selector.sample.mean(selector.scored(predictions).losses)
+            points.append(
+                LearningPoint(_mean_rows(training.folds), finite(train_loss), finite(loss))
             )
-            less = selector.scored(predictions)
-            points.insert(
-                0,
-                LearningPoint(fewer, finite(train_loss), finite(selector.sample.mean(less.losses))),
-            )
-            if halving == 1 and np.isfinite(less.losses).all():
-                doubling = f"{rows:,} rows", selector.best([full]), f"{fewer:,} rows", less
-                (effect,) = selector.compare([doubling], self.search)
-        return (points, effect) if points[1:] else ([], None)
+        if not np.isfinite((half := selector.scored(found[0][1])).losses).all():
+            return points[::-1], None
+        doubling = f"{rows:,} rows", selector.best([full]), f"{points[1].rows:,} rows", half
+        return points[::-1], selector.compare([doubling], self.search)[0]
 
     def _trees(self, features: Features, chosen: Selection) -> BoostedTrees | None:
         from snugfit.evidence.trees import MOST_CLASSES, TreeData, boosted_trees
@@ -159,16 +196,12 @@ class Followups:
             finding=effect.finding,
         )
 
-    def _without(self, features: Features, names: Sequence[str]) -> list[SecondFigure]:
+    def _without(self, features: Features, names: Sequence[str]) -> _Second:
         dataset = self.selector.dataset
         hidden = [at for at, one in enumerate(features.inputs) if one.column.name in names]
         values = np.where(np.isin(features.owners, hidden), np.nan, dataset.inputs.values)
-        inputs = replace(dataset.inputs, values=values)
-        label = "Without the likely leak"
-        _, predictions = self._train(
-            replace(dataset, inputs=inputs), self._stopped, self._folds, label
-        )
-        return self._figure("without", names, predictions, self._folds)
+        blanked = replace(dataset, inputs=replace(dataset.inputs, values=values))
+        return _Second("without", names, _Training(blanked, self._stopped, self._folds))
 
     def _leaned_on(
         self, features: Features, chosen: Selection, importance: Sequence[Importance]
@@ -183,7 +216,7 @@ class Followups:
         ]
         return names[:_MOST_COLUMNS_HIDDEN] if selector.has_skill(model) else []
 
-    def _for_unseen_values(self, features: Features, name: str) -> list[SecondFigure]:
+    def _for_unseen_values(self, features: Features, name: str) -> _Second:
         """Trains anew without some values, since blanking them would leave their other traces."""
         dataset, split = self.selector.dataset, self.selector.dataset.split
         owner = features.names.index(name)
@@ -199,46 +232,39 @@ class Followups:
             train = may_train(split.structure, split.pool[shares[split.pool] != at], unseen)
             if len(unseen) and len(train) >= _FEWEST_ROWS:
                 folds.append(FoldRows(train, unseen, np.zeros(len(unseen), np.int64)))
-        if not folds:
-            return []
         # The model stops where known values say, so these networks do too.
-        candidate = self.leader.candidate.to_the_end
-        _, predictions = self._train(
-            dataset, candidate, folds, "Unseen values", self.leader.kept_epoch
+        training = _Training(
+            dataset, self.leader.candidate.to_the_end, folds, self.leader.kept_epoch
         )
-        return self._figure("unseen values", [name], predictions, folds, values)
+        return _Second("unseen values", [name], training, values)
 
-    def _train(
-        self,
-        dataset: Dataset,
-        candidate: Candidate,
-        folds: Sequence[FoldRows],
-        label: str,
-        last_epoch: int | None = None,
-    ) -> tuple[float, Floats]:
-        """The mean training loss, and the predictions for each fold's validation rows in turn."""
-        runner, objective = self.selector.runner, dataset.objective
-        prepared = [dataset.prepare(fold, candidate.encoding, at) for at, fold in enumerate(folds)]
-        jobs = [Job((candidate.recipe,), fold, last_epoch) for _, fold in prepared]
-        runs = {at: run for at, (run,) in runner.run_jobs(jobs, label, runner.check_clock)}
-        losses, predictions = [], []
-        for at, (preprocessor, _) in enumerate(prepared):
-            run, scale = runs[at], preprocessor.target_scale
-            losses.append(
-                run.history.train_loss[run.kept_epoch - 1] * objective.loss_unit(scale.scale)
-            )
-            predictions.append(scale.undo(objective.predictions(run.held_out)))
-        return float(np.mean(losses)), np.vstack(predictions)
+    def _train(self, trainings: Sequence[_Training]) -> list[_Trained]:
+        runner, objective = self.selector.runner, self.selector.dataset.objective
+        tasks = [(one, at, rows) for one in trainings for at, rows in enumerate(one.folds)]
+        if not tasks:
+            return []
+        runner.check_clock()
 
-    def _figure(
-        self,
-        kind: SecondFigureKind,
-        names: Sequence[str],
-        predictions: Floats,
-        folds: Sequence[FoldRows],
-        values: Ints | None = None,
-    ) -> list[SecondFigure]:
-        """None if the networks diverged. Rows with the same `values` depend on each other."""
+        def prepare(task: tuple[_Training, int, FoldRows]) -> tuple[TargetScale, Job]:
+            one, at, rows = task
+            preprocessor, fold = one.dataset.prepare(rows, one.candidate.encoding, at)
+            return preprocessor.target_scale, Job((one.candidate.recipe,), fold, one.last_epoch)
+
+        scales, jobs = zip(*runner.each(prepare, tasks), strict=True)
+        results = {}
+        for at, (run,) in runner.run_jobs(jobs, "Follow-up questions", runner.check_clock):
+            unit = objective.loss_unit(scales[at].scale)
+            loss = run.history.train_loss[run.kept_epoch - 1] * unit
+            results[at] = loss, scales[at].undo(objective.predictions(run.held_out))
+        in_order, found = (results[at] for at in range(len(tasks))), []
+        for one in trainings:
+            losses, predictions = zip(*islice(in_order, len(one.folds)), strict=True)
+            found.append((float(np.mean(losses)), np.vstack(predictions)))
+        return found
+
+    def _figure(self, second: _Second, predictions: Floats) -> list[SecondFigure]:
+        """None if the networks diverged."""
+        folds, values = second.training.folds, second.values
         dataset, rows = self.selector.dataset, np.concatenate([f.validation for f in folds])
         losses, sample = dataset.row_losses(predictions, rows), dataset.sample(rows)
         if values is not None:
@@ -247,13 +273,17 @@ class Followups:
             dataset.row_losses(dataset.constant_guess(f.train), f.validation) for f in folds
         ]
         figure = SecondFigure(
-            kind=kind,
-            columns=list(names),
+            kind=second.kind,
+            columns=list(second.columns),
             loss=sample.loss_interval(losses, len(folds)),
             metric=dataset.metric(self.decoder, predictions, rows),
             constant_loss=sample.mean(np.concatenate(constant)),
         )
         return [figure] if np.isfinite(losses).all() else []
+
+
+def _mean_rows(folds: Sequence[FoldRows]) -> int:
+    return round(sum(len(fold.train) for fold in folds) / len(folds))
 
 
 def _for_trees(dataset: Dataset, features: Features, fold: FoldRows) -> tuple[Floats, Mask]:

@@ -3,13 +3,16 @@
 import hashlib
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -39,6 +42,9 @@ _MANY_CLASSES = 100
 _LARGE_FILE = 4_000_000
 _CACHED_PREDICTIONS = 20_000_000
 """How many held-out values are kept in memory. The rest are read from the run files again."""
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 class OutOfTime(Exception):
@@ -170,8 +176,9 @@ class Runner:
         self.experiment_folds = min(int(enough) + 1, self.folds)
         """The sweeps and the yardsticks use the first so many folds."""
         self.prepared = cache(self._prepare)
-        values = len(split.validation) * max(dataset.objective.classes, 1)
-        self.predictions = lru_cache(_CACHED_PREDICTIONS // values)(self._read_predictions)
+        self._kept: dict[tuple[Candidate, int], Floats] = {}
+        """Held-out predictions, for as many runs as there is `_room`."""
+        self._room = _CACHED_PREDICTIONS
         self._scales = [dataset.target_scale(fold.train) for fold in split.folds]
         self._constant_losses = cache(self._score_constant)
         self._finished: dict[Candidate, dict[int, Trial]] = {}
@@ -245,6 +252,22 @@ class Runner:
                 advance(position, 1)
                 yield position, runs
 
+    def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """For NumPy's and SciPy's share of the work, side by side on this machine's threads."""
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(work, items))
+
+    def predictions(self, trial: Trial) -> Floats:
+        """Held-out predictions for the trial's folds, in the order of `Split.validation`."""
+        return np.vstack(
+            [
+                self._kept[trial.candidate, at]
+                if (trial.candidate, at) in self._kept
+                else self._held_out(self.load(trial.candidate, at), at)
+                for at in range(trial.folds)
+            ]
+        )
+
     def load(self, candidate: Candidate, fold: int) -> Run:
         """A finished run, from its file."""
         header, arrays = read_tensors(self._files[candidate, fold], RunHeader)
@@ -296,6 +319,10 @@ class Runner:
     ) -> None:
         if not (tasks := self._missing(candidates, folds)):
             return
+        encodings: dict[int, set[Encoding]] = defaultdict(set)
+        for group, fold in tasks:
+            encodings[fold].add(group[0].encoding)
+        self.each(lambda fold: [self.prepared(fold, one) for one in encodings[fold]], encodings)
         jobs = [self._job(group, fold) for group, fold in tasks]
         hurried: set[int] = set()
 
@@ -385,7 +412,10 @@ class Runner:
     def _record(self, candidate: Candidate, fold: int, run: Run) -> None:
         dataset, rows = self.dataset, self.dataset.split.folds[fold]
         weights = dataset.weights[rows.validation]
-        losses = weights * dataset.row_losses(self._held_out(run, fold), rows.validation)
+        held_out = self._held_out(run, fold)
+        if held_out.size <= self._room:
+            self._kept[candidate, fold], self._room = held_out, self._room - held_out.size
+        losses = weights * dataset.row_losses(held_out, rows.validation)
         unit = dataset.objective.loss_unit(self._scales[fold].scale)
         self._finished[candidate][fold] = Trial(
             candidate,
@@ -399,11 +429,6 @@ class Runner:
 
     def _prepare(self, fold: int, encoding: Encoding) -> tuple[Preprocessor, Fold]:
         return self.dataset.prepare(self.dataset.split.folds[fold], encoding, fold)
-
-    def _read_predictions(self, trial: Trial) -> Floats:
-        """Held-out predictions for the trial's folds, in the order of `Split.validation`."""
-        folds = range(trial.folds)
-        return np.vstack([self._held_out(self.load(trial.candidate, at), at) for at in folds])
 
     def _held_out(self, run: Run, fold: int) -> Floats:
         return self._scales[fold].undo(run.objective.predictions(run.held_out))

@@ -3,7 +3,9 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import cached_property
+from typing import Protocol
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -54,15 +56,21 @@ class Threads:
             pulse(0)
             return position, trainer.train(jobs[position], pulse)
 
-        parallel = joblib.Parallel(
-            self.count if trainer.parallelism == "threads" else 1,
-            backend="threading",
-            return_as="generator_unordered",
-            batch_size=1,
-        )
-        with ThreadpoolController().limit(limits=1, user_api="blas"):
-            results = parallel(joblib.delayed(work)(at) for at in range(len(jobs)))
-            yield from _until_closed(results, cancelled.set)
+        with self._libraries.limit(limits=1, user_api="blas"):
+            if trainer.parallelism != "threads":
+                yield from map(work, range(len(jobs)))
+                return
+            with ThreadPoolExecutor(self.count) as pool:
+                try:
+                    for done in as_completed([pool.submit(work, at) for at in range(len(jobs))]):
+                        yield done.result()
+                finally:
+                    cancelled.set()
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        """Finding them takes as long as a small run."""
+        return ThreadpoolController()
 
     def _in_processes(
         self, trainer: Trainer, jobs: Sequence[Job], report: Report
@@ -70,25 +78,18 @@ class Threads:
         """PyTorch's random generators are global, so its runs cannot share a process."""
         parallel = joblib.Parallel(self.count, "loky", "generator_unordered", batch_size=1)
         results = parallel(joblib.delayed(_alone)(trainer, *each) for each in enumerate(jobs))
-        for position, runs in _until_closed(results, lambda: None):
-            yield position, runs
-            report(position, 1)
+        try:
+            for position, runs in results:
+                yield position, runs
+                report(position, 1)
+        finally:
+            # joblib warns when its caller stops early, and here that is meant.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                results.close()
 
 
 def _alone(trainer: Trainer, position: int, job: Job) -> _Result:
     return position, trainer.train(job, lambda _: False)
-
-
-def _until_closed(results: Any, cancel: Callable[[], None]) -> Iterator[_Result]:
-    try:
-        # `yield from` would close the results itself, outside the filter below.
-        while result := next(results, None):
-            yield result
-    finally:
-        cancel()
-        # joblib warns when its caller stops early, and here that is meant.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            results.close()
 
 
 def twins(recipes: Iterable[Recipe]) -> list[tuple[Recipe, ...]]:

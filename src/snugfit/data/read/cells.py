@@ -93,7 +93,8 @@ class Cells:
 
 def block_height(width: int) -> int:
     """Rows per block: few enough to save memory, but enough to be worth a call per column."""
-    return max(BLOCK_CELLS // max(width, 1), 200)
+    usual = BLOCK_CELLS // max(width, 1)
+    return max(usual, min(10 * usual, 2_000), 200)
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -109,7 +109,7 @@ def _undecodable(path: Path, encoding: str) -> SnugfitError:
 def _head(sample: Sequence[str], delimiter: str) -> list[list[str]]:
     """The first rows, read leniently: the delimiter may be wrong, and a title may hold anything."""
     rows = csv.reader(_aligned(sample, delimiter), delimiter=delimiter, skipinitialspace=True)
-    return [[_UNDEFUSED.sub("", cell) for cell in row] for row in rows]
+    return [[_UNDEFUSED.sub("", cell) if "'" in cell else cell for cell in row] for row in rows]
 
 
 def _aligned(lines: Iterable[str], delimiter: str) -> Iterator[str]:
