@@ -1,8 +1,7 @@
-"""Time and peak memory of `fit --effort quick` and `predict`, at 100,000 and 1,000,000 rows.
+"""How the time and peak memory of `fit --effort quick` and `predict` grow with ten times the data.
 
     python benchmarks/scale.py
 
-The table is a CSV of 50 columns: 44 numbers, some with blanks, 5 categories and the target.
 It needs Linux, which reports a finished process's peak memory in kilobytes.
 """
 
@@ -14,22 +13,18 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-SIZES = (100_000, 1_000_000)
+GROWTH = {
+    "rows": (100_000, {}),
+    "numbers": (500, {"rows": 1_000, "categories": 0}),
+    "values": (10_000, {"rows": 300_000, "numbers": 5, "categories": 1}),
+}
+"""What grows, from which size, in a table of which shape."""
 
 
-def write_table(path, rows):
-    import numpy as np
-    import polars as pl
+def write_table(path, shape):
+    from generated import table
 
-    generator = np.random.default_rng(0)
-    numbers = generator.normal(size=(44, rows)).round(4)
-    codes = generator.integers(0, 8, (5, rows))
-    risk = numbers[0] * numbers[1] + np.sin(2 * numbers[2]) + (codes[0] == 3)
-    numbers[40:][generator.random((4, rows)) < 0.05] = np.nan
-    columns = {f"number_{at}": values for at, values in enumerate(numbers)}
-    columns |= {f"kind_{at}": np.array(list("abcdefgh"))[values] for at, values in enumerate(codes)}
-    columns["outcome"] = np.where(risk > generator.logistic(size=rows), "good", "bad")
-    pl.DataFrame(columns).fill_nan(None).write_csv(path)
+    table(**shape).write_csv(path)
 
 
 def measure(*words):
@@ -42,27 +37,23 @@ def measure(*words):
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
-def costs(folder, rows):
-    table, study = folder / f"{rows}.csv", folder / str(rows)
-    # In another process, since a child's peak memory starts from its parent's.
-    with ProcessPoolExecutor(1) as elsewhere:
-        elsewhere.submit(write_table, table, rows).result()
-    fit = measure("fit", table, "--target", "outcome", "--effort", "quick", "--out", study)
-    return *fit, *measure("predict", study, table, "--out", folder / "scored.csv")
+def costs(shape):
+    with TemporaryDirectory() as folder:
+        table, study = Path(folder, "table.csv"), Path(folder, "study")
+        # In another process, since a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as elsewhere:
+            elsewhere.submit(write_table, table, shape).result()
+        fit = measure("fit", table, "--target", "y", "--effort", "quick", "--out", study)
+        return *fit, *measure("predict", study, table, "--out", Path(folder, "scored.csv"))
 
 
 def main():
-    with TemporaryDirectory() as folder:
-        costs(Path(folder), 1_000)  # Compiles the engine if need be.
-        small, large = (costs(Path(folder), rows) for rows in SIZES)
-    print(
-        "| Rows | fit, seconds | fit, GB | predict, seconds | predict, GB |\n|---|--:|--:|--:|--:|"
-    )
-    ratios = [after / before for before, after in zip(small, large, strict=True)]
-    for name, figures in zip(
-        (*map("{:,}".format, SIZES), "Ratio"), (small, large, ratios), strict=True
-    ):
-        print(f"| {name} |", " | ".join(f"{figure:.2f}" for figure in figures), "|")
+    costs({"rows": 1_000})  # Compiles the engine if need be.
+    print("| From | `fit`, seconds | GB | `predict`, seconds | GB |\n|---|--:|--:|--:|--:|")
+    for name, (size, shape) in GROWTH.items():
+        small, large = (costs(shape | {name: times * size}) for times in (1, 10))
+        cells = (f"{a:.2g} to {b:.2g} ({b / a:.1f}x)" for a, b in zip(small, large, strict=True))
+        print(f"| {size:,} to {10 * size:,} {name} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ Fashion-MNIST is by Xiao, Rasul and Vollgraf, of Zalando Research. This takes so
 
 import gzip
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,23 @@ DEBIAN_FOLDER = "/usr/share/datasets/fashion-mnist"
 IMAGES = 2_000
 
 
-def make_net():
+class Shift(nn.Module):
+    """Augmentation as a layer, so that its strength is a keyword of the factory."""
+
+    def __init__(self, pixels):
+        super().__init__()
+        self.pixels = pixels
+
+    def forward(self, images):
+        if not self.training or not self.pixels:
+            return images
+        moves = torch.randint(-self.pixels, self.pixels + 1, (len(images), 2)).tolist()
+        return torch.stack([one.roll(by, (1, 2)) for one, by in zip(images, moves, strict=True)])
+
+
+def make_net(shift=0):
     return nn.Sequential(
+        Shift(shift),
         nn.Conv2d(1, 16, 3),
         nn.MaxPool2d(2),
         nn.ReLU(),
@@ -29,7 +45,7 @@ def make_net():
         nn.MaxPool2d(2),
         nn.ReLU(),
         nn.Flatten(),
-        nn.Dropout(),  # The study sets the rates; its baseline has them at 0.
+        nn.Dropout(),
         nn.Linear(800, 128),
         nn.ReLU(),
         nn.Dropout(),
@@ -47,24 +63,29 @@ def read(folder, part, count=None):
 
 
 def main(folder=DEBIAN_FOLDER):
-    torch.set_num_threads(1)
-    train, test = read(folder, "train", IMAGES), read(folder, "t10k")
+    data = {"data": read(folder, "train", IMAGES), "test": read(folder, "t10k"), "model": make_net}
+    study = snugfit.fit(**data, out="fashion-study")
+    print(f"Baseline: {study.record.verdict}. {study.record.diagnosis.reason}\n")
+    print(f"{'run':<72}{'training':>9}{'validation':>12}{'accuracy':>10}")
+    for run in study.record.runs:
+        print(
+            f"{run.name:<72}{run.train_loss:>9.3f}{run.validation_loss:>12.3f}{run.metric:>10.1%}"
+        )
 
-    study = snugfit.fit(train, model=make_net, test=test, out="fashion-study")
-    summary = study.summary()
-    print(f"Baseline: {summary['verdict']}. {summary['diagnosis']['reason']}\n")
-    print(f"{'run':<48}{'training':>9}{'validation':>12}{'accuracy':>10}")
-    for run in summary["runs"]:
-        losses = f"{run['train_loss']:>9.3f}{run['validation_loss']:>12.3f}"
-        print(f"{run['name']:<48}{losses}{run['metric']:>10.1%}")
-    print(f"\nChosen: {summary['chosen']['name']}")
+    # A second question, on the same validation rows: does augmentation add to that choice?
+    chosen = study.record.chosen.recipe
+    longer = replace(chosen, epochs=3 * chosen.epochs, patience=None)
+    shifted = snugfit.fit(**data, base=longer, vary={"model.shift": [0, 1, 2]})
 
-    # The choice is fixed, so the baseline may now meet the test images too, as a study of one run.
-    baseline = snugfit.fit(train, model=make_net, test=test, vary={"dropout": [0]})
-    for name, result in (("baseline", baseline.test()), ("chosen", study.test())):
+    # The choices are fixed, so the baseline may now meet the test images too.
+    baseline = snugfit.fit(**data, base=study.record.base, vary={"dropout": [0]})
+    for each in (baseline, study, shifted):
+        result = each.test()
         interval = "{low:.3f} to {high:.3f}".format(**result["interval"])
-        accuracy = result["metrics"]["accuracy"]
-        print(f"Test, {name}: log loss {result['loss']:.3f} ({interval}), accuracy {accuracy:.1%}")
+        print(
+            f"{each.record.chosen.name}: test log loss {result['loss']:.3f} ({interval}), "
+            f"accuracy {result['metrics']['accuracy']:.1%}"
+        )
     print("The report is fashion-study/report.html, and study.model.module is the trained CNN.")
 
 

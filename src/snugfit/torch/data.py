@@ -208,8 +208,10 @@ def sketches_of(batch: Batch, rows: int) -> Ints:
     sums = np.zeros((rows, _SKETCH_PARTS), np.uint32)
     for values in arrays_in(batch.inputs):
         if values.shape[:1] == (rows,):
-            for at, part in enumerate(np.array_split(values.reshape(rows, -1), _SKETCH_PARTS, 1)):
-                sums[:, at] = list(map(zlib.crc32, part.copy(), sums[:, at].tolist()))
+            for at in range(_SKETCH_PARTS):
+                # Not a stretch: unrelated images share blank margins, and texts their padding.
+                part = values.reshape(rows, -1)[:, at::_SKETCH_PARTS].copy()
+                sums[:, at] = list(map(zlib.crc32, part, sums[:, at].tolist()))
     return sums
 
 
@@ -224,7 +226,7 @@ class Labelled:
     fingerprint: str
     """Changes when any input or label does."""
     sketches: Ints
-    """`[rows, parts]`: a checksum of each stretch of a row's values, to find copies by."""
+    """`[rows, parts]`: checksums of every eighth of a row's values, to find copies by."""
 
 
 def labelled(name: str, data: Any) -> Labelled:

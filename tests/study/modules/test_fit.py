@@ -282,3 +282,15 @@ def test_a_users_loss_learns_a_target_in_large_units(loss):
     study = fit((inputs, prices), model=nn.Linear, loss=loss, base=Recipe(lr=0.05, epochs=20))
     assert study.test()["metrics"]["r2"] > 0.95
     assert plain_outputs(study.model.module, inputs)[:, 0] == pytest.approx(prices, abs=2e4)
+
+
+def test_images_that_share_only_their_margins_are_no_copies():
+    generator = np.random.default_rng(0)
+    labels, images = np.arange(200) % 2, generator.normal(size=(200, 16, 4)).astype(np.float32)
+    styles = generator.normal(size=(40, 4, 4))[np.arange(200) % 40]
+    images[:, :4] = images[:, -4:] = styles
+
+    def net():
+        return nn.Sequential(nn.Flatten(), nn.Linear(64, 2))
+
+    assert "duplicate-rows" not in str(fit((images, labels), model=net).record.notices)
