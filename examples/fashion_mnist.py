@@ -8,7 +8,6 @@ Fashion-MNIST is by Xiao, Rasul and Vollgraf, of Zalando Research. This takes so
 
 import gzip
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -73,13 +72,11 @@ def main(folder=DEBIAN_FOLDER):
         )
 
     # A second question, on the same validation rows: does augmentation add to that choice?
-    chosen = study.record.chosen.recipe
-    longer = replace(chosen, epochs=3 * chosen.epochs, patience=None)
-    shifted = snugfit.fit(**data, base=longer, vary={"model.shift": [0, 1, 2]})
+    shifted = snugfit.fit(**data, base=study.record.chosen.recipe, vary={"model.shift": [0, 1]})
 
-    # The choices are fixed, so the baseline may now meet the test images too.
-    baseline = snugfit.fit(**data, base=study.record.base, vary={"dropout": [0]})
-    for each in (baseline, study, shifted):
+    # The choices are fixed, so the network as it was written may now meet the test images too.
+    given = snugfit.fit(**data, base=study.record.base, vary={"dropout": [0.5]})
+    for each in (given, study, shifted):
         result = each.test()
         interval = "{low:.3f} to {high:.3f}".format(**result["interval"])
         print(

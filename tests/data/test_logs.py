@@ -278,3 +278,36 @@ def test_tensorboards_events(tags, tmp_path):
     np.testing.assert_allclose(
         [log.train_loss, log.validation_loss], [TRAIN, VALIDATION], rtol=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    "epoch",
+    [
+        "Epoch {n}: train loss {t}, val loss {v} (best val loss 0.01)",
+        "Epoch {n}: train loss {t}, val loss {v}\nBest val loss: 0.01",
+        "Epoch: 0{n}\n\tTrain Loss: {t} | Train Acc: 80%\n\t Val. Loss: {v} | Val. Acc: 75%",
+        "Train Epoch: {n} [0/60 (0%)]\tLoss: {t}\n\nTest set: Average loss: {v}, Accuracy: 9/10",
+        "Epoch {n}\n---\nloss: {t}  [ 6/60]\nTest Error: \n Accuracy: 70.1%, Avg loss: {v} \n",
+        "EPOCH {n}:\nLOSS train {t} valid {v}",
+        "epoch {n}: train {t} val {v}",
+        "{{'epoch': {n}, 'train_loss': np.float64({t}), 'val_loss': np.float32({v})}}",
+        "Epoch {n}/3\n5/5 - 2ms/step - loss: {t} - val_loss: {v}\n7/7 - 1ms/step - loss: 0.01",
+    ],
+)
+def test_loops_as_people_print_them(epoch, read):
+    lines = (epoch.format(n=n, t=f"0.{9 - n}", v=f"1.{n}") for n in (1, 2, 3))
+    log = read("\n".join(lines), "train.log")
+    assert log.train_loss.tolist() == [0.8, 0.7, 0.6]
+    assert (log.validation_loss.tolist(), log.notes) == ([1.1, 1.2, 1.3], ())
+
+
+def test_validation_by_epoch_beside_training_by_step(read):
+    rows = [f"{at},{at},{at if at <= 3 else ''}" for at in range(1, 31)]
+    log = read("\n".join(["step,loss,val_loss", *rows]))
+    assert log.train_loss.tolist() == [5.5, 15.5, 25.5]
+    assert log.validation_loss.tolist() == [1, 2, 3]
+
+
+def test_a_whole_runs_mean_is_no_training_curve(read):
+    rows = [{"epoch": at, "eval_loss": 1 / at} for at in (1, 2, 3)]
+    assert read(json.dumps([*rows, {"epoch": 3, "train_loss": 0.3}]), "a.json").train_loss is None

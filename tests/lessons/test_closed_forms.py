@@ -26,8 +26,12 @@ def test_the_curve_is_exact_and_huge_without_a_penalty_and_better_with_one():
     assert "helped" in outcome.page.headline
 
 
-def test_a_penalty_that_hurts_is_said_to():
-    assert "hurt" in run_lesson("curve", Request(set={"noise": 0, "l2": 1})).page.headline
+def test_validation_may_pick_no_penalty_or_a_lower_degree():
+    exact = run_lesson("curve", Request(set={"noise": 0, "l2": 1})).page
+    assert exact.headline == "Validation picks the fit without a penalty."
+    degrees = run_lesson("curve", Request(set={"l2": 0}, vary={"degree": [1, 3, 8]})).page
+    assert "lower degree helped" in degrees.headline
+    assert "degree=3 l2=0" in degrees.answers[2].text
 
 
 def test_the_seed_decides_the_points():

@@ -192,3 +192,26 @@ def test_the_manuals_service_answers(tmp_path):
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert float(done.stdout) == pytest.approx(model.predict_proba(row)[0, 1], abs=1e-4)
+
+
+def test_an_export_refuses_a_date_in_another_form(tmp_path):
+    quick_fit(loans()).model.export(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    inputs = as_onnx_inputs(session, loans(1)) | {"opened": np.array(["26.01.2024"], object)}
+    with pytest.raises(Exception, match="opened must be a date such as 2024-01-31"):
+        session.run(None, inputs)
+
+
+def test_reasons_for_two_classes_are_about_the_rarer_whatever_is_predicted(tmp_path):
+    model = quick_fit(loans(), out=tmp_path / "study").model
+    loans(40, seed=1).write_csv(tmp_path / "new.csv")
+    done = command("predict", "study", "new.csv", "--explain=1", cwd=tmp_path)
+    rarer = loans()["default"].value_counts(sort=True)["default"][-1]
+    assert repr(rarer) in done.stderr
+    scored, shares = (
+        pl.read_csv(tmp_path / "new-scored.csv"),
+        model.explain(loans(40, seed=1), rarer),
+    )
+    assert scored["prediction"].n_unique() == 2
+    expected = [shares[name][at] for at, name in enumerate(scored["reason_1"])]
+    assert scored["reason_1_share"].to_list() == pytest.approx(expected, abs=1e-5)

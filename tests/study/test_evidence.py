@@ -95,3 +95,28 @@ def test_the_learning_curve_tells_whether_more_rows_help():
         "helped",
         "no detectable difference",
     )
+
+
+def test_a_leak_on_some_rows_of_a_rare_class_is_named_and_is_no_drift():
+    generator = np.random.default_rng(0)
+    bad = generator.random(2000) < 0.06
+    data = (
+        loans(2000)
+        .drop("loss")
+        .with_columns(
+            default=bad, fee=bad * (generator.random(2000) < 0.6) * generator.uniform(50, 900, 2000)
+        )
+    )
+    record = quick_fit(data).record
+    assert [figure.columns for figure in record.second_figures] == [["fee"]]
+    assert record.split.time is None
+
+
+def test_a_gain_that_rests_on_knowing_each_customer_says_so():
+    generator = np.random.default_rng(0)
+    who = np.arange(1500) % 150
+    spend = generator.normal(size=150)[who] + generator.normal(size=1500)
+    data = pl.DataFrame({"who": [f"c{at}" for at in who], "x": generator.random(1500), "y": spend})
+    record = quick_fit(data, "y").record
+    assert record.split.holds_for.endswith("with values of 'who' that training saw.")
+    assert any("--group" in notice.message for notice in record.notices)

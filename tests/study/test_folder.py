@@ -284,3 +284,15 @@ def test_many_classes_leave_little_on_disk_and_resume_alike(tmp_path, monkeypatc
     for _ in range(2):
         assert quick_fit(X, y, out=tmp_path, **options).record.runs == first.record.runs
         assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("name", ["checksums.json", "model-refit.safetensors"])
+def test_a_tested_study_outlives_damage_to_what_its_result_does_not_rest_on(name, tmp_path):
+    study = quick_fit(loans(), out=tmp_path)
+    result = study.test()
+    study.refit(progress=False)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:30])
+    again = quick_fit(loans(), out=tmp_path)
+    assert (again.test(), (tmp_path / "earlier").exists()) == (result, False)
+    assert same_model(again.refit(progress=False), study.model)
+    assert b"table.parquet" in (tmp_path / "checksums.json").read_bytes()

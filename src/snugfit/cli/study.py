@@ -259,6 +259,9 @@ def predict(
     rows = write_table(scored, out)
     for notice in notices:
         say(f"Note: {notice.message}")
+    if explain and predictor.classes:
+        label = "the predicted class" if predictor.flagged is None else repr(predictor.flagged)
+        say(f"The reasons' shares are of the probability of {label}.")
     if as_json:
         show_json({"rows": rows, "out": str(out), "notices": notices})
     else:

@@ -8,6 +8,8 @@ _GIVEAWAY = 0.03
 """A column that leaves less than this share of the target unexplained gives it away."""
 _LIKELY_FOR_CLASSES, _LIKELY_FOR_NUMBERS = 0.35, 0.1
 """Up to these shares, a column or two are suspect if no other column comes near them."""
+_PARTLY, _HARDLY = 0.7, 0.8
+_PURE_ROWS, _PURE_SHARE = 20, 0.35
 
 
 def likely_leaks(left: Floats, classes: int) -> Ints:
@@ -23,6 +25,19 @@ def likely_leaks(left: Floats, classes: int) -> Ints:
         and ranked[count] > max(0.5, 2 * ranked[count - 1])
     ]
     return np.sort(order[: max([int(np.sum(left < _GIVEAWAY)), *apart])])
+
+
+def gives_part_away(left: Floats, feature: Floats, targets: Floats) -> bool:
+    """Whether the best column stands alone, and a range of it holds much of a lesser class only.
+
+    So does a fee that is charged after a default, though not after every one.
+    """
+    best, runner_up = np.sort(left)[:2]
+    ordered = targets[np.argsort(feature, kind="stable")].astype(np.intp)
+    starts, rows = np.flatnonzero(np.diff(ordered, prepend=-1)), np.bincount(ordered)
+    lengths, of_class = np.diff(starts, append=len(ordered)), rows[ordered[starts]]
+    is_pure = (lengths >= np.maximum(_PURE_ROWS, _PURE_SHARE * of_class)) & (of_class < rows.max())
+    return bool(best < _PARTLY and runner_up > _HARDLY and is_pure.any())
 
 
 def unexplained(features: Floats, targets: Floats, classes: int) -> Floats:

@@ -26,6 +26,7 @@ _MANY_FEATURES, _FEWER_BINS = 500, 15
 _ROWS_FOR_TRAINING_LOSS = 2_048
 _SMALL_TREES: dict[str, Any] = {"max_leaf_nodes": 8, "min_samples_leaf": 10, "max_features": 0.5}
 _NEIGHBOURS = 2
+_NEGLIGIBLE = 0.03
 _HARDER_CLASSES, _HARDER_NUMBERS = 1.05, 1.2
 """Later rows are clearly harder when their loss is this many times as high, and not by chance."""
 
@@ -93,6 +94,11 @@ def later_rows_are_harder(data: TreeData, is_time: Mask, times: Floats, units: I
     past, any_time = min(losses[:2, later], key=sample.mean), any_time[later]
     least = sample.interval(past - any_time, comparisons=2).low
     harder = _HARDER_CLASSES if data.objective.classes else _HARDER_NUMBERS
+    # Where a column all but decides the target, a large ratio of two tiny losses says nothing.
+    guess = data.objective.constant_guess(data.targets, data.weights).repeat(later.sum(), axis=0)
+    at_stake = sample.mean(data.objective.row_losses(guess, data.targets[later]))
+    if data.objective.classes and sample.mean(past - any_time) < _NEGLIGIBLE * at_stake:
+        return False
     return (least or 0) > 0 and sample.mean(past) > harder * sample.mean(any_time)
 
 

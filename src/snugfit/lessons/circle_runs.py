@@ -18,6 +18,7 @@ from snugfit.records.recipe import Recipe
 from snugfit.report.blocks import Cell, TableBlock
 from snugfit.report.charts import COLOURS, DASHES, Axis, Chart, Line, PredictionPlot
 from snugfit.report.curves import LossCurves, LossScale, thinned
+from snugfit.report.wording import run_verdict
 from snugfit.training.api import train
 from snugfit.training.protocol import Run
 
@@ -152,7 +153,9 @@ class CircleRuns:
         run = self.runs[name]
         train_loss, validation_loss, size = _figures(run, run.kept_epoch).values()
         losses = [train_loss, validation_loss, float(self.fresh_losses(name).mean())]
-        verdict = self.diagnosis(name).verdict
+        verdict = run_verdict(
+            self.diagnosis(name).verdict, run.recipe, run.best_epoch, run.history.epochs
+        )
         return [name, verdict, *losses, size, run.kept_epoch, run.history.epochs]
 
 

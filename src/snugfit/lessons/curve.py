@@ -1,6 +1,7 @@
 """A polynomial through a few noisy points, with and without a penalty."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -82,9 +83,10 @@ def teach(options: LessonOptions) -> LessonResult:
     train, validation, fresh = _samples(options)
     fits = _fits(options, train, validation)
     plain = fits[0]
-    penalized = [fit for fit in fits if fit.l2 and len(fit.coefficients) == len(plain.coefficients)]
-    best = min(penalized, key=lambda fit: fit.validation_loss, default=plain)
-    judged = {"the penalty": fresh.losses(best.coefficients)}
+    best = min(fits, key=lambda fit: round(fit.validation_loss, 8))
+    is_lower = len(best.coefficients) < len(plain.coefficients)
+    remedy = "a lower degree" + " with the penalty" * bool(best.l2) if is_lower else "the penalty"
+    judged = {remedy: fresh.losses(best.coefficients)}
     (effect,) = fresh_effects(fresh.losses(plain.coefficients), judged)
     rows = [(fit.name, fit.train_loss, fit.validation_loss, fit.largest) for fit in fits]
     headings = ["fit", "training", "validation", "largest coefficient"]
@@ -94,7 +96,9 @@ def teach(options: LessonOptions) -> LessonResult:
     )
     page = Page(
         subject="Lesson: a curve through noisy points",
-        headline=f"On new points, {conclusion([effect]).lower()}",
+        headline="Validation picks the fit without a penalty."
+        if best is plain
+        else f"On new points, {conclusion([effect]).lower()}",
         answers=_answers(options, plain, best, effect),
         exhibits=[Switcher("penalty", [_frame(fit, train) for fit in fits])],
         sections=[
@@ -153,8 +157,8 @@ def _answers(
     return [
         Answer("The setting", setting),
         Answer("Without a penalty", figures(plain)),
-        Answer("With the best penalty", f"Validation picks {best.name}. {figures(best)}"),
-        Answer("How sure that is", judgement),
+        Answer("The best fit", f"Validation picks {best.name}. {figures(best)}"),
+        *[Answer("How sure that is", judgement)] * (best is not plain),
     ]
 
 
@@ -177,6 +181,6 @@ def _frame(fit: Polynomial, train: Points) -> Frame:
 
 
 def _coefficients(plain: Polynomial, best: Polynomial) -> TableBlock:
-    pairs = zip(plain.coefficients, best.coefficients, strict=True)
+    pairs = zip_longest(plain.coefficients, best.coefficients, fillvalue=0.0)
     rows = [(power, *pair) for power, pair in enumerate(pairs)]
     return TableBlock("Coefficients", ["power of x", plain.name, best.name], rows)

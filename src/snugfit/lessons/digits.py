@@ -166,10 +166,12 @@ def _page(classic: Scene, second: Scene) -> Page:
             Answer("The classic setting", f"{classic_setting} {_finding(classic.summary)}"),
             Answer("The second setting", f"{second_setting} {_finding(cured)}"),
             Answer("What was chosen there", wording.what_was_chosen(cured)),
-            Answer("The test, once", wording.how_sure(cured)),
+            Answer("Its test, once", wording.how_sure(cured)),
         ],
-        exhibits=[key_facts(cured), before_and_after(cured)],
-        warnings=[notice.message for notice in classic.summary.notices],
+        exhibits=["The second setting's choice:", key_facts(cured), before_and_after(cured)],
+        warnings=[
+            f"In the classic setting: {notice.message}" for notice in classic.summary.notices
+        ],
         sections=[
             Section("The classic setting", [classic_setting, *_blocks(classic)]),
             Section("The second setting", [second_setting, *_blocks(second)]),
@@ -190,8 +192,8 @@ def _blocks(scene: Scene) -> list[Block]:
     digits, summary = scene.digits, scene.summary
     some = np.random.default_rng(0).permutation(scene.rows)[:_SHOWN]
     images = {
-        f"{at + 1}: {digits.names[digits.labels[row]]}": digits.values[row]
-        for at, row in enumerate(some)
+        f"image {row + 1}, labelled {digits.names[digits.labels[row]]}": digits.values[row]
+        for row in some
     }
     blocks = digits.pictures("Some of the images, with their labels", images, "")
     for family in sweep_sections.find_families(summary.runs, "l2"):
@@ -229,7 +231,14 @@ def _weights(scene: Scene, recipes: list[Recipe], name: str) -> list[Block]:
 def _tables(tested: Summary, ending: str) -> list[TableBlock]:
     """The study's figures as plain numbers, since `--json` prints these cells unformatted."""
     runs = [
-        (r.name, r.verdict, r.train_loss, r.validation_loss, r.best_epoch, r.weight_norm)
+        (
+            r.name,
+            wording.run_verdict(r.verdict, r.recipe, r.best_epoch, r.stopped_epoch),
+            r.train_loss,
+            r.validation_loss,
+            r.best_epoch,
+            r.weight_norm,
+        )
         for r in tested.runs
     ]
     effects = [(e.name, e.against, e.finding, *vars(e.change).values()) for e in tested.effects]

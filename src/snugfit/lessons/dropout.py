@@ -131,8 +131,8 @@ def _answers(drawn: DropoutDraws) -> list[Answer]:
         Answer(
             "Why scale",
             f"Over {len(drawn.sums):,} draws, single sums ranged from "
-            f"{number(drawn.sums.min())} to {number(drawn.sums.max())}, so "
-            "the next layer cannot lean on any one unit. Unscaled, their mean would have been "
+            f"{number(drawn.sums.min())} to {number(drawn.sums.max())}. The wider that is, the "
+            "less the next layer can lean on any one unit. Unscaled, their mean would have been "
             f"{number(drawn.sums.mean() / scale)}. Scaling keeps the expected sum at "
             f"{drawn.expected:,g}, so prediction can leave dropout out altogether.",
         ),

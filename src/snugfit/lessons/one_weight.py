@@ -68,7 +68,8 @@ def _answers(target: float, strongest: Optimum) -> list[Answer]:
     return [
         Answer(
             "The setting",
-            f"The data want w = {target:g}: their loss is (w - {target:g})². The penalty, "
+            f"The data want w = {target:g}: their loss is "
+            f"(w {'-' if target >= 0 else '+'} {abs(target):g})². The penalty, "
             "l2 · w², wants w = 0. Its strength l2 is often written λ. Training minimizes the sum.",
         ),
         Answer(

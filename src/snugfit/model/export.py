@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _OPSETS, _IR_VERSION = {"": 20, "ai.onnx.ml": 4}, 9
 _OUTPUTS = ("prediction", "probabilities")
+_ISO_DATE = r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)?(Z|\+00:?00)?)?)?"
 _TEXT = np.dtype(object)
 
 
@@ -85,7 +86,7 @@ def _features(one: Input, given: Traced) -> list[Any]:
     """Parts of `[features, rows]`, as `Features.matrix` makes them."""
     kind = one.column.kind
     if kind == "date":
-        days = _days(given).reshape(1, -1)
+        days = (_days(given) + _fails_unless_iso(given, one.column.name)).reshape(1, -1)
         return [days, date_cycles(days)]
     row = given.reshape(1, -1)
     if kind == "boolean":
@@ -128,6 +129,14 @@ def _encoded(given: Traced, values: dict[Any, Any], otherwise: float) -> Any:
         default_tensor=numpy_helper.from_array(np.array([len(values)], np.int64)),
     )
     return places.pick_from(np.array([*values.values(), otherwise], float), 0)
+
+
+def _fails_unless_iso(text: Traced, name: str) -> Any:
+    """Zeros. ONNX has no way to raise, so another form of date looks beyond the end of a table."""
+    is_iso = text.graph.node("RegexFullMatch", [text], bool, pattern=_ISO_DATE)
+    place = text.graph.node("Not", [is_iso], bool).astype(np.int64)
+    rule = f"{name} must be a date such as 2024-01-31"
+    return text.graph.node("Gather", [np.zeros(1), place], float, name=rule)
 
 
 def _days(text: Traced) -> Any:

@@ -173,6 +173,11 @@ class Model:
         """The index of the class that was rarest in training; of equals, the last."""
         return len(self.classes) - 1 - int(self.ensemble.constant[0, ::-1].round(3).argmin())
 
+    @property
+    def flagged(self) -> Label | None:
+        """Of two classes, the rarer. Reasons are about it, so that their signs keep one meaning."""
+        return self.classes[self.positive] if len(self.classes) == 2 else None
+
     def predict(self, rows: Any) -> NDArray[Any]:
         """A label or a number per row."""
         return self.decoder.decode(self._for_each(rows, self.ensemble.predictions))
@@ -265,7 +270,10 @@ class Model:
         return self.reader.target if isinstance(self.reader, TableReader) else ""
 
     def _reasons(self, inputs: FeatureMatrix, count: int) -> Iterator[pl.Series]:
-        names, shares = pl.Series(self._explained().features.names), self._shares(inputs)[:, 1:]
+        names, shares = (
+            pl.Series(self._explained().features.names),
+            self._shares(inputs, self.flagged)[:, 1:],
+        )
         order = np.argsort(-np.abs(shares), axis=1, kind="stable")[:, :count]
         for rank, columns in enumerate(order.T, start=1):
             share = pl.Series(f"reason_{rank}_share", shares[np.arange(len(shares)), columns])

@@ -116,6 +116,8 @@ class _Cell:
 
     def share(self, value: Any) -> float:
         """Of a percentage. The table reader refuses what can only be percentage points."""
+        if isinstance(value, str) and value.endswith("%"):
+            return self.number(value[:-1]) / 100
         if abs(number := self.number(value)) > largest_share((self._input.low, self._input.high)):
             raise _NotPlain
         return number

@@ -4,6 +4,7 @@ Losses are in the user's units: for a regression, mean squared error of the targ
 logarithm with `log_target`). A figure that is unknown or not finite is `None`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -302,6 +303,11 @@ class Importance:
     column: str
     loss_increase: float
     """The rise in validation loss when the column is shuffled."""
+
+
+def weighty(ranked: Sequence[Importance]) -> list[Importance]:
+    """Without the columns that are worth under a hundredth of the first, which is mostly noise."""
+    return [one for one in ranked if one.loss_increase > max(ranked[0].loss_increase / 100, 0)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -112,6 +112,8 @@ def repeat_section(summary: Summary) -> Section:
     blocks += [
         Code(f"The same in {name}", code, folded=True) for name, code in summary.snippets.items()
     ]
+    if not summary.snippets:
+        blocks.append("No other library can express this recipe, so there is no code for one.")
     return Section("Repeat it", blocks)
 
 

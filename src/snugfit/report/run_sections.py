@@ -118,7 +118,7 @@ def run_frame(label: str, run: RunSummary, scale: LossScale, summary: Summary) -
     """A run's loss chart and its main figures, as one position of a slider or a menu."""
     kept = "best" if run.recipe.patience else "last"
     facts = [
-        Fact("verdict", run.verdict),
+        Fact("verdict", _verdict(run)),
         Fact("training", number(run.train_loss), f"at the {kept} epoch"),
         Fact("validation", number(run.validation_loss), f"at the {kept} epoch"),
         Fact("gap", number(run.gap)),
@@ -133,11 +133,15 @@ def run_frame(label: str, run: RunSummary, scale: LossScale, summary: Summary) -
     if (twin or run.recipe.patience) and run.best_epoch:
         lowest = min(loss for loss in run.curves.validation_loss if loss is not None)
         remarks.append(
-            f"The diamond, at {number(lowest)}, is the curve's lowest point, which flatters. The "
-            "figure for stopping early differs, because it scores each row at an epoch that "
-            "other rows picked."
+            f"The diamond, at {number(lowest)}, is the lowest point of the folds' mean curve. The "
+            "figure for stopping early differs, because each fold stops by itself, and scores a "
+            "row at an epoch that other rows picked."
         )
     return Frame(label, scale.chart(run.name, curves_of(run), " ".join(remarks)), facts)
+
+
+def _verdict(run: RunSummary) -> str:
+    return wording.run_verdict(run.verdict, run.recipe, run.best_epoch, run.stopped_epoch)
 
 
 def stopped_twin(run: RunSummary, runs: Iterable[RunSummary]) -> RunSummary | None:
@@ -239,7 +243,7 @@ def _run_row(run: RunSummary, summary: Summary, with_remark: bool) -> list[Cell]
     losses: list[Cell] = [run.train_loss, run.validation_loss, Numeral(wording.signed(run.gap))]
     training = [run.best_epoch or None, run.stopped_epoch, run.weight_norm]
     metric = Numeral(wording.metric(summary.metric_name, run.metric))
-    return [name, run.verdict, *losses, *training, metric, run.folds]
+    return [name, _verdict(run), *losses, *training, metric, run.folds]
 
 
 def _constant_row(summary: Summary) -> list[Cell]:

@@ -111,6 +111,7 @@ def family_slider(summary: Summary, family: Family) -> Switcher:
     note = (
         f"{capitalized(name)} {regularizer.meaning}: {regularizer.formula}" if regularizer else ""
     )
+    note = note.replace("sum(w**2)", f"{runs[0].recipe.l2_reduction}(w**2)")
     return Switcher(name, list(map(frame, positions)), best, note=note)
 
 

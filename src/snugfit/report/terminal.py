@@ -13,7 +13,7 @@ from rich.text import Text
 from snugfit.records import settings
 from snugfit.records.errors import counted, listing, printable
 from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
-from snugfit.records.summary import ColumnNote, DataSummary, Notice, Scores, Summary
+from snugfit.records.summary import ColumnNote, DataSummary, Notice, Scores, Summary, weighty
 from snugfit.report import wording
 from snugfit.report.blocks import Answer, Block, Bullets, Code, Numeral, Page, Section, TableBlock
 from snugfit.report.model_sections import columns_table, metrics_table, recall_table
@@ -65,7 +65,7 @@ def results(summary: Summary, verbose: bool = False) -> Iterator[Printable]:
         yield from _every_run(summary)
     yield from (notice for notice in summary.notices if notice.kind in _LATE_NOTICES)
     yield _how_good(summary, verbose)
-    matter = [one.column for one in summary.importance[:5] if one.loss_increase > 0]
+    matter = [one.column for one in weighty(summary.importance)[:5]]
     sentences = [
         wording.what_was_chosen(summary, explained=False),
         f"Columns that matter most: {', '.join(matter)}." * bool(matter and summary.beats_constant),

@@ -35,7 +35,7 @@ VERDICT_PHRASES: dict[Verdict, str] = {
 }
 VERDICT_MEANINGS: dict[Verdict, str] = {
     "diverged": "its errors grew out of control",
-    "not-learning": "it did about as well as ignoring the inputs",
+    "not-learning": "it did no better than ignoring the inputs",
     "underfitting": "it had more to learn, even from the rows it trained on",
     "overfitting": "it memorized its training rows at the expense of new ones",
     "good-fit": "nearly all that it learned carried over to new rows",
@@ -49,14 +49,14 @@ ENCODING_MEANINGS = {
 _TREE_ANSWERS: dict[Finding, str] = {
     "helped": "Boosted trees did better here",
     "hurt": "Boosted trees did worse here",
-    "no detectable difference": "Boosted trees made no detectable difference",
+    "no detectable difference": "Boosted trees did about as well",
     "no skill": "Boosted trees are not shown to beat the constant guess",
 }
 _ROW_ANSWERS: dict[Finding, str] = {
     "helped": "More rows would probably help",
     "hurt": "More rows did not help",
     "no detectable difference": "There is no clear sign that more rows would help",
-    "no skill": "More rows have not yet brought any skill",
+    "no skill": "There is no clear sign that more rows would help",
 }
 _GAIN_MEANINGS = {
     "other recipes": "trying other recipes",
@@ -85,6 +85,8 @@ def percent(share: float | None) -> str:
 
 def metric(name: str, value: float | None) -> str:
     """A share as a percentage; any other metric as a number."""
+    if name == "r2" and value is not None:
+        return f"{round(value, 4) + 0:.4f}"
     return percent(value) if name in _SHARES else number(value)
 
 
@@ -172,6 +174,10 @@ def _remedies(summary: Summary) -> str:
     outcome = (
         f"{joined(names)} helped" if helped else "no regularizer made a detectable improvement"
     )
+    if not helped and any(
+        g.name == "regularizers" and g.finding == "helped" for g in summary.gains
+    ):
+        outcome = "no one regularizer made a detectable improvement, but picking the best did"
     control = "its last epoch" if effects[0].against == "baseline" else "stopping it early"
     story, gains = f"Compared with {control}, {outcome}.", _other_gains(summary)
     return f"{story} A clear gain came from {joined(gains)}." if gains else story
@@ -202,7 +208,7 @@ def second_figure(figure: SecondFigure, loss_name: str) -> str:
     columns = listing(figure.columns)
     case = f"Trained without {columns}"
     if figure.kind == "unseen values":
-        case = f"The model leans on known values of {columns}. For values not seen in training"
+        case = f"The model leans on known values of {columns}. On rows with unseen ones"
     return (
         f"{case}, the validation {loss_name} is {number(figure.loss.estimate)} (95% interval "
         f"{ends(figure.loss)}; constant guess {number(figure.constant_loss)})."
@@ -240,9 +246,8 @@ def would_trees_do_better(summary: Summary) -> str:
     if (trees := summary.boosted_trees) is None:
         return ""
     answer = _TREE_ANSWERS[trees.finding]
-    return (
-        f"{answer}: their {summary.loss_name} less the model's is {_with_interval(trees.change)}."
-    )
+    change = _with_interval(trees.change)
+    return f"{answer}: using them would change the {summary.loss_name} by {change}."
 
 
 def would_more_rows_help(summary: Summary) -> str:
@@ -302,7 +307,7 @@ def how_sure(summary: Summary) -> str:
 
 def what_next(summary: Summary) -> str:
     """Advice on the next step, which `next_command` spells out."""
-    sentences = ["Read the notes first."] if summary.notices else []
+    sentences = ["Read the notes first."] if summary.notices and not summary.test else []
     if not shows_skill(summary):
         sentences.append(
             "Do not rely on this model yet: these rows and inputs have shown no skill."
@@ -341,6 +346,7 @@ def _code_options(summary: Summary, *names: str) -> list[str]:
 
 def _regularizer(name: str, recipe: Recipe, explained: bool) -> str:
     strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
+    strength += " epochs long" * (name == "ema")
     strength += " toward the start" * (name == "l2" and recipe.l2_toward == "start")
     return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explained
 
@@ -375,3 +381,9 @@ def _strength_of_evidence(change: Interval, may_claim: bool) -> str:
     if change.low > 0:
         return "It does clearly worse than that guess."
     return "A difference of that size could be chance."
+
+
+def run_verdict(verdict: Verdict, recipe: Recipe, best_epoch: int | None, last: int) -> str:
+    """A verdict is about the whole curve, and early stopping keeps a point before its turn."""
+    went_back = recipe.kept_epoch(best_epoch, last) < last
+    return "stopped early" if verdict == "overfitting" and went_back else verdict

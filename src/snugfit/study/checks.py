@@ -9,7 +9,7 @@ from snugfit.data.entities import MANY_VALUES, find_entities
 from snugfit.data.features import Features
 from snugfit.data.read.table import Table
 from snugfit.data.split import Split, Supply
-from snugfit.evidence.leaks import likely_leaks, unexplained
+from snugfit.evidence.leaks import gives_part_away, likely_leaks, unexplained
 from snugfit.records.arrays import Floats, Mask
 from snugfit.records.errors import SnugfitError, counted, listing, suggestion
 from snugfit.records.objective import Objective
@@ -92,21 +92,25 @@ def leaks(
     if len(features.inputs) == 1 or len(targets) < _FEW_IN_CLASS * 2:
         return []
     left = np.ones(len(features.inputs))
-    np.minimum.at(left, features.owners, unexplained(inputs, targets, len(data.classes)))
+    by_feature = unexplained(inputs, targets, len(data.classes))
+    np.minimum.at(left, features.owners, by_feature)
     # The time and a shop's name may well decide the target, and are known beforehand.
     known = [
         one.column.name == split.summary.time
         or len(one.categories) >= max(MANY_VALUES, 2 * len(data.classes))
         for one in features.inputs
     ]
-    suspects = likely_leaks(np.where(known, 1, left), len(data.classes))
+    left, best = np.where(known, 1, left), by_feature.argmin()
+    suspects = likely_leaks(left, len(data.classes)).tolist()
+    if data.classes and not suspects and gives_part_away(left, inputs[:, best], targets):
+        suspects = [left.argmin()]
     return [features.inputs[at].column.name for at in suspects]
 
 
 def leak_notice(columns: Sequence[str], figure: str = "") -> Notice:
     """`figure` is a sentence on the loss without those columns, once that is known."""
     message = (
-        f"{listing(columns)} alone nearly gives the target away. If it is not known when you "
+        f"{listing(columns)} alone gives the target away on many rows. If it is not known when you "
         "predict, that is a leak and every score here is too good: pass it to --ignore."
     )
     return Notice("leak", f"{message} {figure}".strip())

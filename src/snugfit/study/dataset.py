@@ -23,7 +23,7 @@ from snugfit.records.objective import Objective, Scorer
 from snugfit.records.summary import DataSummary, Notice
 from snugfit.study import checks
 from snugfit.study.options import Options, Sources
-from snugfit.study.structure import find_dependence, unrelated_sample
+from snugfit.study.structure import find_dependence, sketch_columns, unrelated_sample
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Examples, Fold
 
@@ -127,12 +127,12 @@ class Dataset:
 
     def target_scale(self, rows: Ints) -> TargetScale:
         usual = TargetScale.learn(self.objective, self.targets[rows], self.weights[rows])
-        # A module learns a standardized target only if its last layer can undo that.
-        if self.module is None or self.module.final_layer is not None:
+        if self.module is None or self.objective.classes:
             return usual
-        if self.module.loss_name:  # Its outputs may be logarithms, so targets do not bound them.
-            return TargetScale(low=-sys.float_info.max, high=sys.float_info.max)
-        return replace(usual, centre=0.0, scale=1.0)
+        # A module is judged as it is handed back, so nothing bounds its outputs. It learns a
+        # standardized target only if its last layer can undo that.
+        units = usual if self.module.final_layer is not None else TargetScale()
+        return replace(units, low=-sys.float_info.max, high=sys.float_info.max)
 
     def prepare(
         self, rows: FoldRows, encoding: Encoding = "plain", number: int = 0
@@ -259,9 +259,7 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
         typical = typical_row(reader.features, dataset.inputs[sample])
         dataset = replace(dataset, reader=replace(reader, typical=typical))
     compared = (
-        table.frame.drop(target.name)
-        if raw.sketches is None
-        else pl.DataFrame(raw.sketches, orient="row")
+        table.frame.drop(target.name) if raw.sketches is None else sketch_columns(raw.sketches)
     )
     notices += checks.shared_rows(compared, table.frame[target.name], split, raw.supply, options)
     notices += checks.wild_targets(targets, split, summary, dataset.objective)

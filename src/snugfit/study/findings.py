@@ -10,7 +10,7 @@ from snugfit.data.features import FeatureMatrix, Features, Input
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.model import Decoder, Model
 from snugfit.records.arrays import Floats, Ints, Mask
-from snugfit.records.summary import Effect, Importance, Segment, Shape, Surface
+from snugfit.records.summary import Effect, Importance, Segment, Shape, Surface, weighty
 from snugfit.study.dataset import Dataset
 from snugfit.study.search import AS_GIVEN, Search
 from snugfit.study.selection import Selection, Selector
@@ -104,11 +104,13 @@ def shapes(
     pool = np.random.default_rng(0).permutation(dataset.split.pool)[:_ROWS_FOR_SHAPES]
     known, found = dataset.inputs[pool], []
     some = known[: max(2, min(_ROWS_TO_AVERAGE, _CELLS_TO_SHUFFLE // 50 // len(features.owners)))]
-    useful = [features.names.index(one.column) for one in ranked if one.loss_increase > 0]
+    useful = [features.names.index(one.column) for one in weighty(ranked)]
     for at in [at for at in useful if not features.inputs[at].is_bag][:_SHAPES]:
         one, first = features.inputs[at], features.firsts[at]
         if len(donors := _spread_rows(one, known.values[:, first])) < 2:
             continue
+        if one.is_listed and one.column.kind == "number":
+            donors = donors[np.argsort(known.values[donors, first + 1])]
         variants = np.where(features.owners == at, known.values[donors, None], some.values)
         predictions = model.ensemble.predictions(
             replace(some, values=variants.reshape(-1, len(features.owners)))

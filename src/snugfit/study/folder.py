@@ -242,16 +242,20 @@ class Folder:
         )
 
     def _has_sound_results(self) -> bool:
-        names = [MODEL, *filter(self.has, (REFIT_MODEL, SEALED))]
-        return all(_opens(partial(read_tensors, self.path / name, object)) for name in names)
+        return all(map(self._is_sound, [MODEL, *filter(self.has, [SEALED])]))
+
+    def _is_sound(self, name: str) -> bool:
+        return _opens(partial(read_tensors, self.path / name, object))
 
     def _resume(self, table: pl.DataFrame, split: Split) -> str:
         """Writes again, from the data, whatever of the rows and their split is damaged."""
         mended = [
             name for name, read in ((TABLE, self.table), (SPLIT, self.split)) if not _opens(read)
         ]
-        if TABLE in mended:
+        if TABLE in mended or not self._checksums():
             self._write_frame(TABLE, table)
+        for name in filter(self.has, {PLAN, SUMMARY, OUT_OF_FOLD} - self._checksums().keys()):
+            self._write_checked(name, self._bytes(name))
         if SPLIT in mended:
             save_split(split, self.path / SPLIT)
         if self.has(SUMMARY) and not self._has_sound_results():
@@ -259,6 +263,9 @@ class Folder:
         news = "Resuming the study in this folder."
         if self.is_frozen():
             news = "The study in this folder has been tested, so its choice stands."
+        if self.has(SUMMARY) and self.summary().refit and not self._is_sound(REFIT_MODEL):
+            self.save_summary(replace(self.summary(), refit=False))
+            news += " Its refitted model is damaged: run refit again."
         return f"Mended {' and '.join(mended)} from the data. {news}" if mended else news
 
     def finish(
@@ -325,12 +332,11 @@ class Folder:
         return content
 
     def _checksums(self) -> dict[str, list[int]]:
-        """For the files that hold none of their own. A folder of format 1 has none at all."""
-        if not self.has(CHECKSUMS):
-            return {}
-        with reading(self.path / CHECKSUMS):
+        """For the files that hold none of their own. Where they are missing, `fit` adds them."""
+        with suppress(OSError, msgspec.MsgspecError, UnicodeError):
             content = (self.path / CHECKSUMS).read_bytes()
             return msgspec.json.decode(content, type=dict[str, list[int]])
+        return {}
 
     def _write(self, name: str, record: object) -> None:
         self._write_checked(name, msgspec.json.encode(record))
@@ -363,8 +369,6 @@ class Folder:
 
     def _claim(self) -> None:
         """Mark the folder as a study's, and tidy up after a process that was killed in it."""
-        if not _opens(self._checksums):
-            (self.path / CHECKSUMS).unlink()
         if not _opens(self._format) or self._format() < FORMAT:
             write_whole(self.path / MARKER, msgspec.json.encode(Marker(FORMAT)))
         with writing(self.path):

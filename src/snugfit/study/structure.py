@@ -58,12 +58,14 @@ class Dependence:
             claim += ", and the test figure for rows like the test file's"
         if self.causes:
             cause = ", and ".join(self.causes)
+            remedy = "runs forward in time" if self.time else "keeps them together"
+            claim = f"the split {remedy}, and {claim}"
         elif self.group or self.time:
             cause = "the rows were split as you asked"
         elif options.independent:
             cause = "the rows were taken to be independent"
         else:
-            cause = "no repeated entities and no drift by date were found"
+            cause = "the rows show no need for a split by group or time"
         return f"{cause[0].upper()}{cause[1:]}, so {claim}."
 
 
@@ -79,7 +81,7 @@ def find_dependence(
 
     inputs = frame.drop(target.name, *filter(None, [roles.weight]))
     if sketches is not None:
-        inputs = pl.DataFrame(sketches, orient="row")
+        inputs = sketch_columns(sketches)
     if entities := find_entities(inputs[supply.main], target[supply.main]):
         found = _with_entities(found, entities, supply.main)
     if supply.validation is None:
@@ -87,6 +89,10 @@ def find_dependence(
             if later := _with_drift(found, table, column, supply, weights, roles):
                 return later
     return found
+
+
+def sketch_columns(sketches: Ints) -> pl.DataFrame:
+    return pl.DataFrame(sketches, [f"input {at}" for at in range(sketches.shape[1])], orient="row")
 
 
 def unrelated_sample(frame: pl.DataFrame, structure: Structure, rows: Ints) -> Ints:

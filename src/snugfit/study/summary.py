@@ -11,6 +11,7 @@ from snugfit.data.read.cells import free_name
 from snugfit.evidence.metrics import Scored, class_scores, finite, number_scores
 from snugfit.model.model import Decoder, Model, TableReader
 from snugfit.records.arrays import Floats, Ints
+from snugfit.records.errors import listing
 from snugfit.records.objective import Objective
 from snugfit.records.summary import (
     Choice,
@@ -22,6 +23,7 @@ from snugfit.records.summary import (
     Notice,
     RunSummary,
     Scores,
+    SplitSummary,
     Summary,
     Surface,
     TestResult,
@@ -80,9 +82,11 @@ def summarize(
         beats_constant=bool(chosen.shares) and selector.has_skill(chosen),
         chosen=choice,
         diagnosis=baseline.diagnosis,
-        notices=_notices(runner, answers, metric_name) + _short_total(validation, options),
+        notices=_notices(runner, answers, metric_name)
+        + _short_total(validation, options)
+        + _for_new_values(answers, choice, on_validation),
         data=dataset.summary,
-        split=dataset.split.summary,
+        split=_with_known_values(dataset.split.summary, answers),
         loss_name=loss_name + (" of the logarithm" if options.log_target else ""),
         metric_name=metric_name,
         network="module" if module else "built-in",
@@ -260,6 +264,26 @@ def _notices(runner: Runner, answers: Answers, metric_name: str) -> list[Notice]
         leak_notice(dataset.leaks, *without) if n.kind == "leak" else n for n in dataset.notices
     ]
     return notices + [_TIME_NOTICE] * runner.cut_short
+
+
+def _with_known_values(split: SplitSummary, answers: Answers) -> SplitSummary:
+    leaned_on = [one.columns[0] for one in answers.second_figures if one.kind == "unseen values"]
+    ending = f", with values of {listing(leaned_on)} that training saw."
+    return replace(split, holds_for=split.holds_for[:-1] + ending) if leaned_on else split
+
+
+def _for_new_values(answers: Answers, choice: Choice, constant_loss: float) -> list[Notice]:
+    """A notice for each category whose unseen values lose over half of the model's gain."""
+    gain = 1 - choice.validation_loss.estimate / constant_loss if constant_loss > 0 else 0
+    return [
+        Notice(
+            "known-values",
+            f"Most of the model's gain comes from knowing each {one.columns[0]!r}. If it is meant "
+            "for new ones, its figures are too good: pass that column to --group.",
+        )
+        for one in answers.second_figures
+        if one.kind == "unseen values" and one.loss.estimate > (1 - gain / 2) * one.constant_loss
+    ]
 
 
 def _short_total(validation: Scores, options: Options) -> list[Notice]:

@@ -7,13 +7,14 @@ from typing import Any
 from snugfit.records import settings
 from snugfit.study.runner import Candidate, Runner
 from snugfit.study.search import Search, ranked
-from snugfit.study.sweeps import count_trainings, run_sweeps
+from snugfit.study.sweeps import count_trainings, run_sweeps, sweep_points
 
 _RATES = (2e-5, 1e-4, 5e-4, 2e-3, 8e-3)
 _TRIAL_SHARE, _LEAST_EPOCHS = 0.2, 2
 _AS_GOOD = 1.05
 """A short trial favours high rates, so the lowest rate within this factor of the best is taken."""
 _SMOOTHING, _MIXUP, _AVERAGED_SHARE = 0.05, 0.4, 0.1
+_MILD_DROPOUT, _LONGER = 0.4, 2.5
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class ModulePolicy:
     blends = False
 
     def trainings(self, search: Search) -> int:
-        return count_trainings(search) + 1 + 5 * (search.effort != "quick")
+        return count_trainings(search) + 1 + 8 * (search.effort != "quick")
 
     def explore(self, search: Search, runner: Runner) -> None:
         if "lr" not in search.fixed:
@@ -54,17 +55,33 @@ class ModulePolicy:
             for one in options
             if places.get(search.candidate(one), 1) < places.get(search.baseline, 1)
         ]
-        alike = (t for t in trials if search.regularizers_of(t.candidate) is not None)
-        if not helpful or (best := next(alike, None)) is None:
-            return
-        added = {name: value for one in reversed(helpful) for name, value in one.items()}
-        own = settings.differences(best.candidate.to_the_end.recipe, search.base)
-        if "l2" in own:
-            added = {name: value for name, value in added.items() if not name.startswith("l2")}
-        runner.train(search.twins(search.candidate(added | own)), "Combining them", folds)
-        search.steps.append(
-            f"The other regularizers were tried alone, and then {settings.spell_all(added | own)}."
-        )
+        best = next((t for t in trials if search.regularizers_of(t.candidate) is not None), None)
+        last = [self._a_little_of_each(search, runner)]
+        step = "The other regularizers were tried alone, then a little of each for longer"
+        if helpful and best:
+            added = {name: value for one in reversed(helpful) for name, value in one.items()}
+            own = settings.differences(best.candidate.to_the_end.recipe, search.base)
+            if "l2" in own:
+                added = {name: value for name, value in added.items() if not name.startswith("l2")}
+            last.append(search.candidate(added | own))
+            step += f", and {settings.spell_all(added | own)}"
+        runner.train(search.twins(*last), "Combining them", folds)
+        search.steps.append(f"{step}.")
+
+    def _a_little_of_each(self, search: Search, runner: Runner) -> Candidate:
+        """Mild regularizers add up, and a network that they hold back gains from more epochs."""
+        points = sweep_points(search, runner, runner.experiment_folds)
+        rates = [point for point in points.get("dropout", []) if point.strength <= _MILD_DROPOUT]
+        best = min(rates, key=lambda point: point.validation_loss or math.inf, default=None)
+        epochs = math.ceil(search.base.epochs * (1 if "epochs" in search.fixed else _LONGER))
+        changes = {
+            "epochs": epochs,
+            "dropout": best.strength if best else 0.0,
+            "weight_decay": points["weight_decay"][1].strength if "weight_decay" in points else 0.0,
+            "mixup": _MIXUP / 2 * self.can_mix,
+            "ema": float(f"{_AVERAGED_SHARE * epochs:.2g}"),
+        }
+        return search.candidate(changes)
 
 
 def _pick_rate(search: Search, runner: Runner) -> None:

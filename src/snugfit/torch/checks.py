@@ -33,6 +33,8 @@ from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Fold
 
 _CHECKED_ROWS = 13
+_LARGE = 10
+"""An untrained module's outputs are near 1 at most."""
 _NO_DROPOUT = Notice(
     "no-dropout-layers",
     "The module has no dropout layers, so dropout is left out. Add nn.Dropout layers to try it.",
@@ -68,6 +70,16 @@ def inspect_module(
         is_plain = not fold.classes and objective.loss != "poisson"
         may_standardize = is_plain and (not own or own.wants_the_targets(fold.train.targets))
         final_layer = final_linear_layer(module, batch) if may_standardize else None
+    if (
+        may_standardize
+        and final_layer is None
+        and (size := abs(fold.train.targets).mean()) > _LARGE
+    ):
+        message = (
+            f"The module does not end in nn.Linear, so it must learn a target of about {size:,.0f} "
+            "unscaled, which can take very long. End it in one nn.Linear, or scale the target."
+        )
+        notices.append(Notice("unscaled-target", message))
     signature = own.signature() if own else 0.0
     info = ModuleInfo(
         output_shape=shape,

@@ -222,3 +222,13 @@ def test_runs_side_by_side_are_those_made_one_by_one(monkeypatch):
     layers = [nn.Linear(6, 16), nn.Dropout(0.3), nn.Linear(16, 2)]
     alone, together = (fit(nn.Sequential(*layers), jobs=jobs) for jobs in (1, 2))
     assert alone.record.runs == together.record.runs
+
+
+def test_a_regression_is_judged_as_its_module_predicts_and_an_unscaled_target_is_named():
+    def net():
+        return nn.Sequential(nn.Linear(6, 1), nn.PReLU())
+
+    study = fit(net, data=(X, 1000 + 50 * X[:, 0]))
+    own = study.model.module(torch.as_tensor(X)).detach().flatten()
+    np.testing.assert_allclose(study.model.predict(X), own, atol=1e-4)
+    assert "unscaled-target" in [notice.kind for notice in study.record.notices]

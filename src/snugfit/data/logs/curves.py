@@ -58,6 +58,12 @@ def read_log(path: Path, options: LogOptions) -> Log:
                 f"A diagnosis needs both losses, and {column!r} has no values in {path.name}. "
                 "Log it during training, or name other columns with --train and --validation."
             )
+    if spread := _on_one_axis(rows):
+        rows = spread
+        notes.append(
+            "The validation loss is numbered by epoch and the training loss by step, so the "
+            "validations were spread evenly over the steps."
+        )
     checks = _validations(rows)
     train_loss, unlogged = _train_losses(rows, checks) if train else (None, 0)
     if unlogged:
@@ -83,6 +89,22 @@ def read_log(path: Path, options: LogOptions) -> Log:
         tuple(notes),
         entries.validation_accuracy,
     )
+
+
+def _on_one_axis(rows: list[Entry]) -> list[Entry] | None:
+    """If the validations' steps are 1, 2, 3 and training runs far beyond, they count epochs."""
+    checks = [row for row in rows if row.validation_loss is not None]
+    trained = [replace(row, validation_loss=None) for row in rows if row.train_loss is not None]
+    if rows[0].epoch is not None or len(checks) < 2 or not trained:
+        return None
+    (_, first), (_, last), (_, steps) = map(_place, (checks[0], checks[-1], trained[-1]))
+    if first > 1 or last - first != len(checks) - 1 or steps < 2 * len(checks):
+        return None
+    moved = [
+        replace(row, step=math.ceil(at * steps / len(checks)), train_loss=None)
+        for at, row in enumerate(checks, 1)
+    ]
+    return sorted([*trained, *moved], key=_place)
 
 
 def _validations(rows: list[Entry]) -> list[Entry]:

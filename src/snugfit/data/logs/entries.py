@@ -73,7 +73,9 @@ def read_entries(path: Path, options: LogOptions) -> Entries:
     cells = _with_sums(read_cells(path, options.reading, expected, options.validation_freq))
     is_hugging_face = _find(cells, ["eval_loss"]) is not None
     train = None
-    if options.train or not is_hugging_face or _find(cells, _TRAIN):
+    # Hugging Face's lone `train_loss` is a mean over the whole run.
+    logged = [name for name in cells.columns if name != "train_loss" or cells[name].count() > 1]
+    if options.train or not is_hugging_face or _find(cells.select(logged), _TRAIN):
         train = _loss_column(cells, path, "--train", options.train, _TRAIN + _TRAIN_BY_STEP)
     validation = _loss_column(cells, path, "--validation", options.validation, _VALIDATION)
     if train == validation:

@@ -24,10 +24,15 @@ READABLE = (
 )
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
 _PAIR = re.compile(
-    r"""(?ix) ( (?: \b(?:train|val|eval|test)[a-z]* [\ :]+ )? \b[a-z][\w/.@]* ) ['"]?
-    (?: \s*[:=]\s* | \s+ ) ['"\[]? (?:tensor\()?
+    r"""(?ix) ( (?: \b(?:train|val|eval|test)[a-z]* [\ :.]+ )? \b[a-z][\w/.@]* ) ['"]?
+    (?: \s*[:=]\s* | \s+ ) ['"\[]? (?:(?:tensor|(?:np\.)?float\d+)\()?
     ( [-+]? (?: \d+\.?\d* | \.\d+ ) (?:e[-+]?\d+)? | nan\b | inf\b )"""
 )
+_RECORD = re.compile(r"(?i)\b(best|lowest|min(imum)?)\b[a-z _.]*loss[^\w,;|(]*[\d.]+(e-?\d+)?")
+"""The best loss so far, which is not this epoch's."""
+_HELD_OUT = re.compile(r"(?i)\W*(test|val|valid|validation|eval|evaluation)\b[a-z ]*:(?! *[-\d])")
+"""A heading such as `Test set:`, under which a plain loss is a validation loss."""
+_MEANT = {"train": "loss", "train epoch": "epoch", "val": "val_loss", "valid": "val_loss"}
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -131,27 +136,34 @@ def _text_rows(lines: Iterable[str]) -> list[Row]:
     """The names and values on each line that has a loss, under the last epoch that was named."""
     rows: list[Row] = []
     epoch: Row = {}
-    for line in lines:
-        pairs = {name.lower(): value for name, value in _PAIR.findall(_COLOURS.sub("", line))}
+    under_heading = False
+    for line in (_RECORD.sub("", _COLOURS.sub("", line)) for line in lines):
+        pairs = {name.lower(): value for name, value in _PAIR.findall(line)}
+        pairs = {_MEANT.get(name, name): value for name, value in pairs.items()}
         epoch = {"epoch": pairs["epoch"]} if "epoch" in pairs else epoch
+        if (under_heading or _HELD_OUT.match(line)) and "loss" in pairs and "val_loss" not in pairs:
+            pairs = {"val_loss": pairs["loss"]}
+        under_heading = not pairs and bool(_HELD_OUT.match(line))
         if not any("loss" in name for name in pairs):
             continue
-        # A progress bar repeats its names, and its last state stands for the epoch.
-        while "s/step" in line and rows and _is_progress(rows[-1], epoch):
+        if "s/step" in line and rows and rows[-1].get("epoch") == epoch.get("epoch"):
+            # A progress bar repeats its names, and its last state stands for the epoch. One that
+            # follows the validation is of `evaluate`.
+            if "val_loss" in rows[-1] and "val_loss" not in pairs:
+                continue
             rows.pop()
         rows.append(pairs | epoch)
     return _during_training(rows)
-
-
-def _is_progress(row: Row, epoch: Row) -> bool:
-    return row.get("epoch") == epoch.get("epoch") and "val_loss" not in row
 
 
 def _event_rows(path: Path) -> list[Row]:
     """A row for each step. Keras keeps training and validation apart, in folders so named."""
     files = sorted(path.rglob("*tfevents*")) if path.is_dir() else [path]
     if not files:
-        raise SnugfitError(f"{path} is a folder without TensorBoard's event files. {READABLE}")
+        raise SnugfitError(
+            f"{path} is a folder without TensorBoard's event files. Give the log itself, such as "
+            f"metrics.csv. {READABLE}"
+        )
     if find_spec("tensorboard") is None:
         raise SnugfitError(
             f'{path.name} needs TensorBoard. Install the extra: pip install "snugfit[tensorboard]"'
@@ -160,8 +172,9 @@ def _event_rows(path: Path) -> list[Row]:
     from tensorboard.util.tensor_util import make_ndarray
 
     folders = {file.parent for file in files}
-    if len(folders) > 1 and any(re.search(r"\d", str(one.relative_to(path))) for one in folders):
-        raise SnugfitError(f"{path} holds several runs. Give each run's folder by itself.")
+    inner = " ".join(str(one.relative_to(path)) for one in folders).lower()
+    if len(folders) > 1 and (re.search(r"\d", inner) or "train" not in inner):
+        raise SnugfitError(f"{path} holds several runs. Name each run's folder, to rank them.")
     rows: dict[int, Row] = defaultdict(dict)
     for file in files:
         folder = "" if len(folders) == 1 or file.parent == path else file.parent.name
