@@ -76,11 +76,11 @@ def main(folder=DEBIAN_FOLDER):
 
     # The choices are fixed, so the network as it was written may now meet the test images too.
     given = snugfit.fit(**data, base=study.record.base, vary={"dropout": [0.5]})
-    for each in (given, study, shifted):
+    for name, each in {"As given": given, "The study": study, "Then, with shifts": shifted}.items():
         result = each.test()
         interval = "{low:.3f} to {high:.3f}".format(**result["interval"])
         print(
-            f"{each.record.chosen.name}: test log loss {result['loss']:.3f} ({interval}), "
+            f"{name}: test log loss {result['loss']:.3f} ({interval}), "
             f"accuracy {result['metrics']['accuracy']:.1%}"
         )
     print("The report is fashion-study/report.html, and study.model.module is the trained CNN.")

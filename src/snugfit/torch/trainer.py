@@ -1,5 +1,6 @@
 """The two PyTorch trainers: of a user's module, and of the built-in network on a GPU."""
 
+import copy
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from snugfit.torch.loop import Learner, Training
 from snugfit.torch.losses import LossFunction, OwnLoss, UsualLoss
 from snugfit.torch.module import (
     Architecture,
+    call,
     evaluation_batch_size,
     first_rows,
     frozen_layers,
@@ -30,7 +32,7 @@ from snugfit.torch.module import (
     set_dropout,
     weights_of,
 )
-from snugfit.training.protocol import TRAIN_CURVE_ROWS, Job, Pulse, Run
+from snugfit.training.protocol import TRAIN_CURVE_ROWS, Fold, Job, Pulse, Run
 from snugfit.training.schedule import starting_layers
 
 _SMALL = 2_000_000
@@ -76,6 +78,8 @@ class ModuleTrainer:
     def _learner(self, job: Job) -> Learner:
         recipe, device, fold = job.recipes[0], self.device, job.fold
         module, sizes = self.architecture.start(fold, device, recipe.model)
+        if device == CPU and _takes_channels_last(module, fold):
+            _to_channels_last(module)
         frozen, weights = frozen_layers(module), weights_of(module)
         set_dropout(module, recipe.dropout)
         with forked(fold.seed, device):
@@ -115,6 +119,28 @@ class ModuleTrainer:
         except Exception:  # Pickling raises whatever the user's objects do.
             return False
         return True
+
+
+def _to_channels_last(module: nn.Module) -> nn.Module:
+    """The same values, in a layout that makes convolutions twice as fast on a CPU."""
+    for values in module.parameters():
+        if values.ndim == 4:
+            values.data = values.data.to(memory_format=torch.channels_last)
+    return module
+
+
+def _takes_channels_last(module: nn.Module, fold: Fold) -> bool:
+    """Tried on a copy, since a module that flattens with `view` cannot."""
+    if not any(isinstance(layer, nn.Conv2d) for layer in module.modules()):
+        return False
+    try:
+        with forked(fold.seed), torch.enable_grad():
+            trial, batch = _to_channels_last(copy.deepcopy(module)), first_rows(fold)
+            for is_training in (False, True):
+                call(trial.train(is_training), Placement.of(trial), batch).sum().backward()
+    except Exception:  # Whatever the user's code raises.
+        return False
+    return True
 
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -232,3 +232,21 @@ def test_a_regression_is_judged_as_its_module_predicts_and_an_unscaled_target_is
     own = study.model.module(torch.as_tensor(X)).detach().flatten()
     np.testing.assert_allclose(study.model.predict(X), own, atol=1e-4)
     assert "unscaled-target" in [notice.kind for notice in study.record.notices]
+
+
+class Convolved(nn.Module):
+    def __init__(self, flatten):
+        super().__init__()
+        self.layers, self.flatten = nn.Sequential(nn.Conv2d(1, 3, 2), nn.Conv2d(3, 4, 1)), flatten
+        self.head = nn.Linear(8, 2)
+
+    def forward(self, rows):
+        features = self.layers(rows.view(-1, 1, 2, 3)).tanh()
+        return self.head(getattr(features, self.flatten)(len(rows), -1))
+
+
+def test_a_convolution_trains_alike_whether_or_not_it_can_take_the_faster_layout():
+    fast, plain = (
+        fit(make).model for make in (lambda: Convolved("reshape"), lambda: Convolved("view"))
+    )
+    np.testing.assert_allclose(fast.predict_proba(X), plain.predict_proba(X), atol=1e-3)
