@@ -110,3 +110,18 @@ def test_an_earlier_model_serves_and_exports_and_says_how_to_get_explanations(tm
     model.export(tmp_path / "model.onnx")
     with pytest.raises(snugfit.SnugfitError, match="Fit it again"):
         model.explain(rows)
+
+
+def test_a_study_of_format_2_opens_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FORMAT_1.with_name("format-2"), tmp_path / "second"))
+    study, rows = snugfit.load("study"), pl.read_csv("loans.csv").head(5)
+    assert holds(study.summary(), json.loads(Path("study/summary.json").read_text()))
+    found = {
+        "predictions": study.model.predict(rows),
+        "intervals": study.model.predict_interval(rows),
+        "shares": study.model.explain(rows).rows(),
+        "test_loss": study.test()["loss"],
+    }
+    for name, expected in json.loads(Path("expected.json").read_text()).items():
+        np.testing.assert_allclose(found[name], expected, atol=1e-4)
+    assert study.refit(progress=False).predict(rows).shape == (5,)

@@ -25,7 +25,7 @@ _BLANK = 1e300
 """Stands for NaN, so that a blank's flag is one more value to compare with."""
 _NARROW_RAMP = 1e-3
 """Relative to where it starts. A narrower ramp needs float64."""
-_CACHED_VALUES = 400_000
+_CACHED_VALUES = 1_000_000
 
 
 class _Distinct:

@@ -15,11 +15,11 @@ from snugfit.study.selection import Selector
 from snugfit.study.sweeps import count_trainings, run_sweeps
 
 LONGER = 2.5
-"""The racing recipes train up to this many times as long as the sweeps."""
+"""The racing recipes train about this many times as long as the sweeps."""
 
 _FIRST_ROUND = 0.4
 """Of a small table's folds. A large table's first round is on the experiment's folds."""
-_FINALISTS: dict[Effort, int] = {"quick": 2, "normal": 4, "thorough": 8}
+_FINALISTS: dict[Effort, int] = {"quick": 3, "normal": 6, "thorough": 8}
 _MOVES: dict[Effort, int] = {"quick": 0, "normal": 0, "thorough": 3}
 _ROWS_FOR_WIDE, _ROWS_FOR_WIDEST = 2_000, 100_000
 _LEAST_STEPS = 200
@@ -73,10 +73,8 @@ _SMALL = [
 ]
 # Their layers grow with the rows.
 _LARGE = [
-    _Variant("qnt", "plain", _SURFACES, _WITH_MUON),
-    _Variant(
-        "nt", "bins", _DEEP | {"activation": "silu", "ema": 2.0, "weight_decay": 0.05}, _WITH_MUON
-    ),
+    _Variant("qnt", "plain", _SURFACES, 3.0),
+    _Variant("qnt", "bins", _DEEP | {"activation": "silu", "ema": 2.0, "weight_decay": 0.05}, 3.0),
     _Variant("nt", "bins", _SHALLOW | {"hidden": (64, 32), "dropout": 0.25}),
     _Variant("t", "bins", _SHALLOW),
 ]
@@ -106,7 +104,7 @@ class TablePolicy:
         runner.train(search.twins(*entrants), "Other recipes", folds)
 
         if rows >= _ROWS_FOR_WIDE and _is_beyond_linear(search, runner, folds):
-            growth = 1 if search.effort == "quick" else 2 if rows < _ROWS_FOR_WIDEST else 4
+            growth = 2 if rows < _ROWS_FOR_WIDEST else 1 if search.effort == "quick" else 4
             large = _entrants(_LARGE, growth, search, runner)
             runner.train(search.twins(*large), "Larger networks", folds)
             entrants += large
@@ -136,7 +134,10 @@ def _entrants(
         changes["batch_size"] = base.batch_size and max(base.batch_size, least_batch)
         steps = math.ceil(rows / (changes["batch_size"] or rows))
         least = min(math.ceil(_LEAST_STEPS / steps), base.epochs)
-        changes["epochs"] = max(math.ceil(base.epochs * variant.length), least)
+        length = min(
+            variant.length, _WITH_MUON if is_muon and search.effort == "quick" else math.inf
+        )
+        changes["epochs"] = max(math.ceil(base.epochs * length), least)
         changes["hidden"] = tuple(growth * width for width in changes.get("hidden", base.hidden))
         found.append(search.candidate(changes, variant.encoding if suits else "plain"))
     return list(dict.fromkeys(found))
