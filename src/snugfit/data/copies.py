@@ -8,7 +8,6 @@ from itertools import combinations
 
 import numpy as np
 import polars as pl
-from scipy.special import pdtr
 
 from snugfit.records.arrays import Floats, Ints, Mask
 
@@ -34,6 +33,8 @@ def chance_of_differing(values: Ints) -> float:
 
 def hardly_ever(found: float, expected: float, share: float, tests: int = 1) -> bool:
     """Whether a count of disagreeing pairs is under `share` of the expected, and not by luck."""
+    from scipy.special import pdtr  # Slow to import, and predicting needs none of SciPy.
+
     # One odd row disagrees with the row on either side of it, so the counts are halved.
     return found <= share * expected and pdtr(found / 2, expected / 2) < _SIGNIFICANCE / tests
 

@@ -23,6 +23,7 @@ _SHEET_WHOLE = 10**15
 
 _FORMULA = r"^(?:[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20])"
 _HARMLESS = r"^ *[-+][0-9., ]*(?:[0-9][eE][-+]?[0-9]+)?%? *$"
+_PLAIN = r"^(?:[0-9A-Za-z]|-[0-9.]+$)"
 
 
 def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> int:
@@ -57,7 +58,7 @@ def _write_text(frames: Iterator[pl.DataFrame], path: Path, delimiter: str) -> N
         for index, frame in enumerate(frames):
             header = [pl.DataFrame([frame.columns], orient="row")] if index == 0 else []
             for part in (*header, frame):
-                safe = pl.DataFrame([_defused(_flat(column)) for column in part])
+                safe = _defused(pl.DataFrame([_flat(column) for column in part]))
                 file.write(safe.write_csv(separator=delimiter, include_header=False))
 
 
@@ -73,12 +74,16 @@ def _flat(column: pl.Series) -> pl.Series:
     return column
 
 
-def _defused(column: pl.Series) -> pl.Series:
+def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     """With an apostrophe before text that a spreadsheet would run as a formula."""
-    if column.dtype != pl.String:
-        return column
-    risky = column.str.contains(_FORMULA) & ~column.str.contains(_HARMLESS)
-    return ("'" + column).zip_with(risky, column).alias(column.name)
+    # Most columns hold words or numbers alone, which one quick look at them all shows.
+    for is_plain in frame.select(pl.col(pl.String).str.contains(_PLAIN).all()):
+        if not is_plain[0]:
+            column = frame[is_plain.name]
+            risky = column.str.contains(_FORMULA) & ~column.str.contains(_HARMLESS)
+            safe = ("'" + column).zip_with(risky, column).alias(column.name)
+            frame = frame.with_columns(safe)
+    return frame
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:

@@ -221,6 +221,8 @@ class Converter:
             return _categories(trimmed(given), column)
         if _native_kind(given.dtype) == column.kind:
             values = _native(given)
+        elif (plain := _plain_numbers(given, column)) is not None:
+            values = plain
         else:
             values = self._parsed(trimmed(given), column, names, rows)
         if column.most is not None and (beyond := (values.abs() > column.most).arg_true()).len():
@@ -279,6 +281,14 @@ def _native(given: pl.Series) -> pl.Series:
     if given.dtype.is_temporal():
         return given.cast(pl.Datetime("us"))
     return given.cast(pl.Float64) if given.dtype.is_numeric() else given
+
+
+def _plain_numbers(given: pl.Series, column: Column) -> pl.Series | None:
+    """The usual case, which needs no trimming and no patterns."""
+    if column.kind != "number" or column.style == "comma" or given.dtype != pl.String:
+        return None
+    values = given.cast(pl.Float64, strict=False)
+    return values if values.null_count() == given.null_count() else None
 
 
 def _categories(text: pl.Series, column: Column) -> pl.Series:
