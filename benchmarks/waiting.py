@@ -76,8 +76,10 @@ def lightgbm(path):
 
     X, y, texts = columns(path)
     X, cut = X.astype(dict.fromkeys(texts, "category")), len(X) // 5
+    known = y[:cut].isin(y[cut:])
+    held_out = X[:cut][known], y[:cut][known]
     return LGBMClassifier(n_estimators=2_000, learning_rate=0.05, verbose=-1).fit(
-        X[cut:], y[cut:], eval_set=[(X[:cut], y[:cut])], callbacks=[early_stopping(40, verbose=0)]
+        X[cut:], y[cut:], eval_set=[held_out], callbacks=[early_stopping(40, verbose=0)]
     )
 
 

@@ -13,6 +13,7 @@ from snugfit.data.ngrams import vocabulary, words_per_cell
 from snugfit.data.read.frames import sparse_width
 from snugfit.data.read.schema import Column, Roles
 from snugfit.data.read.text import as_number
+from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.summary import ColumnNote
 
@@ -45,14 +46,15 @@ def screen(
     roles: Roles,
     identifiers: Collection[str],
     sample: pl.DataFrame,
+    rows: Ints | slice = slice(None),
 ) -> Screening:
-    """Decide which columns to use, and how, from the rows of `frame`, which holds no test rows.
+    """Decide which columns to use, and how, from these `rows`, none of which is a test row.
 
     `identifiers` name the groups. `sample` has unrelated rows in random order, with the target.
     """
     inputs, notes = [], []
     for column in columns:
-        profile = _profile(column, values := frame.get_column(column.name))
+        profile = _profile(column, values := frame.get_column(column.name)[rows])
         one = Input(column, profile.blanks > 0, (), profile.low, profile.high, usual=profile.usual)
         kind: str = column.kind
         reason = _reason_to_leave_out(profile, roles, is_alone=len(columns) == 1)

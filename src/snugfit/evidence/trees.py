@@ -138,6 +138,7 @@ class _Trees:
             at: _commonest(features[:, at], bins)
             for at in np.flatnonzero(data.is_category & self._used)
         }
+        del features  # A large table is not worth holding twice.
         stopping = {}
         if validation is not None:
             known = validation[
@@ -173,7 +174,7 @@ class _Trees:
         features = self._data.features[rows]
         for at, listed in self._commonest.items():
             features[~np.isin(features[:, at], listed), at] = np.nan
-        return features[:, self._used]
+        return features if self._used.all() else features[:, self._used]
 
     def _widened(self, predicted: Floats) -> Floats:
         """With a column for every class. One that the training rows lack gets the constant's."""

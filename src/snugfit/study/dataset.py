@@ -222,8 +222,10 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
     reader: TableReader | ArrayReader = ArrayReader()
     if raw.tensors is None:
         roles = replace(options.roles, target=target.name, task=target.task, time=dependence.time)
-        pool, identifiers = table.frame[np.sort(split.pool)], dependence.identifiers
-        screening = screen(pool, table.columns, roles, identifiers, table.frame[sample])
+        pool, identifiers = np.sort(split.pool), dependence.identifiers
+        screening = screen(
+            table.frame, table.columns, roles, identifiers, table.frame[sample], pool
+        )
         require_inputs(screening)
         features, notes = screening.features, screening.notes
         inputs = sum(min(len(one.categories), MOST_ONE_HOT) or one.width for one in features.inputs)

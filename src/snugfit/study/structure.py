@@ -82,7 +82,9 @@ def find_dependence(
     inputs = frame.drop(target.name, *filter(None, [roles.weight]))
     if sketches is not None:
         inputs = sketch_columns(sketches)
-    if entities := find_entities(inputs[supply.main], target[supply.main]):
+    if len(supply.main) < len(inputs):
+        inputs, target = inputs[supply.main], target[supply.main]
+    if entities := find_entities(inputs, target):
         found = _with_entities(found, entities, supply.main)
     if supply.validation is None:
         for column in _moments(table, supply.main)[:_MOST_DATES]:
