@@ -93,6 +93,8 @@ def test_a_lost_cluster_ends_in_one_message_and_the_study_resumes(lost, tmp_path
         sweep = SWEEP | {"set": {"epochs": 3000}}
         with pytest.raises(SnugfitError, match="The cluster was lost"):
             quick_fit(loans(), out=tmp_path, cluster=cluster.scheduler_address, **sweep)
+        # Closing would otherwise try the lost scheduler for half a minute.
+        cluster.scheduler_comm.timeout = 1
     kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*.safetensors")}
     assert quick_fit(loans(), out=tmp_path, **sweep).record.beats_constant
     assert kept == {path: path.stat().st_mtime_ns for path in kept}

@@ -141,6 +141,29 @@ def test_a_date_without_drift_and_a_date_of_birth_leave_the_split_alone():
         assert quick_fit(data, "y", **ONE_FOLD).record.split.time is None
 
 
+def test_no_choice_foresees_a_random_walk(tmp_path):
+    """On average, no forecast of a random walk beats its last value."""
+    ratios = []
+    for seed in range(6):
+        y = np.random.default_rng(seed).normal(size=300).cumsum()
+        data = pl.DataFrame({"date": np.datetime64("2024-01-01") + np.arange(300), "y": y})
+        study = snugfit.fit(
+            data, "y", time="date", effort="quick", out=tmp_path / str(seed), progress=False
+        )
+        folds = load_split(tmp_path / str(seed) / "split.safetensors").folds
+        errors = np.concatenate([y[fold.validation] - y[fold.train.max()] for fold in folds])
+        ratios.append(study.record.chosen.validation_loss.estimate / np.mean(errors**2))
+    assert np.median(ratios) > 1
+
+
+def test_in_time_order_the_model_stops_early_only_if_asked_to():
+    data, options = days(lambda t, x, _: x), {"time": "date", "effort": "quick", "progress": False}
+    for patience in ({}, {"patience": 5}):
+        record = snugfit.fit(data, "y", set={"epochs": 30, **patience}, **options).record
+        assert bool(record.chosen.recipe.patience) == bool(patience)
+        assert any("left out of the choice" in step for step in record.search) != bool(patience)
+
+
 def test_entities_that_go_on_through_a_drift_lose_no_rows(tmp_path):
     data = customers(200, 3).with_columns(
         date=pl.date(2020, 1, 1) + pl.duration(days=3 * pl.col("who") + pl.int_range(600) % 90),

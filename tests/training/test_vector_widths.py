@@ -59,7 +59,8 @@ def test_other_widths_match_the_oracles(vectors):
 
 
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs x86")
-def test_avx512_tiles_stay_in_full_width_registers():
+def test_avx512_tiles_stay_in_full_width_registers(monkeypatch):
+    monkeypatch.delenv("SNUGFIT_VECTORS", raising=False)
     assembly = python("-c", ASSEMBLY, NUMBA_CPU_NAME="skylake-avx512", NUMBA_CPU_FEATURES=AVX512)
     loops = re.findall(r"^\.?(LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\.?\1$", assembly, re.MULTILINE)
     tiles = [body for _, body in loops if body.count("vfmadd") == 16 and "vdiv" not in body]

@@ -157,10 +157,10 @@ def _finalists(
     Where those folds have few rows, they are a poor guide, so all go on that are not far behind.
     """
     selector = Selector(runner, folds)
-    if not selector.trials:
+    if not (trials := search.eligible(runner, selector.trials)):
         return []
-    shares = {search.twins(ranked(selector.trials)[0].candidate)[0]: 1.0}
-    for trial, share in selector.blend(selector.trials).shares.items():
+    shares = {search.twins(ranked(trials)[0].candidate)[0]: 1.0}
+    for trial, share in selector.blend(trials).shares.items():
         whole = search.twins(trial.candidate)[0]
         shares[whole] = shares.get(whole, 0) + share
     finalists = sorted(shares, key=lambda one: -shares[one])[: _FINALISTS[search.effort]]

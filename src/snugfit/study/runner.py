@@ -115,7 +115,7 @@ class Trial:
 
     @property
     def validation_loss(self) -> float:
-        return self.loss_sum() / sum(self.weights)
+        return float(np.sum(self.panel_losses, axis=0).sum()) / sum(self.weights)
 
     @property
     def stopped_epoch(self) -> int:
@@ -131,10 +131,6 @@ class Trial:
     def diagnosis(self) -> Diagnosis:
         (train, validation, _), constant = self.curves(), self.constant_losses()
         return diagnose(train, validation, constant[0], constant_validation_loss=constant[1])
-
-    def loss_sum(self, without_panel: int | None = None) -> float:
-        panels = np.sum(self.panel_losses, axis=0)
-        return float(panels[np.arange(len(panels)) != without_panel].sum())
 
     def curves(self) -> Floats:
         """`[3, epochs]`, averaged over the folds; one that has stopped holds its last values."""

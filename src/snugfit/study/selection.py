@@ -3,6 +3,9 @@
 The best of many validation losses flatters. So a choice is made once per panel, on the other
 panels, and only that panel's predictions are kept. Together they show what *choosing this way* is
 worth on new rows. The choice that the study keeps is then made on all the panels.
+
+In time order, the rows of a validation window share a level that no forecast knows. A choice made
+on some of them would pass it on to the others, so there a whole window is a panel.
 """
 
 import math
@@ -30,6 +33,10 @@ from snugfit.torch.optional import NOT_THE_SAME
 from snugfit.training.protocol import Job
 
 _ROWS_TO_BLEND_ON = 30_000
+_NOT_STOPPED = (
+    "Runs that stopped early were left out of the choice. In a split by time their losses flatter, "
+    "since the epoch was picked within the period that scores it."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +63,13 @@ class Selector:
         parts = self.dataset.split.folds[:folds]
         self.rows = np.concatenate([part.validation for part in parts])
         self.sample = self.dataset.sample(self.rows)
-        self.panels = np.concatenate([part.panels for part in parts])
+        self._by_window = self.dataset.split.structure.times is not None and folds > 1
+        self.panels = np.concatenate(
+            [
+                np.full_like(part.panels, at % PANELS) if self._by_window else part.panels
+                for at, part in enumerate(parts)
+            ]
+        )
         guesses = np.vstack([self.dataset.constant_guess(part.train) for part in parts])
         self.constant = self.scored(guesses.repeat([len(p.validation) for p in parts], axis=0))
 
@@ -84,9 +97,12 @@ class Selector:
 
     def best(self, trials: Sequence[Trial]) -> Selection:
         """The trial with the lowest loss; of equals, the first."""
-        winners = [_lowest(trials, without_panel) for without_panel in range(PANELS)]
-        shares = np.array([[trial is winner for trial in trials] for winner in winners], float)
-        return self.scored(self._rotated(trials, shares), {_lowest(trials): 1.0})
+        losses = np.array([self._panel_losses(trial) for trial in trials])
+        winners = [np.delete(losses, panel, axis=1).sum(axis=1).argmin() for panel in range(PANELS)]
+        shares = np.eye(len(trials))[winners]
+        return self.scored(
+            self._rotated(trials, shares), {trials[losses.sum(axis=1).argmin()]: 1.0}
+        )
 
     def blend(self, trials: Sequence[Trial]) -> Selection:
         """A weighted average of a few of the trials and the constant guess."""
@@ -106,6 +122,13 @@ class Selector:
         )
         return self.scored(self._rotated(trials, np.array(rotations)), shares)
 
+    def _panel_losses(self, trial: Trial) -> Floats:
+        losses = np.array(trial.panel_losses)
+        if self._by_window:
+            windows = np.arange(len(losses)) % PANELS
+            return np.bincount(windows, losses.sum(axis=1), PANELS).astype(float)
+        return np.asarray(losses.sum(axis=0))
+
     def _rotated(self, trials: Sequence[Trial], shares: Floats) -> Floats:
         """Predictions in which each panel's rows follow that panel's row of `shares`."""
         rest = np.maximum(1 - shares.sum(axis=1), 0)
@@ -119,7 +142,10 @@ def choose(selector: Selector, search: Search, options: Options) -> tuple[Select
     """The study's choice among the finished trials, and the model that it makes."""
     runner, dataset = selector.runner, selector.dataset
     select = selector.blend if search.blends and not options.single else selector.best
-    chosen = select(selector.trials)
+    trials = search.eligible(runner, selector.trials)
+    if len(trials) < len(selector.trials):
+        search.steps.append(_NOT_STOPPED)
+    chosen = select(trials)
     for trial in chosen.shares if dataset.module else ():
         if not runner.reproduces(runner.load(trial.candidate, 0), trial.candidate, 0, 0.01):
             raise SnugfitError(NOT_THE_SAME)
@@ -202,7 +228,3 @@ def _best_first(shares: dict[Trial, float]) -> dict[Trial, float]:
         return -round(together[trial.candidate.to_the_end], 9), trial.validation_loss
 
     return {trial: shares[trial] for trial in sorted(shares, key=rank)}
-
-
-def _lowest(trials: Sequence[Trial], without_panel: int | None = None) -> Trial:
-    return min(trials, key=lambda trial: trial.loss_sum(without_panel))
