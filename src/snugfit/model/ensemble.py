@@ -17,7 +17,7 @@ from snugfit.records.network import Fitted, Network
 from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
 
-_ROWS_FOR_THREADS = 20_000
+_ROWS_FOR_THREADS = 2_000
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,8 @@ def _from_series(column: nw.Series[Any]) -> pl.Series:
 
 def series_of(values: Sequence[object]) -> pl.Series:
     """Python values as a series. Mixed types become text, to be typed as a CSV's cells are."""
-    plain = [builtin(value) for value in values]
+    # Long columns are mostly text, which needs no converting.
+    plain = [value if type(value) is str else builtin(value) for value in values]
     types = set(map(type, plain)) - {type(None)}
     if types == {int, float}:
         return pl.Series(plain, dtype=pl.Float64, strict=False)
