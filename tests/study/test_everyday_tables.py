@@ -210,6 +210,17 @@ def test_a_wild_target_and_too_few_groups_are_named():
 
 
 @pytest.mark.parametrize(
+    ("code", "log_target", "is_named"),
+    [(-999, False, True), (9999, True, True), (99, False, False)],
+)
+def test_a_code_for_an_unknown_target_is_named(code, log_target, is_named):
+    x = np.random.default_rng(0).uniform(10, 90, 300)
+    data = pl.DataFrame({"x": x, "y": np.where(np.arange(300) % 5, x, code)})
+    found = notices(quick_fit(data, "y", test_fraction=0, log_target=log_target))
+    assert (f"'y' is {code} in 60 rows" in found.get("wild-target", "")) == is_named
+
+
+@pytest.mark.parametrize(
     ("target", "options", "message"),
     [
         ("loss", {"task": "classification"}, "Classes must repeat"),

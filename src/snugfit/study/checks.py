@@ -81,6 +81,7 @@ def class_costs(given: Mapping[str, float], classes: Sequence[Label]) -> tuple[f
 _FEW_ROWS = 100
 _FEW_IN_CLASS = 10
 _FEW_GROUPS = 10
+_NINES = 10.0 ** np.arange(2, 10) - 1
 _WILD = 20
 """How many times the middle 90%'s range a target must lie from the median to be wild."""
 
@@ -141,6 +142,14 @@ def wild_targets(
     targets: Floats, split: Split, data: DataSummary, objective: Objective
 ) -> list[Notice]:
     targets = targets[split.pool]
+    if not data.classes and (
+        found := _placeholder(np.exp(targets) if data.log_target else targets)
+    ):
+        message = (
+            f"{data.target!r} is {found[0]:.0f} in {counted(found[1], 'row')}, far from all its "
+            "other values, and that is learned as a number. If it means 'unknown', empty the cells."
+        )
+        return [Notice("wild-target", message)]
     low, median, high = np.quantile(targets, [0.05, 0.5, 0.95])
     wild = targets[np.abs(targets - median) > _WILD * (high - low)]
     if data.classes or data.log_target or objective.loss != "mse" or low == high or not len(wild):
@@ -152,6 +161,16 @@ def wild_targets(
         + (KEEPS_TOTALS if targets.min() >= 0 else "--set loss=mae aims at a typical value.")
     )
     return [Notice("wild-target", message)]
+
+
+def _placeholder(values: Floats) -> tuple[float, int] | None:
+    """A code such as -999 and its count, if it repeats and lies a whole range beyond the rest."""
+    distinct, counts = np.unique(values, return_counts=True)
+    for end, rest in ((0, distinct[1:]), (-1, distinct[:-1])):
+        is_code = counts[end] > 1 and np.isclose(abs(distinct[end]), _NINES, rtol=1e-12).any()
+        if is_code and len(rest) > 1 and np.abs(rest - distinct[end]).min() > np.ptp(rest):
+            return float(distinct[end]), int(counts[end])
+    return None
 
 
 def too_few_rows(targets: Floats, split: Split, data: DataSummary) -> list[Notice]:
