@@ -6,6 +6,7 @@ from report import summaries
 
 from snugfit.records.summary import Interval
 from snugfit.report import wording
+from snugfit.report.units import in_target_units
 
 STUDY = summaries.summary()
 
@@ -72,3 +73,15 @@ def test_a_users_loss_is_named_again_to_test_but_not_to_predict():
     study = replace(STUDY, network="module", code={"model": "my nets.py:make", "loss": "a.py:f"})
     assert wording.next_command(study).endswith('--model "my nets.py:make" --loss a.py:f')
     assert wording.next_command(summaries.opened(study)).endswith('--model "my nets.py:make"')
+
+
+def test_no_gain_in_the_targets_units_exceeds_the_whole_error():
+    chosen = replace(STUDY.chosen, against_constant=Interval(-75.0, -500.0, -19.0))
+    squared = replace(
+        STUDY,
+        data=replace(STUDY.data, classes=[]),
+        loss_name="mean squared error",
+        constant=replace(STUDY.constant, validation_loss=100.0),
+        chosen=chosen,
+    )
+    assert in_target_units(squared).chosen.against_constant == Interval(-5.0, -10.0, -1.0)

@@ -1,7 +1,7 @@
 """A regression's summary as people read it: each mean squared error as its root.
 
-A change is divided by the sum of the two roots. That is exact for its estimate, and keeps the signs
-of its interval's ends, so every finding stands.
+A change, and each end of its interval, becomes the difference that it makes to the root. That keeps
+their signs, so every finding stands, and no gain exceeds the whole loss.
 """
 
 import math
@@ -82,6 +82,7 @@ def _root(value: Any) -> Any:
 
 
 def _change(change: Interval, before: float) -> Interval:
-    roots = _root(before) + _root(before + change.estimate) or 1
-    low, high = (end and end / roots for end in (change.low, change.high))
-    return Interval(change.estimate / roots, low, high)
+    def rooted(value: Any) -> Any:
+        return value and _root(before + value) - _root(before)
+
+    return Interval(*map(rooted, vars(change).values()))

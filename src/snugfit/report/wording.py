@@ -49,7 +49,7 @@ ENCODING_MEANINGS = {
 _TREE_ANSWERS: dict[Finding, str] = {
     "helped": "Boosted trees did better here",
     "hurt": "Boosted trees did worse here",
-    "no detectable difference": "Boosted trees did about as well",
+    "no detectable difference": "Boosted trees were not clearly better or worse",
     "no skill": "Boosted trees are not shown to beat the constant guess",
 }
 _ROW_ANSWERS: dict[Finding, str] = {
