@@ -41,7 +41,7 @@ def gains(selector: Selector, search: Search, chosen: Selection) -> list[Effect]
         # A step that brings no new winner would be set against itself.
         if (best := selector.best(among)).shares not in [pick.shares for _, pick in picks]:
             picks.append((name, best))
-    has_equal_terms = search.eligible(selector.runner, selector.trials) == selector.trials
+    has_equal_terms = selector.runner.eligible(selector.trials) == selector.trials
     if list(chosen.shares.values()) != [1] and has_equal_terms:
         picks.append(("averaging", selector.scored(chosen.predictions)))
     return selector.compare([(*after, *before) for before, after in pairwise(picks)], search)

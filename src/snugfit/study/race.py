@@ -157,7 +157,7 @@ def _finalists(
     Where those folds have few rows, they are a poor guide, so all go on that are not far behind.
     """
     selector = Selector(runner, folds)
-    if not (trials := search.eligible(runner, selector.trials)):
+    if not (trials := runner.eligible(selector.trials)):
         return []
     shares = {search.twins(ranked(trials)[0].candidate)[0]: 1.0}
     for trial, share in selector.blend(trials).shares.items():

@@ -164,6 +164,8 @@ class Runner:
     cut_short: bool = False
     may_give_up: bool = False
     """On regularized runs that have not begun to learn."""
+    wants_stopped: bool = False
+    """Whether the user's own recipes are the ones that stop early."""
 
     def __post_init__(self) -> None:
         dataset, split = self.dataset, self.dataset.split
@@ -202,6 +204,16 @@ class Runner:
     def contenders(self) -> list[Trial]:
         """The trials that may win: those with every fold, that did not diverge."""
         return self.on_folds(self.folds)
+
+    def eligible(self, trials: list[Trial]) -> list[Trial]:
+        """Those of the trials that the model may use.
+
+        In time order, a run stops at the epoch whose forecast happened to meet its window's level,
+        and its loss flatters. Such runs are used only if the user asked for them.
+        """
+        if self.dataset.split.structure.times is None or self.wants_stopped:
+            return trials
+        return [trial for trial in trials if not trial.candidate.recipe.patience] or trials
 
     def on_folds(self, folds: int, diverged_too: bool = False) -> list[Trial]:
         """The trials that finished the first so many folds, each over those folds alone."""
@@ -351,7 +363,8 @@ class Runner:
     def _drop_weights(self) -> None:
         """A module's weights are large, and a run that another has beaten is never chosen."""
         complete = sorted(self.contenders(), key=lambda trial: trial.validation_loss)
-        for candidate in {trial.candidate for trial in complete[1:]} - self._dropped:
+        leader = self.eligible(complete)[:1]
+        for candidate in {t.candidate for t in complete if t not in leader} - self._dropped:
             self._dropped.add(candidate)
             for path in (self._files[candidate, fold] for fold in range(self.folds)):
                 if path.stat().st_size > _LARGE_FILE:

@@ -89,6 +89,7 @@ class Search:
 
     def run(self, runner: Runner) -> None:
         """Train until the search ends or the time is up."""
+        runner.wants_stopped = bool(self.grid or self.base.patience)
         with suppress(OutOfTime):
             runner.train_in_time(self.baseline)
             if self.grid:
@@ -103,18 +104,8 @@ class Search:
 
     def finish_best(self, runner: Runner) -> None:
         """Give the rest of the folds to the best trial so far, so that it can be chosen."""
-        best = ranked(self.eligible(runner, runner.on_folds(runner.experiment_folds)))[:1]
+        best = ranked(runner.eligible(runner.on_folds(runner.experiment_folds)))[:1]
         runner.train(self.twins(*(trial.candidate for trial in best)), "The rest of the folds")
-
-    def eligible(self, runner: Runner, trials: list[Trial]) -> list[Trial]:
-        """Those of the trials that the model may use.
-
-        In time order, a run stops at the epoch whose forecast happened to meet its window's level,
-        and its loss flatters. Such runs are used only if the user asked for them.
-        """
-        if runner.dataset.split.structure.times is None or self.grid or self.base.patience:
-            return trials
-        return [trial for trial in trials if not trial.candidate.recipe.patience] or trials
 
     def role(self, candidate: Candidate) -> Role:
         if candidate == self.baseline:

@@ -142,7 +142,7 @@ def choose(selector: Selector, search: Search, options: Options) -> tuple[Select
     """The study's choice among the finished trials, and the model that it makes."""
     runner, dataset = selector.runner, selector.dataset
     select = selector.blend if search.blends and not options.single else selector.best
-    trials = search.eligible(runner, selector.trials)
+    trials = runner.eligible(selector.trials)
     if len(trials) < len(selector.trials):
         search.steps.append(_NOT_STOPPED)
     chosen = select(trials)

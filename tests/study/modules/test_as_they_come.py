@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import polars as pl
 import pytest
 from support import quick_fit
 
@@ -250,3 +251,17 @@ def test_a_convolution_trains_alike_whether_or_not_it_can_take_the_faster_layout
         fit(make).model for make in (lambda: Convolved("reshape"), lambda: Convolved("view"))
     )
     np.testing.assert_allclose(fast.predict_proba(X), plain.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_in_time_order_a_large_module_keeps_the_weights_of_its_choice(seed, monkeypatch):
+    y = np.random.default_rng(seed).normal(size=200).cumsum()
+    data = pl.DataFrame({"date": np.datetime64("2024-01-01") + np.arange(200), "y": y})
+    options = {"time": "date", "vary": None, "effort": "quick", "set": {"epochs": 10, "lr": 0.05}}
+
+    def net(inputs, outputs):
+        return nn.Sequential(nn.Linear(inputs, 16), nn.ReLU(), nn.Linear(16, outputs))
+
+    small = quick_fit(data, "y", model=net, **options)
+    monkeypatch.setattr("snugfit.study.runner._LARGE_FILE", 0)
+    assert quick_fit(data, "y", model=net, **options).record.chosen == small.record.chosen
