@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Argument, Option
 
@@ -254,7 +254,7 @@ def predict(
     notices: list[Notice] = []
     predictor = latest_model(study, import_named("model", model))
     predictor.check_may_replace(out)
-    options = ReadOptions(sheet, encoding, tuple(names.split(",")) if names else ())
+    options = ReadOptions(sheet, encoding, cast(Any, names or ()))
     scored = predictor.scored(data, options, notices.append, interval, explain)
     rows = write_table(scored, out)
     for notice in notices:

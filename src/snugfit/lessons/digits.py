@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ class Digits:
         shown = [(label, values.reshape(side, side) / largest) for label, values in images.items()]
         return [Pictures(title, shown, caption)]
 
-    @property
+    @cached_property
     def values(self) -> Floats:
         """The pixels, from 0 to 1."""
         values = np.nan_to_num(self.pixels.cast(pl.Float64, strict=False).to_numpy())

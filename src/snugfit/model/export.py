@@ -10,7 +10,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from snugfit.data.features import UNLISTED, Features, Input, date_cycles
-from snugfit.data.read.text import BLANKS, TRUTH_MARKS, is_slip
+from snugfit.data.read.text import BLANKS, DAY_SECONDS, TRUTH_MARKS, is_slip
 from snugfit.model.tracing import Graph, Traced
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.storage import write_whole
@@ -160,5 +160,5 @@ def _days(text: Traced) -> Any:
     years = np.floor(months / 12)
     leap_days = np.floor(years / 4) - np.floor(years / 100) + np.floor(years / 400)
     days = years * 365 + leap_days + np.floor((months % 12 * 153 + 2) / 5) + date - 719_469
-    moment = days + ((hours * 60 + minutes) * 60 + seconds) / 86_400
+    moment = days + ((hours * 60 + minutes) * 60 + seconds) / DAY_SECONDS
     return np.where(month >= 1, moment, np.nan)

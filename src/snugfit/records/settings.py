@@ -40,7 +40,7 @@ def parse_cost(options: Iterable[str]) -> dict[str, Any]:
 
 def checked(name: str, value: object) -> Any:
     """The plain value of one recipe setting, if both the name and the value are allowed."""
-    if name.startswith(_KEYWORD) and name.removeprefix(_KEYWORD).isidentifier():
+    if is_keyword(name) and name.removeprefix(_KEYWORD).isidentifier():
         return check(name, value, Keyword)
     if name not in SETTING_TYPES:
         raise SnugfitError(f"A recipe has no setting {name!r}. {suggestion(name, SETTING_TYPES)}")

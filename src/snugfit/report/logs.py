@@ -128,7 +128,7 @@ def _overlay(runs: Sequence[LoggedRun], scale: LossScale) -> Chart:
 
 def _ranking(runs: Sequence[LoggedRun]) -> TableBlock:
     fields = "log", "verdict", "best_validation_loss", "best_epoch", "epochs"
-    rows: list[list[Cell]] = [[run.as_data()[name] for name in fields] for run in runs]
+    rows: list[list[Cell]] = [[data[n] for n in fields] for data in map(LoggedRun.as_data, runs)]
     headings = ["log", "verdict", "lowest loss", "at epoch", "of"]
     return TableBlock("By their lowest validation loss", headings, rows, _COMPARABLE)
 

@@ -54,7 +54,7 @@ def in_target_units(summary: Summary) -> Summary:
         second_figures=list(map(_rooted, summary.second_figures)),
         segments=list(map(_rooted, summary.segments)),
         importance=[
-            replace(one, loss_increase=_root(loss + one.loss_increase) - _root(loss))
+            replace(one, loss_increase=_root_change(one.loss_increase, loss))
             for one in summary.importance
         ],
     )
@@ -82,7 +82,8 @@ def _root(value: Any) -> Any:
 
 
 def _change(change: Interval, before: float) -> Interval:
-    def rooted(value: Any) -> Any:
-        return value and _root(before + value) - _root(before)
+    return Interval(*(_root_change(value, before) for value in vars(change).values()))
 
-    return Interval(*map(rooted, vars(change).values()))
+
+def _root_change(change: Any, before: float) -> Any:
+    return change and _root(before + change) - _root(before)

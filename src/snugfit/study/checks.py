@@ -141,10 +141,10 @@ def shared_rows(
 def wild_targets(
     targets: Floats, split: Split, data: DataSummary, objective: Objective
 ) -> list[Notice]:
+    if data.classes:
+        return []
     targets = targets[split.pool]
-    if not data.classes and (
-        found := _placeholder(np.exp(targets) if data.log_target else targets)
-    ):
+    if found := _placeholder(np.exp(targets) if data.log_target else targets):
         message = (
             f"{data.target!r} is {found[0]:.0f} in {counted(found[1], 'row')}, far from all its "
             "other values, and that is learned as a number. If it means 'unknown', empty the cells."
@@ -152,7 +152,7 @@ def wild_targets(
         return [Notice("wild-target", message)]
     low, median, high = np.quantile(targets, [0.05, 0.5, 0.95])
     wild = targets[np.abs(targets - median) > _WILD * (high - low)]
-    if data.classes or data.log_target or objective.loss != "mse" or low == high or not len(wild):
+    if data.log_target or objective.loss != "mse" or low == high or not len(wild):
         return []
     message = (
         f"{data.target!r} is mostly between {low:g} and {high:g}, but lies far outside that in "

@@ -10,6 +10,7 @@ import polars as pl
 
 from snugfit.data.effects import Effects, learn_effects, with_effects
 from snugfit.data.encoding import MOST_ONE_HOT, Encoding, learn_encoder
+from snugfit.data.features import Features
 from snugfit.data.read.table import Table, read_like, read_table
 from snugfit.data.screening import require_inputs, screen
 from snugfit.data.split import FoldRows, Seal, Split, Structure, Supply, clusterings, make_split
@@ -95,6 +96,11 @@ class Dataset:
             objective=objective,
             scorer=objective,
         )
+
+    @property
+    def features(self) -> Features | None:
+        """`None` for a module that takes its inputs as they are."""
+        return self.reader.features if isinstance(self.reader, TableReader) else None
 
     @property
     def sealed_inputs(self) -> Any:

@@ -11,7 +11,6 @@ import numpy as np
 from snugfit.data.encoding import learn_encoder
 from snugfit.model.conformal import Conformal, ErrorQuantiles, at_least_easiest, difficulty_inputs
 from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor, TargetScale
-from snugfit.model.model import TableReader
 from snugfit.records.objective import weighted_quantiles
 from snugfit.records.recipe import Recipe
 from snugfit.study.selection import Selection, Selector
@@ -25,21 +24,18 @@ _QUANTILES = 2_001
 
 def learn_intervals(selector: Selector, chosen: Selection) -> Conformal | None:
     """`None` for classes, under a loss function of the user's, and with too few rows."""
-    dataset = selector.dataset
+    dataset, table = selector.dataset, selector.dataset.features
+    if dataset.objective.classes or dataset.scorer is not dataset.objective:
+        return None
     used = np.random.default_rng(0).permutation(len(selector.rows))[:_MOST_ROWS]
     rows, panels, predicted = selector.rows[used], selector.panels[used], chosen.predictions[used]
     errors, weights = dataset.targets[rows] - predicted[:, 0], dataset.weights[rows]
-    if dataset.objective.classes or dataset.scorer is not dataset.objective:
-        return None
     if len(rows) < _FEWEST_ROWS or not np.ptp(panels) or not errors.any():
         return None
     from snugfit.training.compiled.trainer import CompiledTrainer
 
-    is_table = isinstance(dataset.reader, TableReader)
-    features = difficulty_inputs(dataset.inputs[rows] if is_table else None, predicted).values
-    is_category = np.zeros(0, bool)
-    if isinstance(dataset.reader, TableReader):
-        is_category = dataset.reader.features.is_category
+    features = difficulty_inputs(dataset.inputs[rows] if table else None, predicted).values
+    is_category = table.is_category if table else np.zeros(0, bool)
     recipe, sizes = _recipe(len(rows)), np.abs(errors)
     objective = recipe.objective(0)
     scale = TargetScale.learn(objective, sizes, weights)
@@ -53,9 +49,8 @@ def learn_intervals(selector: Selector, chosen: Selection) -> Conformal | None:
         )
 
     masks = [panels == panel for panel in np.unique(panels)]
-    halves = (
-        dataset.split.structure.units[rows] % 2
-    )  # Neither is scored at an epoch that it picked.
+    # Neither half is scored at an epoch that it picked.
+    halves = dataset.split.structure.units[rows] % 2
     jobs = [
         Job((recipe,), Fold(0, examples(~mask), examples(mask), dataset.seed(at), halves[mask]))
         for at, mask in enumerate(masks)

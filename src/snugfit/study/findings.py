@@ -135,9 +135,8 @@ def segments(selector: Selector, features: Features, chosen: Selection) -> list[
     dataset, used = selector.dataset, slice(_CELLS_TO_SHUFFLE // len(features.owners))
     rows, losses, weights = selector.rows[used], chosen.losses[used], selector.sample.weights[used]
     # Ranks, because a few huge losses would hide a segment or make one up.
-    ranks = np.searchsorted(np.sort(losses), losses) + np.searchsorted(
-        np.sort(losses), losses, "right"
-    )
+    ordered = np.sort(losses)
+    ranks = np.searchsorted(ordered, losses) + np.searchsorted(ordered, losses, "right")
     ranks = (ranks - ranks.mean()) / (ranks.std() or 1)
     units, overall = dataset.split.structure.units[rows], np.average(losses, weights=weights)
     found = []

@@ -18,7 +18,7 @@ from snugfit.data.features import Features
 from snugfit.data.split import FoldRows, may_train
 from snugfit.evidence.metrics import finite
 from snugfit.model.ensemble import TargetScale
-from snugfit.model.model import Decoder, TableReader
+from snugfit.model.model import Decoder
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.summary import (
     BoostedTrees,
@@ -85,7 +85,7 @@ class Followups:
 
     def answers(self, chosen: Selection, importance: Sequence[Importance]) -> Answers:
         answers, dataset, grid = Answers(), self.selector.dataset, self.search.grid
-        features = dataset.reader.features if isinstance(dataset.reader, TableReader) else None
+        features = dataset.features
         seconds, fewer = [], [] if grid else self._fewer_rows()
         if features:
             if dataset.leaks and len(dataset.leaks) < len(features.inputs):

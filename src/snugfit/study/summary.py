@@ -9,7 +9,7 @@ import polars as pl
 
 from snugfit.data.read.cells import free_name
 from snugfit.evidence.metrics import Scored, class_scores, finite, number_scores
-from snugfit.model.model import Decoder, Model, TableReader
+from snugfit.model.model import Decoder, Model
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import listing
 from snugfit.records.objective import Objective
@@ -75,7 +75,7 @@ def summarize(
     metric_name: Literal["accuracy", "RMSE"] = "accuracy" if dataset.objective.classes else "RMSE"
     loss_name = (module and module.loss_name) or dataset.objective.title
     validation = _scores(dataset, model, selector.rows, chosen.predictions, constant)
-    features = dataset.reader.features if isinstance(dataset.reader, TableReader) else None
+    features = dataset.features
     code = {"model": sources.model, "loss": sources.loss}
     return Summary(
         verdict=baseline.diagnosis.verdict,
@@ -159,7 +159,7 @@ def _coverage(dataset: Dataset, model: Model, predictions: Floats) -> Coverage |
     if model.conformal is None or not model.conformal.reaches(_LEVEL):
         return None
     rows = dataset.split.test
-    inputs = dataset.inputs[rows] if isinstance(dataset.reader, TableReader) else None
+    inputs = dataset.inputs[rows] if dataset.features else None
     low, high = model.interval(inputs, predictions, _LEVEL).T
     actual, sample = model.decoder.in_units(dataset.targets[rows]), dataset.sample(rows)
     return Coverage(
@@ -301,9 +301,8 @@ def _look_inside(
     runner: Runner, chosen: Selection, baseline: Trial, model: Model
 ) -> tuple[list[Importance], Surface | None]:
     dataset, folds = runner.dataset, range(runner.folds)
-    if not isinstance(dataset.reader, TableReader):
+    if not (features := dataset.features):
         return [], None
-    features = dataset.reader.features
     by_fold = [average_folds(runner, chosen.shares, [fold]) for fold in folds]
     importance = findings.importance(dataset, features, by_fold)
     has_weights = runner.load(baseline.candidate, 0).fitted.tensors()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from snugfit.data.logs.formats import READABLE, read_cells
+from snugfit.data.logs.formats import read_cells, unknown_form
 from snugfit.data.read.schema import ReadOptions, Style
 from snugfit.data.read.text import fits, is_blank_word, parse_numbers
 from snugfit.records.errors import SnugfitError, listing, suggestion
@@ -158,7 +158,7 @@ def _loss_column(
         remedy = suggestion(named, cells.columns)
         raise SnugfitError(f"There is no column {named!r} in {path.name}. {remedy}")
     if not any(parse_numbers(column, None).count() for column in cells) and cells.height:
-        raise SnugfitError(f"{path.name} holds no losses in a form that is known. {READABLE}")
+        raise unknown_form(path)
     kind = "training" if option == "--train" else "validation"
     raise SnugfitError(
         f"Found no {kind} loss in {path.name}, whose columns are "

@@ -61,9 +61,13 @@ def read_cells(
         return _table([], path)
 
 
+def unknown_form(path: Path) -> SnugfitError:
+    return SnugfitError(f"{path.name} holds no losses in a form that is known. {READABLE}")
+
+
 def _table(rows: Sequence[Row], path: Path) -> pl.DataFrame:
     if not (names := dict.fromkeys(name for row in rows for name in row)):
-        raise SnugfitError(f"{path.name} holds no losses in a form that is known. {READABLE}")
+        raise unknown_form(path)
     cells = {
         name: [None if row.get(name) is None else str(row[name]) for row in rows] for name in names
     }
