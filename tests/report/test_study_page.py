@@ -8,9 +8,10 @@ from report.summaries import run
 
 from snugfit.records.recipe import Recipe
 from snugfit.records.summary import Curves, Member
-from snugfit.report import run_sections, sweep_sections
 from snugfit.report.curves import curves_of, thinned
 from snugfit.report.pages import study_page
+from snugfit.report.sections.runs import runs_section
+from snugfit.report.sections.sweeps import find_contrast, longest_families
 
 
 def test_a_slider_lines_up_only_runs_that_differ_in_its_setting():
@@ -21,14 +22,14 @@ def test_a_slider_lines_up_only_runs_that_differ_in_its_setting():
         run(Recipe(l2=3e-4, lr=0.1)),
         run(Recipe(l2=4e-4, patience=5)),
     ]
-    (family,) = sweep_sections.longest_families(summaries.summary([*fair, *others]))
+    (family,) = longest_families(summaries.summary([*fair, *others]))
     assert (family.setting, family.values) == ("l2", [0, 1e-3, 1e-2])
 
 
 def test_a_slider_starts_from_the_baseline_though_another_family_is_longer():
     linear = [run(Recipe(hidden=(), l2=l2)) for l2 in (1e-4, 1e-3, 1e-2)]
     study = summaries.summary([run(Recipe()), run(Recipe(l2=1e-3)), *linear])
-    (family,) = sweep_sections.longest_families(study)
+    (family,) = longest_families(study)
     assert [each.name for each in family.runs] == ["baseline", "l2=0.001"]
 
 
@@ -43,7 +44,7 @@ def test_a_blend_is_marked_whole_and_its_words_are_explained():
     study = summaries.summary(runs)
     members = [Member(runs[2].name, 0.9), Member("constant guess", 0.1)]
     study = replace(study, chosen=replace(study.chosen, members=members), search=["It searched."])
-    table, _, words = run_sections.runs_section(study).blocks
+    table, _, words = runs_section(study).blocks
     assert [table.rows[at][0] for at in table.marked] == ["constant guess", runs[2].name]
     assert [word for word, _ in words.rows] == ["l2"]
     assert "uses the bins encoding" in study_page(study)
@@ -52,9 +53,9 @@ def test_a_blend_is_marked_whole_and_its_words_are_explained():
 def test_stopping_and_the_penalty_are_each_shown_alone():
     recipes = [Recipe(), Recipe(patience=5), Recipe(l2=1e-4), Recipe(l2=1e-3)]
     better_but_mixed = [Recipe(l2=1e-2, patience=5), Recipe(l2=1e-3, dropout=0.5)]
-    found = sweep_sections.find_contrast([run(recipe) for recipe in [*recipes, *better_but_mixed]])
+    found = find_contrast([run(recipe) for recipe in [*recipes, *better_but_mixed]])
     assert [each.name for each in vars(found).values()] == ["baseline", "patience=5", "l2=0.001"]
-    assert sweep_sections.find_contrast([run(Recipe()), run(Recipe(dropout=0.5))]) is None
+    assert find_contrast([run(Recipe()), run(Recipe(dropout=0.5))]) is None
 
 
 def test_the_test_figure_appears_only_once_it_is_opened():

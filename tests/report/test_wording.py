@@ -5,8 +5,10 @@ import pytest
 from report import summaries
 
 from snugfit.records.summary import Interval
-from snugfit.report import wording
-from snugfit.report.units import in_target_units
+from snugfit.report.wording import findings, quality
+from snugfit.report.wording.formatting import UNKNOWN, number
+from snugfit.report.wording.next_step import next_command, what_next
+from snugfit.report.wording.units import in_target_units
 
 STUDY = summaries.summary()
 
@@ -22,57 +24,57 @@ STUDY = summaries.summary()
         (4.5e12, "4.500e+12"),
         (-0.0, "0"),
         (17, "17"),
-        (None, wording.UNKNOWN),
-        (float("nan"), wording.UNKNOWN),
+        (None, UNKNOWN),
+        (float("nan"), UNKNOWN),
     ],
 )
 def test_numbers(value, text):
-    assert wording.number(value) == text
+    assert number(value) == text
 
 
 def test_no_skill_is_claimed_without_evidence():
     study = replace(STUDY, beats_constant=False)
-    assert "no evidence" in wording.headline(study)
-    assert "could be chance" in wording.how_sure(study)
-    assert "Do not rely" in wording.what_next(study)
+    assert "no evidence" in quality.headline(study)
+    assert "could be chance" in quality.how_sure(study)
+    assert "Do not rely" in what_next(study)
 
 
 def test_regularizers_that_did_not_help_are_not_praised():
     effects = [replace(effect, finding="no detectable difference") for effect in STUDY.effects]
     study = replace(STUDY, effects=effects)
-    assert "L2 (-0.300) helped" in wording.what_helped(replace(STUDY, effects=STUDY.effects[:1]))
-    assert "stopping it early, no regularizer made" in wording.what_helped(STUDY)
-    assert "helped" not in wording.headline(STUDY)
-    assert "no regularizer made a detectable improvement" in wording.what_happened(study)
+    assert "L2 (-0.300) helped" in findings.what_helped(replace(STUDY, effects=STUDY.effects[:1]))
+    assert "stopping it early, no regularizer made" in findings.what_helped(STUDY)
+    assert "helped" not in quality.headline(STUDY)
+    assert "no regularizer made a detectable improvement" in findings.what_happened(study)
 
 
 def test_too_few_rows_give_no_interval():
     chosen = replace(STUDY.chosen, against_constant=Interval(-0.1, None, None))
-    assert "too few rows" in wording.how_sure(replace(STUDY, chosen=chosen))
+    assert "too few rows" in quality.how_sure(replace(STUDY, chosen=chosen))
 
 
 def test_a_test_that_was_opened_before_says_so():
-    assert "opened before" not in wording.how_sure(summaries.opened(STUDY))
-    assert "opened before" in wording.how_sure(summaries.opened(STUDY, opened_before=True))
+    assert "opened before" not in quality.how_sure(summaries.opened(STUDY))
+    assert "opened before" in quality.how_sure(summaries.opened(STUDY, opened_before=True))
 
 
 def test_the_next_command_follows_the_study_and_quotes_its_folder():
     study = replace(STUDY, folder="my loans; $(x)")
-    assert shlex.split(wording.next_command(study)) == ["snugfit", "test", study.folder]
-    assert shlex.split(wording.next_command(summaries.opened(study)))[1] == "predict"
-    assert wording.next_command(replace(study, folder=None)) == "study.test()"
+    assert shlex.split(next_command(study)) == ["snugfit", "test", study.folder]
+    assert shlex.split(next_command(summaries.opened(study)))[1] == "predict"
+    assert next_command(replace(study, folder=None)) == "study.test()"
 
 
 def test_the_next_command_names_a_users_module_again():
     study = replace(STUDY, network="module", code={"model": "nets.py:make"})
-    assert wording.next_command(study) == "snugfit test loans --model nets.py:make"
-    assert wording.next_command(replace(study, command=None)) == "study.test()"
+    assert next_command(study) == "snugfit test loans --model nets.py:make"
+    assert next_command(replace(study, command=None)) == "study.test()"
 
 
 def test_a_users_loss_is_named_again_to_test_but_not_to_predict():
     study = replace(STUDY, network="module", code={"model": "my nets.py:make", "loss": "a.py:f"})
-    assert wording.next_command(study).endswith('--model "my nets.py:make" --loss a.py:f')
-    assert wording.next_command(summaries.opened(study)).endswith('--model "my nets.py:make"')
+    assert next_command(study).endswith('--model "my nets.py:make" --loss a.py:f')
+    assert next_command(summaries.opened(study)).endswith('--model "my nets.py:make"')
 
 
 def test_no_gain_in_the_targets_units_exceeds_the_whole_error():

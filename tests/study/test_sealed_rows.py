@@ -6,7 +6,7 @@ import pytest
 from support import loans, notices, quick_fit
 
 from snugfit.data.split import load_split
-from snugfit.report.wording import how_sure
+from snugfit.report.wording.quality import how_sure
 
 BRIEF = {"folds": 1, "set": {"hidden": (4,), "epochs": 1}}
 

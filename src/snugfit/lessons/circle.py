@@ -21,8 +21,9 @@ from snugfit.records.recipe import REGULARIZERS, SETTING_TYPES, Recipe
 from snugfit.records.settings import changed, spell, spell_all
 from snugfit.records.summary import Effect
 from snugfit.report.blocks import Answer, Block, Frame, Page, Row, Section, Switcher, TableBlock
-from snugfit.report.run_sections import effects_table
-from snugfit.report.wording import VERDICT_PHRASES, number
+from snugfit.report.sections.runs import effects_table
+from snugfit.report.wording.diagnosis import VERDICT_PHRASES
+from snugfit.report.wording.formatting import number
 
 # The settings of the textbook C program, which are often taught as an example of overfitting.
 _CLASSIC = Recipe(

@@ -18,7 +18,7 @@ from snugfit.records.recipe import Recipe
 from snugfit.report.blocks import Cell, TableBlock
 from snugfit.report.charts import COLOURS, DASHES, Axis, Chart, Line, PredictionPlot
 from snugfit.report.curves import LossCurves, LossScale, thinned
-from snugfit.report.wording import run_verdict
+from snugfit.report.wording.diagnosis import run_verdict
 from snugfit.training.api import train
 from snugfit.training.protocol import Run
 

@@ -18,7 +18,7 @@ from snugfit.records.limits import Limit
 from snugfit.records.recipe import MODULE_ONLY, SETTING_TYPES, Recipe
 from snugfit.records.summary import Effect, Finding
 from snugfit.report.blocks import Page, TableBlock
-from snugfit.report.wording import capitalized, joined
+from snugfit.report.wording.formatting import capitalized, joined
 
 _COMBINATIONS = Limit("combinations of settings in a lesson", 100, "Vary fewer values at once.")
 

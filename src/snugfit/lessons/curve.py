@@ -22,7 +22,7 @@ from snugfit.records.settings import spell
 from snugfit.records.summary import Effect
 from snugfit.report.blocks import Answer, Fact, Frame, Page, Row, Section, Switcher, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
-from snugfit.report.wording import ends, number
+from snugfit.report.wording.formatting import ends, number
 
 SETTINGS = {
     "l2": Setting(STRENGTH, [1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1]),

@@ -20,11 +20,15 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import SETTING_TYPES, Recipe
 from snugfit.records.settings import changed, spell
 from snugfit.records.summary import Summary
-from snugfit.report import run_sections, sweep_sections, wording
 from snugfit.report.blocks import Answer, Block, Page, Pictures, Section, TableBlock
 from snugfit.report.curves import before_and_after
 from snugfit.report.pages import key_facts
 from snugfit.report.progress import Progress
+from snugfit.report.sections.runs import effects_section, runs_table
+from snugfit.report.sections.sweeps import family_slider, find_families, stopping_section
+from snugfit.report.wording import findings, quality
+from snugfit.report.wording.diagnosis import VERDICT_PHRASES, run_verdict
+from snugfit.report.wording.formatting import METRIC_NAMES, percent
 from snugfit.study.fit import fit
 from snugfit.training.api import train
 
@@ -149,7 +153,7 @@ def _read(path: Path | None) -> Digits:
 
 
 def _page(classic: Scene, second: Scene) -> Page:
-    first, then = (wording.VERDICT_PHRASES[s.summary.verdict] for s in (classic, second))
+    first, then = (VERDICT_PHRASES[s.summary.verdict] for s in (classic, second))
     base, cured = classic.summary.base, second.summary
     classic_setting = (
         f"{len(classic.rows):,} images train and validate, under {classic.summary.loss_name}. The "
@@ -166,8 +170,8 @@ def _page(classic: Scene, second: Scene) -> Page:
         answers=[
             Answer("The classic setting", f"{classic_setting} {_finding(classic.summary)}"),
             Answer("The second setting", f"{second_setting} {_finding(cured)}"),
-            Answer("What was chosen there", wording.what_was_chosen(cured)),
-            Answer("Its test, once", wording.how_sure(cured)),
+            Answer("What was chosen there", findings.what_was_chosen(cured)),
+            Answer("Its test, once", quality.how_sure(cured)),
         ],
         exhibits=["The second setting's choice:", key_facts(cured), before_and_after(cured)],
         warnings=[
@@ -176,7 +180,7 @@ def _page(classic: Scene, second: Scene) -> Page:
         sections=[
             Section("The classic setting", [classic_setting, *_blocks(classic)]),
             Section("The second setting", [second_setting, *_blocks(second)]),
-            sweep_sections.stopping_section(cured),
+            stopping_section(cured),
         ],
     )
 
@@ -184,8 +188,8 @@ def _page(classic: Scene, second: Scene) -> Page:
 def _finding(summary: Summary) -> str:
     assert summary.test
     plain = [effect for effect in summary.effects if effect.against == "baseline"]
-    accuracy = wording.percent(summary.test.metrics["accuracy"])
-    helped = wording.what_helped(replace(summary, effects=plain))
+    accuracy = percent(summary.test.metrics["accuracy"])
+    helped = findings.what_helped(replace(summary, effects=plain))
     return f"{helped} The choice then had {accuracy} accuracy on {summary.test.rows:,} test images."
 
 
@@ -197,16 +201,16 @@ def _blocks(scene: Scene) -> list[Block]:
         for row in some
     }
     blocks = digits.pictures("Some of the images, with their labels", images, "")
-    for family in sweep_sections.find_families(summary.runs, "l2"):
+    for family in find_families(summary.runs, "l2"):
         if not (recipe := family.runs[0].recipe).patience:
             name = (
                 f"a network of {spell(recipe.hidden)} units" if recipe.hidden else "a linear model"
             )
-            slider = sweep_sections.family_slider(summary, family)
+            slider = family_slider(summary, family)
             blocks.append(replace(slider, label=f"L2, in {name}"))
             blocks += _weights(scene, [run.recipe for run in family.runs], name)
-    effects = run_sections.effects_section(summary).blocks
-    return [*blocks, *effects[1:], run_sections.runs_table(summary)]
+    effects = effects_section(summary).blocks
+    return [*blocks, *effects[1:], runs_table(summary)]
 
 
 def _weights(scene: Scene, recipes: list[Recipe], name: str) -> list[Block]:
@@ -234,7 +238,7 @@ def _tables(tested: Summary, ending: str) -> list[TableBlock]:
     runs = [
         (
             r.name,
-            wording.run_verdict(r.verdict, r.recipe, r.best_epoch, r.stopped_epoch),
+            run_verdict(r.verdict, r.recipe, r.best_epoch, r.stopped_epoch),
             r.train_loss,
             r.validation_loss,
             r.best_epoch,
@@ -246,7 +250,7 @@ def _tables(tested: Summary, ending: str) -> list[TableBlock]:
     assert tested.test
     scores = [
         (
-            wording.METRIC_NAMES.get(name, name),
+            METRIC_NAMES.get(name, name),
             tested.test.metrics[name],
             tested.test.constant_metrics[name],
         )

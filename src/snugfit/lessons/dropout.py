@@ -23,7 +23,7 @@ from snugfit.report.blocks import (
 )
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
 from snugfit.report.curves import thinned
-from snugfit.report.wording import number
+from snugfit.report.wording.formatting import number
 from snugfit.training.compiled.layers import drop_out
 
 _RATES = [tenths / 10 for tenths in range(10)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from snugfit.records.arrays import Floats
 from snugfit.report.charts import Chart
-from snugfit.report.wording import number
+from snugfit.report.wording.formatting import number
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from snugfit.records.arrays import Floats
 from snugfit.records.summary import RunSummary, Summary
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, Values, padded
-from snugfit.report.wording import number
+from snugfit.report.wording.formatting import number
 
 _MOST_POINTS = 200
 _HEADROOM = 4

@@ -14,7 +14,8 @@ from snugfit.report.blocks import Answer, Block, Cell, Fact, Facts, Page, Sectio
 from snugfit.report.charts import COLOURS, DASHES, Chart, Line
 from snugfit.report.curves import LossCurves, LossScale, thinned
 from snugfit.report.html import render
-from snugfit.report.wording import VERDICT_MEANINGS, VERDICT_PHRASES, number
+from snugfit.report.wording.diagnosis import VERDICT_MEANINGS, VERDICT_PHRASES
+from snugfit.report.wording.formatting import number
 
 _COMPARABLE = "Losses compare only if the runs share their validation rows and their loss function."
 

@@ -14,12 +14,14 @@ from snugfit.records import settings
 from snugfit.records.errors import counted, listing, printable
 from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
 from snugfit.records.summary import ColumnNote, DataSummary, Notice, Scores, Summary, weighty
-from snugfit.report import wording
 from snugfit.report.blocks import Answer, Block, Bullets, Code, Numeral, Page, Section, TableBlock
-from snugfit.report.model_sections import columns_table, metrics_table, recall_table
-from snugfit.report.run_sections import effects_table, runs_table
-from snugfit.report.sweep_sections import sweeps_table
-from snugfit.report.units import in_target_units
+from snugfit.report.sections.model import columns_table, metrics_table, recall_table
+from snugfit.report.sections.runs import effects_table, runs_table
+from snugfit.report.sections.sweeps import sweeps_table
+from snugfit.report.wording import findings, quality
+from snugfit.report.wording.formatting import capitalized, joined
+from snugfit.report.wording.next_step import next_command, what_next
+from snugfit.report.wording.units import in_target_units
 
 Printable = Block | Section | Answer | Notice | Page
 
@@ -67,15 +69,15 @@ def results(summary: Summary, verbose: bool = False) -> Iterator[Printable]:
     yield _how_good(summary, verbose)
     matter = [one.column for one in weighty(summary.importance)[:5]]
     sentences = [
-        wording.what_was_chosen(summary, explained=False),
+        findings.what_was_chosen(summary, explained=False),
         f"Columns that matter most: {', '.join(matter)}." * bool(matter and summary.beats_constant),
     ]
     answers = (
-        wording.against_as_given,
-        wording.would_trees_do_better,
-        wording.would_more_rows_help,
+        findings.against_as_given,
+        findings.would_trees_do_better,
+        findings.would_more_rows_help,
     )
-    helped = [wording.what_helped(summary), *(answer(summary) for answer in answers)]
+    helped = [findings.what_helped(summary), *(answer(summary) for answer in answers)]
     yield Section("What helped", list(filter(None, helped)))
     yield Section("Chosen", [" ".join(filter(None, sentences))])
 
@@ -87,13 +89,13 @@ def test_result(summary: Summary) -> Iterator[Printable]:
 
 
 def _how_good(summary: Summary, with_recall: bool) -> Section:
-    rows, scores = wording.latest_scores(summary)
+    rows, scores = quality.latest_scores(summary)
     metrics = metrics_table(
-        scores, wording.leading_metrics(summary), f"{scores.rows:,} {rows} rows"
+        scores, quality.leading_metrics(summary), f"{scores.rows:,} {rows} rows"
     )
     tables = [_untitled(metrics), *(_recall(scores, "recall") if with_recall else [])]
-    text = " ".join([wording.how_sure(summary), *wording.about_decisions(summary)])
-    return Section(wording.headline(summary), [*tables, text])
+    text = " ".join([quality.how_sure(summary), *quality.about_decisions(summary)])
+    return Section(quality.headline(summary), [*tables, text])
 
 
 def _every_run(summary: Summary) -> Iterator[Printable]:
@@ -125,14 +127,14 @@ def _columns_in_brief(columns: Sequence[ColumnNote]) -> str:
     for column in (column for column in columns if not column.used):
         reasons[column.treatment.removeprefix("left out: ")].append(column.name)
     left_out = "; ".join(f"{listing(names, 4)}: {reason}" for reason, names in reasons.items())
-    return f"Columns: {wording.joined(used)}." + f" Left out {left_out}." * bool(left_out)
+    return f"Columns: {joined(used)}." + f" Left out {left_out}." * bool(left_out)
 
 
 def next_step(summary: Summary) -> Iterator[Printable]:
     """Where the report is, and what to do next."""
     if summary.folder:
         yield f"\nReport: {Path(summary.folder) / 'report.html'}"
-    yield Answer("Next", wording.what_next(summary), wording.next_command(summary))
+    yield Answer("Next", what_next(summary), next_command(summary))
 
 
 def _print(console: Console, block: Printable) -> None:
@@ -175,7 +177,7 @@ def _rich_table(block: TableBlock) -> Table:
     if is_wide and not all(numeric):
         table.row_styles = ["", "dim"]  # Long names wrap, and their rows would run together.
     for heading, is_figure in zip(block.headings, numeric, strict=True):
-        text = printable(wording.capitalized(heading))
+        text = printable(capitalized(heading))
         table.add_column(
             Text(text.replace(" ", "\n", 1) if is_wide else text),
             justify="right" if is_figure else "left",

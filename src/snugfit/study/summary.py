@@ -29,7 +29,7 @@ from snugfit.records.summary import (
     TestResult,
 )
 from snugfit.report.snippets import Context, module_snippet, snippets
-from snugfit.report.wording import metric as spell_metric
+from snugfit.report.wording.formatting import metric as spell_metric
 from snugfit.study import findings, sweeps
 from snugfit.study.checks import KEEPS_TOTALS, leak_notice
 from snugfit.study.dataset import Dataset

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from snugfit.records.summary import Effect, Interval, RunSummary, Summary
-from snugfit.report.wording import number
+from snugfit.report.wording.formatting import number
 
 _SQUARED = "mean squared error"
 _FIGURE = re.compile(r"\d[\d.]*(?<!\.)(e[-+]\d+)?")

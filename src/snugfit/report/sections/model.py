@@ -10,7 +10,6 @@ from snugfit.records.recipe import BUILT_IN_ONLY, MODULE_ONLY
 from snugfit.records.settings import of as settings_of
 from snugfit.records.settings import spell_all
 from snugfit.records.summary import ColumnNote, Point, Scores, Shape, Summary
-from snugfit.report import wording
 from snugfit.report.blocks import (
     Bar,
     Block,
@@ -23,7 +22,16 @@ from snugfit.report.blocks import (
     TableBlock,
 )
 from snugfit.report.charts import Axis, Chart, Dots, Line, PredictionPlot, padded
-from snugfit.report.wording import ENCODING_MEANINGS, capitalized, percent
+from snugfit.report.wording import quality
+from snugfit.report.wording.findings import ENCODING_MEANINGS
+from snugfit.report.wording.formatting import (
+    METRIC_NAMES,
+    capitalized,
+    metric,
+    number,
+    percent,
+    signed,
+)
 
 _MOST_CLASSES_IN_A_MATRIX = 10
 _MOST_COLUMNS = 5_000
@@ -64,7 +72,7 @@ def sealed_rows_section(summary: Summary) -> Section:
     if test is None:
         text = f"Still sealed: {rows} took no part in training or choosing, and can be scored once."
         return Section("Test", [text])
-    text = f"The model was scored once, after the choice was fixed. {wording.how_sure(summary)}"
+    text = f"The model was scored once, after the choice was fixed. {quality.how_sure(summary)}"
     return Section("Test", [text, *_score_blocks(test, summary)])
 
 
@@ -121,9 +129,9 @@ def metrics_table(scores: Scores, names: Iterable[str], heading: str = "metric")
     """Those metrics of the model beside the constant guess's."""
     rows: list[list[Cell]] = [
         [
-            wording.METRIC_NAMES.get(name, name),
-            Numeral(wording.metric(name, scores.metrics[name])),
-            Numeral(wording.metric(name, scores.constant_metrics.get(name))),
+            METRIC_NAMES.get(name, name),
+            Numeral(metric(name, scores.metrics[name])),
+            Numeral(metric(name, scores.constant_metrics.get(name))),
         ]
         for name in names
         if name in scores.metrics
@@ -153,7 +161,7 @@ def _score_blocks(scores: Scores, summary: Summary) -> list[Block]:
     charts += [_lift(scores)] if scores.lift else []
     errors: list[Block] = [_residuals(scores)] if scores.residuals else []
     errors += [_worst_rows(scores)] if scores.worst else []
-    names = dict.fromkeys([*wording.leading_metrics(summary), *scores.metrics])
+    names = dict.fromkeys([*quality.leading_metrics(summary), *scores.metrics])
     facts = Facts(metrics_table(scores, names).as_facts())
     rows = (tables, charts, _cutoff_charts(scores, summary), errors)
     return [facts, *(Row(blocks) for blocks in rows if blocks)]
@@ -196,7 +204,7 @@ def _cutoff_charts(scores: Scores, summary: Summary) -> list[Chart]:
     if not scores.cutoffs:
         return []
     cutoffs, precision, recall, cost = zip(*map(astuple, scores.cutoffs), strict=True)
-    used = wording.positive_cutoff(summary)
+    used = quality.positive_cutoff(summary)
     x = Axis(f"cutoff on the probability of {scores.positive}")
     lines = [
         Line("precision", cutoffs, precision, "blue"),
@@ -235,7 +243,7 @@ def _residuals(scores: Scores) -> Chart:
 
 def _worst_rows(scores: Scores) -> TableBlock:
     rows: list[list[Cell]] = [
-        [one.row, one.actual, one.predicted, Numeral(wording.signed(one.actual - one.predicted))]
+        [one.row, one.actual, one.predicted, Numeral(signed(one.actual - one.predicted))]
         for one in scores.worst
     ]
     caption = "Your data's rows count from 0 here, so row 0 is a spreadsheet's second line."
@@ -271,7 +279,7 @@ def _weak_segments(summary: Summary) -> list[Block]:
     rows: list[list[Cell]] = [
         [f"{one.column} {one.condition}", one.rows, one.loss] for one in summary.segments
     ]
-    overall = wording.number(summary.chosen.validation_loss.estimate)
+    overall = number(summary.chosen.validation_loss.estimate)
     caption = f"Over all validation rows, the {summary.loss_name} is {overall}."
     headings = ["rows where", "rows", summary.loss_name]
     return [TableBlock("Where it does clearly worse", headings, rows, caption)] if rows else []

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.summary import Effect, Finding, RunSummary, Summary
-from snugfit.report import wording
 from snugfit.report.blocks import (
     Block,
     Bullets,
@@ -21,7 +20,10 @@ from snugfit.report.blocks import (
 )
 from snugfit.report.charts import padded
 from snugfit.report.curves import LossScale, curves_of, scale_of
-from snugfit.report.wording import ENCODING_MEANINGS, number, percent
+from snugfit.report.wording import findings
+from snugfit.report.wording.diagnosis import run_verdict
+from snugfit.report.wording.findings import ENCODING_MEANINGS
+from snugfit.report.wording.formatting import ends, metric, number, percent, signed
 
 _CONSTANT = "constant guess"
 _COLOURS: dict[Finding, str] = {"helped": "blue", "hurt": "red"}
@@ -65,7 +67,7 @@ def effects_section(summary: Summary) -> Section:
         "means that the rows cannot tell the two apart. A run that is not shown to beat the "
         "constant guess gets no credit, and is marked as having no skill."
     )
-    given = filter(None, [wording.against_as_given(summary)])
+    given = filter(None, [findings.against_as_given(summary)])
     return Section("What helped", [introduction, *blocks, *given] if blocks else [])
 
 
@@ -73,16 +75,16 @@ def effects_table(
     title: str, kind: str, effects: Sequence[Effect], caption: str = ""
 ) -> TableBlock:
     """A row for each effect, with its interval drawn. `kind` heads the column of their names."""
-    ends = [end for effect in effects for end in vars(effect.change).values()]
-    span = padded([0, *ends]) or (-1, 1)
+    places = [end for effect in effects for end in vars(effect.change).values()]
+    span = padded([0, *places]) or (-1, 1)
     rows: list[list[Cell]] = [
         [
             Noted(effect.name, effect.run or ""),
             effect.against,
             effect.finding,
             _whisker(effect, span),
-            Numeral(wording.signed(effect.change.estimate)),
-            Numeral(wording.ends(effect.change)),
+            Numeral(signed(effect.change.estimate)),
+            Numeral(ends(effect.change)),
         ]
         for effect in effects
     ]
@@ -141,7 +143,7 @@ def run_frame(label: str, run: RunSummary, scale: LossScale, summary: Summary) -
 
 
 def _verdict(run: RunSummary) -> str:
-    return wording.run_verdict(run.verdict, run.recipe, run.best_epoch, run.stopped_epoch)
+    return run_verdict(run.verdict, run.recipe, run.best_epoch, run.stopped_epoch)
 
 
 def stopped_twin(run: RunSummary, runs: Iterable[RunSummary]) -> RunSummary | None:
@@ -178,7 +180,7 @@ def _overconfidence(run: RunSummary, summary: Summary) -> str:
 def runs_section(summary: Summary) -> Section:
     """The table of all runs and, after a search, its steps and the words in the runs' names."""
     search: list[Block] = [Bullets(summary.search), _glossary(summary)] if summary.search else []
-    trees = filter(None, [wording.would_trees_do_better(summary)])
+    trees = filter(None, [findings.would_trees_do_better(summary)])
     return Section("Runs", [runs_table(summary), *trees, *search])
 
 
@@ -240,10 +242,10 @@ def _run_row(run: RunSummary, summary: Summary, with_remark: bool) -> list[Cell]
         name += " (diverged)"
     elif with_remark:
         name += _folds_remark(run.folds, summary)
-    losses: list[Cell] = [run.train_loss, run.validation_loss, Numeral(wording.signed(run.gap))]
+    losses: list[Cell] = [run.train_loss, run.validation_loss, Numeral(signed(run.gap))]
     training = [run.best_epoch or None, run.stopped_epoch, run.weight_norm]
-    metric = Numeral(wording.metric(summary.metric_name, run.metric))
-    return [name, _verdict(run), *losses, *training, metric, run.folds]
+    score = Numeral(metric(summary.metric_name, run.metric))
+    return [name, _verdict(run), *losses, *training, score, run.folds]
 
 
 def _constant_row(summary: Summary) -> list[Cell]:
@@ -253,10 +255,10 @@ def _constant_row(summary: Summary) -> list[Cell]:
 
 
 def _yardstick_row(
-    name: str, train: float, validation: float, metric: float, folds: Cell, summary: Summary
+    name: str, train: float, validation: float, score: float, folds: Cell, summary: Summary
 ) -> list[Cell]:
-    gap, blank = Numeral(wording.signed(validation - train)), Numeral("")
-    shown = Numeral(wording.metric(summary.metric_name, metric))
+    gap, blank = Numeral(signed(validation - train)), Numeral("")
+    shown = Numeral(metric(summary.metric_name, score))
     return [name, "", train, validation, gap, blank, blank, blank, shown, folds]
 
 

@@ -23,14 +23,15 @@ from snugfit.report.blocks import (
 )
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series
 from snugfit.report.curves import curves_of, scale_of
-from snugfit.report.run_sections import (
+from snugfit.report.sections.runs import (
     complete_runs,
     kept_epoch,
     loss_or_infinity,
     run_frame,
     stopped_twin,
 )
-from snugfit.report.wording import capitalized, would_more_rows_help
+from snugfit.report.wording.findings import would_more_rows_help
+from snugfit.report.wording.formatting import capitalized
 
 _PENALTIES = ("l2", "weight_decay")
 _STRENGTHS = (*_PENALTIES, "dropout")

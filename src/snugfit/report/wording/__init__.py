@@ -1,0 +1,1 @@
+"""Puts typed facts into sentences, which the page and the terminal share."""

@@ -1,0 +1,137 @@
+"""Sentences on what the study found: what helped, and what was chosen."""
+
+from snugfit.records.errors import counted
+from snugfit.records.recipe import REGULARIZERS, Recipe
+from snugfit.records.settings import spell
+from snugfit.records.summary import Effect, Finding, Summary
+from snugfit.report.wording.diagnosis import VERDICT_MEANINGS, VERDICT_PHRASES
+from snugfit.report.wording.formatting import joined, signed, with_interval
+
+ENCODING_MEANINGS = {
+    "bins": "also cuts each number into ranges, which suits steps and thresholds",
+    "whitened": "merges numbers that nearly repeat each other into uncorrelated ones",
+    "lookups": "also gives each n-gram, sparse column and value of a category weights of its own",
+}
+_TREE_ANSWERS: dict[Finding, str] = {
+    "helped": "Boosted trees did better here",
+    "hurt": "Boosted trees did worse here",
+    "no detectable difference": "Boosted trees were not clearly better or worse",
+    "no skill": "Boosted trees are not shown to beat the constant guess",
+}
+_ROW_ANSWERS: dict[Finding, str] = {
+    "helped": "More rows would probably help",
+    "hurt": "More rows did not help",
+    "no detectable difference": "There is no clear sign that more rows would help",
+    "no skill": "There is no clear sign that more rows would help",
+}
+_GAIN_MEANINGS = {
+    "other recipes": "trying other recipes",
+    "encoding": "encoding the numbers differently",
+    "averaging": "averaging several models",
+}
+
+
+def what_happened(summary: Summary) -> str:
+    """How the baseline did, and which remedies helped."""
+    story = (
+        f"The baseline is the network that all others are compared with. It "
+        f"{VERDICT_PHRASES[summary.verdict]}: {VERDICT_MEANINGS[summary.verdict]}."
+    )
+    return f"{story} {_remedies(summary)}".strip()
+
+
+def what_helped(summary: Summary) -> str:
+    """`what_happened` in fewer words."""
+    return f"The baseline {VERDICT_PHRASES[summary.verdict]}. {_remedies(summary)}".strip()
+
+
+def _remedies(summary: Summary) -> str:
+    if not (effects := _leading_effects(summary)):
+        return ""
+    helped = [effect for effect in effects if effect.finding == "helped"]
+    names = [
+        f"{'a combination' if one.name == 'combination' else one.name} "
+        f"({signed(one.change.estimate)})"
+        for one in helped
+    ]
+    outcome = (
+        f"{joined(names)} helped" if helped else "no regularizer made a detectable improvement"
+    )
+    if not helped and any(
+        g.name == "regularizers" and g.finding == "helped" for g in summary.gains
+    ):
+        outcome = "no one regularizer made a detectable improvement, but picking the best did"
+    control = "its last epoch" if effects[0].against == "baseline" else "stopping it early"
+    story, gains = f"Compared with {control}, {outcome}.", _other_gains(summary)
+    return f"{story} A clear gain came from {joined(gains)}." if gains else story
+
+
+def against_as_given(summary: Summary) -> str:
+    """Empty unless the user's module ran with its own dropout."""
+    if (effect := summary.as_given) is None:
+        return ""
+    if effect.change.estimate == 0:
+        return "Nothing did better than your module as given."
+    answer = {"helped": "beats", "hurt": "does worse than"}.get(
+        effect.finding, "is not shown to beat"
+    )
+    return (
+        f"The choice {answer} your module as given: it changes the {summary.loss_name} by "
+        f"{with_interval(effect.change)}."
+    )
+
+
+def would_trees_do_better(summary: Summary) -> str:
+    """Empty if no trees were run."""
+    if (trees := summary.boosted_trees) is None:
+        return ""
+    answer = _TREE_ANSWERS[trees.finding]
+    change = with_interval(trees.change)
+    return f"{answer}: using them would change the {summary.loss_name} by {change}."
+
+
+def would_more_rows_help(summary: Summary) -> str:
+    """Empty if there is no learning curve."""
+    if (effect := summary.more_rows) is None:
+        return ""
+    return (
+        f"{_ROW_ANSWERS[effect.finding]}: going from {effect.against} to {effect.name} changed the "
+        f"{summary.loss_name} by {with_interval(effect.change)}."
+    )
+
+
+def what_was_chosen(summary: Summary, explained: bool = True) -> str:
+    """The chosen model and its regularizers in words."""
+    chosen = summary.chosen
+    if not chosen.networks:
+        return "The constant guess, which ignores the inputs: no network did better."
+    recipe = chosen.recipe
+    restraints = [_regularizer(name, recipe, explained) for name in recipe.regularizers]
+    uses = joined(restraints) or "no regularizer"
+    kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
+    if len(chosen.members) > 1:
+        runs = {run.name for run in summary.runs}
+        others = [f"the {member.run}" for member in chosen.members if member.run not in runs]
+        blend = joined([counted(chosen.networks, "network"), *others])
+        return f"A blend of {blend}. It is led by a {kind} with {uses}."
+    if chosen.networks == 1:
+        return f"One {kind}, trained with {uses}."
+    return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."
+
+
+def _regularizer(name: str, recipe: Recipe, explained: bool) -> str:
+    strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
+    strength += " epochs long" * (name == "ema")
+    strength += " toward the start" * (name == "l2" and recipe.l2_toward == "start")
+    return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explained
+
+
+def _leading_effects(summary: Summary) -> list[Effect]:
+    """Those against early stopping or, where that was not run, against the baseline."""
+    stopped = [effect for effect in summary.effects if effect.against != "baseline"]
+    return stopped or summary.effects
+
+
+def _other_gains(summary: Summary) -> list[str]:
+    helped = [gain.name for gain in summary.gains if gain.finding == "helped"]
+    return [meaning for name, meaning in _GAIN_MEANINGS.items() if name in helped]

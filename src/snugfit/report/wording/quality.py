@@ -1,0 +1,133 @@
+"""Sentences on how good the model is, and how sure that is."""
+
+from snugfit.records.commands import pasteable
+from snugfit.records.errors import counted, listing
+from snugfit.records.summary import Interval, Scores, SecondFigure, Summary
+from snugfit.report.wording.formatting import METRIC_NAMES, ends, metric, number, percent
+
+_RARE = 0.15
+"""With a smaller share of one of two classes, accuracy says little."""
+
+
+def shows_skill(summary: Summary) -> bool:
+    """Whether the model beats the constant guess. A clear test result overrides validation."""
+    if summary.test and (high := summary.test.against_constant.high) is not None and high < 0:
+        return True
+    is_refuted = summary.test is not None and (summary.test.against_constant.low or 0) > 0
+    return summary.beats_constant and not is_refuted
+
+
+def latest_scores(summary: Summary) -> tuple[str, Scores]:
+    """The test rows' once they are scored, and else the validation rows'."""
+    return ("test", summary.test) if summary.test else ("validation", summary.validation)
+
+
+def has_rare_class(summary: Summary) -> bool:
+    rows = [one.rows for one in summary.validation.classes]
+    return len(rows) == 2 and min(rows) < _RARE * sum(rows)
+
+
+def leading_metrics(summary: Summary) -> list[str]:
+    """The metrics to show first, of those that the latest scores have."""
+    names = ["cost", "accuracy", "auc", "log_loss", "rmse", "mae", "r2", "total_ratio"]
+    if has_rare_class(summary):
+        names = ["cost", "auc", "average_precision", "precision", "recall", "log_loss"]
+    metrics = latest_scores(summary)[1].metrics
+    return [name for name in names if metrics.get(name) is not None]
+
+
+def headline(summary: Summary) -> str:
+    """How good the model is, in a sentence."""
+    if not shows_skill(summary):
+        return "There is no evidence that the model beats a constant guess."
+    (rows, scores), name = latest_scores(summary), leading_metrics(summary)[0]
+    figure, test = metric(name, scores.metrics[name]), summary.test
+    quality = {"cost": f"a cost of {figure} a row", "accuracy": f"{figure} accuracy"}.get(
+        name, f"an {METRIC_NAMES.get(name)} of {figure}"
+    )
+    if name == "log_loss" or summary.loss_name.startswith("pinball"):
+        loss = test.loss if test else summary.chosen.validation_loss.estimate
+        quality = f"a {summary.loss_name} of {number(loss)}"
+    return f"The model predicts {summary.data.target} with {quality} on {rows} rows."
+
+
+def how_sure(summary: Summary) -> str:
+    """The model's loss beside the constant guess's, and whether the gain could be chance."""
+    test, chosen = summary.test, summary.chosen
+    if test is None:
+        rows, change = "validation rows that did not pick it", chosen.against_constant
+        loss, guess = chosen.validation_loss, summary.constant.validation_loss
+    else:
+        rows, change = counted(test.rows, "test row"), test.against_constant
+        loss, guess = test.interval, test.constant_loss
+    sentences = [
+        f"On {rows}, its {summary.loss_name} is {number(loss.estimate)} (95% interval "
+        f"{ends(loss)}); a constant guess has {number(guess)}.",
+        _strength_of_evidence(change, summary.beats_constant or test is not None),
+        *scope(summary),
+    ]
+    if test and test.opened_before:
+        sentences.append("Test rows in this folder were opened before, so the figure may flatter.")
+    if test and test.seal_broken:
+        sentences.append(
+            "This folder's earlier test rows could not be kept sealed, so the figure may flatter."
+        )
+    if summary.refit:
+        sentences.append("The figure describes the model as it was before the refit.")
+    return " ".join(sentences)
+
+
+def _strength_of_evidence(change: Interval, may_claim: bool) -> str:
+    if change.low is None or change.high is None:
+        return "There are too few rows to say how sure that is."
+    if change.high < 0 and may_claim:
+        return (
+            f"That gain of {number(-change.estimate, 3)} is unlikely to be chance: with 97.5% "
+            f"confidence, it is at least {number(-change.high, 3)}."
+        )
+    if change.low > 0:
+        return "It does clearly worse than that guess."
+    return "A difference of that size could be chance."
+
+
+def scope(summary: Summary) -> list[str]:
+    """Which new rows the figures hold for, and the second figures for other rows."""
+    others = [second_figure(figure, summary.loss_name) for figure in summary.second_figures]
+    return list(filter(None, [summary.split.holds_for, *others]))
+
+
+def second_figure(figure: SecondFigure, loss_name: str) -> str:
+    columns = listing(figure.columns)
+    case = f"Trained without {columns}"
+    if figure.kind == "unseen values":
+        case = f"The model leans on known values of {columns}. On rows with unseen ones"
+    return (
+        f"{case}, the validation {loss_name} is {number(figure.loss.estimate)} (95% interval "
+        f"{ends(figure.loss)}; constant guess {number(figure.constant_loss)})."
+    )
+
+
+def positive_cutoff(summary: Summary) -> float:
+    """The probability from which the positive one of two classes is predicted."""
+    cutoff = summary.chosen.cutoff or 0.5
+    return cutoff if summary.validation.positive == summary.data.classes[1] else 1 - cutoff
+
+
+def about_decisions(summary: Summary) -> list[str]:
+    """The cutoff, or the advice to set one; and how the intervals did."""
+    sentences, scores = [], summary.validation
+    if summary.chosen.cutoff is not None and scores.positive is not None:
+        own = positive_cutoff(summary)
+        sentences.append(f"It predicts {scores.positive!r} from a probability of {own:.3f} up.")
+    elif has_rare_class(summary) and scores.positive is not None:
+        option = pasteable([f"{scores.positive}=10"])
+        sentences.append(
+            f"Precision and recall are those of {scores.positive!r} at a probability of 0.5. To "
+            f"flag more, say what a miss costs, as in --cost {option}."
+        )
+    if summary.test and (coverage := summary.test.coverage):
+        sentences.append(
+            f"Its {coverage.level:.0%} prediction intervals cover {percent(coverage.share)} of the "
+            f"test rows, and are {number(coverage.mean_width)} wide on average."
+        )
+    return sentences
