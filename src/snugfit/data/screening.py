@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from snugfit.data.effects import FEW_VALUES
 from snugfit.data.entities import MANY_VALUES, acts_as_code, is_named_like_identifier
 from snugfit.data.features import Features, Input, as_text
 from snugfit.data.ngrams import vocabulary, words_per_cell
 from snugfit.data.read.frames import sparse_width
 from snugfit.data.read.schema import Column, Roles
 from snugfit.data.read.text import as_number
+from snugfit.data.target_encoding import FEW_VALUES
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.summary import ColumnNote

@@ -164,7 +164,7 @@ def _time_at(times: Floats, share: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Supply:
+class RowsBySource:
     """Where rows came from: the main data, or a validation or test file."""
 
     main: Ints
@@ -205,10 +205,15 @@ class Seal:
 
 
 def make_split(
-    structure: Structure, supply: Supply, fraction: float, folds: int, seed: int, seal: Seal | None
+    structure: Structure,
+    given: RowsBySource,
+    fraction: float,
+    folds: int,
+    seed: int,
+    seal: Seal | None,
 ) -> tuple[Split, list[Notice]]:
-    test, notices = _test_rows(structure, supply, fraction, seed, seal)
-    rest = np.setdiff1d(supply.main, test)
+    test, notices = _test_rows(structure, given, fraction, seed, seal)
+    rest = np.setdiff1d(given.main, test)
     pool = may_train(structure, rest, test)
     if not len(pool):
         raise SnugfitError(
@@ -217,11 +222,11 @@ def make_split(
             "through time, use --time without --group. Otherwise seal fewer or other rows."
         )
     dropped = len(rest) - len(pool)
-    if supply.validation is None:
+    if given.validation is None:
         dealt = draw_folds(structure, pool, folds, seed)
     else:
-        validation = may_train(structure, supply.validation, test)
-        if left_out := len(supply.validation) - len(validation):
+        validation = may_train(structure, given.validation, test)
+        if left_out := len(given.validation) - len(validation):
             raise SnugfitError(
                 "Validation rows must share no group with the test rows and, with --time, come "
                 f"before them; {counted(left_out, 'row')} of --validation do not. Pass a --test "
@@ -239,7 +244,7 @@ def make_split(
         )
         notices.append(Notice("dropped-rows", message))
     summary = SplitSummary(
-        description=_describe(structure, supply, len(dealt), len(test)),
+        description=_describe(structure, given, len(dealt), len(test)),
         seed=seed,
         train_rows=[len(fold.train) for fold in dealt],
         validation_rows=[len(fold.validation) for fold in dealt],
@@ -273,14 +278,14 @@ def load_split(path: Path) -> Split:
 
 
 def _test_rows(
-    structure: Structure, supply: Supply, fraction: float, seed: int, seal: Seal | None
+    structure: Structure, given: RowsBySource, fraction: float, seed: int, seal: Seal | None
 ) -> tuple[Ints, list[Notice]]:
-    if supply.test is not None:
-        return supply.test, []
-    drawn = draw_test(structure, supply.main, fraction, seed)
+    if given.test is not None:
+        return given.test, []
+    drawn = draw_test(structure, given.main, fraction, seed)
     if seal is None:
         return drawn, []
-    notices, kept = [], np.intersect1d(seal.rows, supply.main)
+    notices, kept = [], np.intersect1d(seal.rows, given.main)
     if seal.lost:
         message = (
             f"Of this folder's earlier test rows, {seal.lost:,} could not be found in the changed "
@@ -290,8 +295,8 @@ def _test_rows(
     if not len(kept) or np.array_equal(kept, drawn):
         return drawn, notices
     # The rest of their groups, and any later rows, are sealed with them.
-    test = np.setdiff1d(supply.main, may_train(structure, supply.main, kept))
-    if len(test) > max(_MOST_SEALED * len(supply.main), len(kept)):
+    test = np.setdiff1d(given.main, may_train(structure, given.main, kept))
+    if len(test) > max(_MOST_SEALED * len(given.main), len(kept)):
         message = (
             "The earlier study's test rows cut across groups or time, so new ones were drawn. "
             "Every test figure here says so; a new folder starts afresh."
@@ -311,7 +316,7 @@ def _dropped_for_groups(structure: Structure, pool: Ints, fold: FoldRows) -> int
     return len(may_train(by_time_alone, rest, fold.validation)) - len(fold.train)
 
 
-def _describe(structure: Structure, supply: Supply, folds: int, test_rows: int) -> str:
+def _describe(structure: Structure, given: RowsBySource, folds: int, test_rows: int) -> str:
     manner = "at random" if not structure.strata.any() else "at random, stratified by class"
     if structure.times is not None:
         manner = "in time order, the past training for the future"
@@ -319,8 +324,8 @@ def _describe(structure: Structure, supply: Supply, folds: int, test_rows: int) 
         manner += ", with related rows on one side"
     parts = "one split" if folds == 1 else f"{folds} folds"
     validation = f"Rows were dealt into {parts} {manner}"
-    if supply.validation is not None:
+    if given.validation is not None:
         validation = "The validation rows were supplied"
-    if supply.test is not None:
+    if given.test is not None:
         return f"{validation}; the test rows were supplied."
     return f"{validation}; {counted(test_rows, 'row')} sealed for the test."

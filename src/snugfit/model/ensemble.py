@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from snugfit.data.effects import Effects, with_effects
 from snugfit.data.encoding import Encoder
+from snugfit.data.target_encoding import TargetEncoder, with_effects
 from snugfit.model.stacked import StackedEnsemble
 from snugfit.records.arrays import Floats
 from snugfit.records.inputs import with_sparse
@@ -55,7 +55,7 @@ class Preprocessor:
     encoder: Encoder | None
     """`None` when the networks take the inputs as they are."""
     target_scale: TargetScale
-    effects: Effects | None = None
+    effects: TargetEncoder | None = None
     has_lookups: bool = False
     """Whether each term of the effects is an input too."""
 

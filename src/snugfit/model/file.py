@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from snugfit.data.effects import Effects
 from snugfit.data.encoding import Encoder
+from snugfit.data.target_encoding import TargetEncoder
 from snugfit.model.conformal import Conformal, ErrorQuantiles
 from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor, TargetScale
 from snugfit.model.model import ArrayReader, Decoder, Model, TableReader
@@ -108,7 +108,7 @@ def _restored(
         preprocessor = Preprocessor(
             Encoder(**encoder) if encoder else None,
             group.target_scale,
-            Effects(**effects) if effects else None,
+            TargetEncoder(**effects) if effects else None,
             group.has_lookups,
         )
         members += [

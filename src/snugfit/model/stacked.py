@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from snugfit.data.effects import Effects
 from snugfit.data.encoding import clip_components, soft_clip
+from snugfit.data.target_encoding import TargetEncoder
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Layer, Network, activate
 from snugfit.records.recipe import Activation
@@ -130,10 +130,10 @@ class StackedEnsemble:
         return np.concatenate(parts)
 
     def _plan_effects(
-        self, all_effects: Iterable[Effects | None], features: int
-    ) -> dict[Effects | None, Ints]:
+        self, all_effects: Iterable[TargetEncoder | None], features: int
+    ) -> dict[TargetEncoder | None, Ints]:
         """Makes a table for each category. Returns where each encoder's features then are."""
-        rows: dict[int, list[tuple[tuple[Effects, int, int], Floats]]] = defaultdict(list)
+        rows: dict[int, list[tuple[tuple[TargetEncoder, int, int], Floats]]] = defaultdict(list)
         distinct = list(dict.fromkeys(filter(None, all_effects)))
         for effects in distinct:
             for at, feature in enumerate(effects.categories.tolist()):
@@ -149,14 +149,14 @@ class StackedEnsemble:
             for feature, own in rows.items()
         ]
         keys = [key for own in rows.values() for key, _ in own]
-        places: dict[Effects | None, Ints] = {None: np.arange(features)}
+        places: dict[TargetEncoder | None, Ints] = {None: np.arange(features)}
         for effects in distinct:
             ranked = sorted((key[1:], at) for at, key in enumerate(keys) if key[0] is effects)
             places[effects] = np.array([*range(features), *(features + at for _, at in ranked)])
         return places
 
     def _plan_inputs(
-        self, preprocessors: Sequence["Preprocessor"], sources: dict[Effects | None, Ints]
+        self, preprocessors: Sequence["Preprocessor"], sources: dict[TargetEncoder | None, Ints]
     ) -> dict["Preprocessor", tuple[Ints, Floats]]:
         """For each, where its inputs are, and `[2, inputs]`: a factor and a shift for each."""
         numbers, ones, ramps = _Distinct(5), _Distinct(2), _Distinct(3)

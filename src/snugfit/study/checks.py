@@ -8,7 +8,7 @@ import polars as pl
 from snugfit.data.entities import MANY_VALUES, find_entities
 from snugfit.data.features import Features
 from snugfit.data.read.table import Table
-from snugfit.data.split import Split, Supply
+from snugfit.data.split import RowsBySource, Split
 from snugfit.evidence.leaks import gives_part_away, likely_leaks, unexplained
 from snugfit.records.arrays import Floats, Mask
 from snugfit.records.errors import SnugfitError, counted, listing, suggestion
@@ -118,10 +118,10 @@ def leak_notice(columns: Sequence[str], figure: str = "") -> Notice:
 
 
 def shared_rows(
-    inputs: pl.DataFrame, target: pl.Series, split: Split, supply: Supply, options: Options
+    inputs: pl.DataFrame, target: pl.Series, split: Split, given: RowsBySource, options: Options
 ) -> list[Notice]:
     """Related rows that the user's own files, groups or times put on both sides of the split."""
-    roles, has_files = options.roles, supply.validation is not None or supply.test is not None
+    roles, has_files = options.roles, given.validation is not None or given.test is not None
     if options.independent or not (has_files or roles.group or roles.time):
         return []
     entities = find_entities(inputs, target)

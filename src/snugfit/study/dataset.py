@@ -8,12 +8,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from snugfit.data.effects import Effects, learn_effects, with_effects
 from snugfit.data.encoding import MOST_ONE_HOT, Encoding, learn_encoder
 from snugfit.data.features import Features
 from snugfit.data.read.table import Table, read_like, read_table
 from snugfit.data.screening import require_inputs, screen
-from snugfit.data.split import FoldRows, Seal, Split, Structure, Supply, clusterings, make_split
+from snugfit.data.split import (
+    FoldRows,
+    RowsBySource,
+    Seal,
+    Split,
+    Structure,
+    clusterings,
+    make_split,
+)
+from snugfit.data.target_encoding import TargetEncoder, learn_target_encoder, with_effects
 from snugfit.evidence.intervals import Sample
 from snugfit.model.ensemble import Preprocessor, TargetScale
 from snugfit.model.explain import typical_row
@@ -38,7 +46,7 @@ class RawData:
     """The main, validation and test rows as they were read, in one table."""
 
     table: Table
-    supply: Supply
+    given: RowsBySource
     rows: int
     """Of the main data."""
     digests: dict[str, str]
@@ -69,7 +77,7 @@ class Dataset:
     """`None` for the built-in network."""
     leaks: tuple[str, ...] = ()
     """The columns that seem to give the target away."""
-    _effects: dict[FoldRows, tuple[Effects, Floats] | None] = field(
+    _effects: dict[FoldRows, tuple[TargetEncoder, Floats] | None] = field(
         init=False, default_factory=dict
     )
 
@@ -169,12 +177,12 @@ class Dataset:
             units=(scale.centre, scale.scale),
         )
 
-    def effects(self, rows: FoldRows) -> tuple[Effects, Floats] | None:
-        """As `learn_effects` on a fold's training rows. Every encoding of the fold shares them."""
+    def effects(self, rows: FoldRows) -> tuple[TargetEncoder, Floats] | None:
+        """The fold's target encoder and its training rows' effects, shared by all encodings."""
         assert isinstance(self.reader, TableReader)
         if rows not in self._effects:
             train, is_category = rows.train, self.reader.features.is_category
-            self._effects[rows] = learn_effects(
+            self._effects[rows] = learn_target_encoder(
                 self.inputs[train],
                 is_category,
                 self.targets[train],
@@ -206,8 +214,8 @@ def read_tables(sources: Sources, options: Options) -> RawData:
     digests["classes"] = _digest(pl.Series([repr(table.target.classes)]))
     weighs = _weights(table.frame, options) > 0
     checks.check_target(table, weighs, options)
-    supply = Supply(**{name: rows[weighs[rows]] for name, rows in parts.items()})
-    return RawData(table, supply, len(parts["main"]), digests)
+    given = RowsBySource(**{name: rows[weighs[rows]] for name, rows in parts.items()})
+    return RawData(table, given, len(parts["main"]), digests)
 
 
 def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal | None) -> Dataset:
@@ -217,11 +225,11 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
     """
     table, target = raw.table, raw.table.target
     weights = _weights(table.frame, options)
-    dependence = find_dependence(table, raw.supply, weights, options, raw.sketches)
+    dependence = find_dependence(table, raw.given, weights, options, raw.sketches)
     structure = dependence.structure
-    folds = folds or _default_folds(structure, raw.supply, options.test_fraction)
+    folds = folds or _default_folds(structure, raw.given, options.test_fraction)
     split, split_notices = make_split(
-        structure, raw.supply, options.test_fraction, folds, options.seed, seal
+        structure, raw.given, options.test_fraction, folds, options.seed, seal
     )
     notices = [*table.notices, *dependence.notices, *split_notices]
     sample, notes = unrelated_sample(table.frame, structure, split.pool), []
@@ -241,7 +249,7 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
         )
     described = replace(
         split.summary,
-        holds_for=dependence.holds_for(raw.supply, options),
+        holds_for=dependence.holds_for(raw.given, options),
         group=dependence.group,
         time=dependence.time,
     )
@@ -269,7 +277,7 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
     compared = (
         table.frame.drop(target.name) if raw.sketches is None else sketch_columns(raw.sketches)
     )
-    notices += checks.shared_rows(compared, table.frame[target.name], split, raw.supply, options)
+    notices += checks.shared_rows(compared, table.frame[target.name], split, raw.given, options)
     notices += checks.wild_targets(targets, split, summary, dataset.objective)
     notices += checks.too_few_rows(targets, split, summary)
     return replace(dataset, notices=notices, leaks=tuple(leaks))
@@ -280,10 +288,10 @@ def _weights(frame: pl.DataFrame, options: Options) -> Floats:
     return frame[name].cast(pl.Float64).to_numpy() if name else np.ones(frame.height)
 
 
-def _default_folds(structure: Structure, supply: Supply, test_fraction: float) -> int:
-    rows = len(supply.main) * (1 - test_fraction)
+def _default_folds(structure: Structure, given: RowsBySource, test_fraction: float) -> int:
+    rows = len(given.main) * (1 - test_fraction)
     folds = next((count for count, most in _MOST_ROWS_FOR_FOLDS.items() if rows <= most), 1)
-    units = len(np.unique(structure.units[supply.main])) * (1 - test_fraction)
+    units = len(np.unique(structure.units[given.main])) * (1 - test_fraction)
     return max(1, min(folds, int(units / 2)))  # Panels need two units in a fold.
 
 

@@ -12,10 +12,10 @@ from itertools import islice
 
 import numpy as np
 
-from snugfit.data.effects import with_effects
 from snugfit.data.entities import MANY_VALUES
 from snugfit.data.features import Features
 from snugfit.data.split import FoldRows, may_train
+from snugfit.data.target_encoding import with_effects
 from snugfit.evidence.metrics import finite
 from snugfit.model.ensemble import TargetScale
 from snugfit.model.model import Decoder

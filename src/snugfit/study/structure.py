@@ -14,7 +14,7 @@ from snugfit.data.read.schema import BIRTH, Column, Roles
 from snugfit.data.read.table import Table
 from snugfit.data.read.text import as_number
 from snugfit.data.screening import screen
-from snugfit.data.split import Structure, Supply
+from snugfit.data.split import RowsBySource, Structure
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import counted
 from snugfit.records.objective import Objective
@@ -42,7 +42,7 @@ class Dependence:
     """What was inferred, in clauses."""
     notices: list[Notice] = field(default_factory=list)
 
-    def holds_for(self, supply: Supply, options: Options) -> str:
+    def holds_for(self, given: RowsBySource, options: Options) -> str:
         """The sentence on what was inferred and for which rows the figures hold."""
         rows = "later rows" if self.time else "new rows"
         if self.group:
@@ -51,10 +51,10 @@ class Dependence:
             rows += " that are no copy of a training row"
         elif not self.time:
             rows += " from the same source and period"
-        if supply.validation is not None:
+        if given.validation is not None:
             rows = "rows like those of the validation file"
         claim = f"the figures hold for {rows}"
-        if supply.test is not None:
+        if given.test is not None:
             claim += ", and the test figure for rows like the test file's"
         if self.causes:
             cause = ", and ".join(self.causes)
@@ -70,7 +70,7 @@ class Dependence:
 
 
 def find_dependence(
-    table: Table, supply: Supply, weights: Floats, options: Options, sketches: Ints | None
+    table: Table, given: RowsBySource, weights: Floats, options: Options, sketches: Ints | None
 ) -> Dependence:
     """`sketches` stand for the columns of data that is not a table."""
     roles, frame = options.roles, table.frame
@@ -82,13 +82,13 @@ def find_dependence(
     inputs = frame.drop(target.name, *filter(None, [roles.weight]))
     if sketches is not None:
         inputs = sketch_columns(sketches)
-    if len(supply.main) < len(inputs):
-        inputs, target = inputs[supply.main], target[supply.main]
+    if len(given.main) < len(inputs):
+        inputs, target = inputs[given.main], target[given.main]
     if entities := find_entities(inputs, target):
-        found = _with_entities(found, entities, supply.main)
-    if supply.validation is None:
-        for column in _moments(table, supply.main)[:_MOST_DATES]:
-            if later := _with_drift(found, table, column, supply, weights, roles):
+        found = _with_entities(found, entities, given.main)
+    if given.validation is None:
+        for column in _moments(table, given.main)[:_MOST_DATES]:
+            if later := _with_drift(found, table, column, given, weights, roles):
                 return later
     return found
 
@@ -158,7 +158,12 @@ def _moments(table: Table, main: Ints) -> list[Column]:
 
 
 def _with_drift(
-    found: Dependence, table: Table, column: Column, supply: Supply, weights: Floats, roles: Roles
+    found: Dependence,
+    table: Table,
+    column: Column,
+    given: RowsBySource,
+    weights: Floats,
+    roles: Roles,
 ) -> Dependence | None:
     """Ordered by this date as well, if later rows are clearly harder than shuffled ones."""
     from snugfit.evidence.trees import MOST_CLASSES, TreeData, later_rows_are_harder
@@ -166,13 +171,13 @@ def _with_drift(
     frame, units, classes = table.frame, found.structure.units, len(table.target.classes)
     # A group takes the time of its first row, so that no group lies across a cut.
     days = pl.DataFrame({"day": as_number(frame[column.name]), "unit": units})
-    earliest = days["day"][supply.main].min()
+    earliest = days["day"][given.main].min()
     times = (
         days.select(pl.col("day").fill_null(earliest).min().over("unit"))
         .to_series()
         .to_numpy(writable=True)
     )
-    rows = supply.main[sample_rows(len(supply.main), frame.width)[:_ROWS_TO_TEST]]
+    rows = given.main[sample_rows(len(given.main), frame.width)[:_ROWS_TO_TEST]]
     if classes > MOST_CLASSES or len(np.unique(times[rows])) < _LEAST_TIMES:
         return None
     sample = frame[rows]
@@ -188,8 +193,8 @@ def _with_drift(
     is_time = np.array([one.column == column for one in features.inputs])[features.owners]
     if not later_rows_are_harder(data, is_time, times[rows], units[rows]):
         return None
-    if supply.test is not None:  # They are held out whenever they happened.
-        times[supply.test] += times[supply.main].max() - times[supply.test].min() + 1
+    if given.test is not None:  # They are held out whenever they happened.
+        times[given.test] += times[given.main].max() - times[given.test].min() + 1
     message = (
         f"The split runs forward in time by {column.name!r}, since shuffled rows would flatter "
         "every score. --independent undoes this."

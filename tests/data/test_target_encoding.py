@@ -6,16 +6,16 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import Ridge
 
 from snugfit.data import effects as module
-from snugfit.data.effects import learn_effects
 from snugfit.data.features import FeatureMatrix
 from snugfit.data.ngrams import count_ngrams, sparse_as_text, sparse_from_text, vocabulary
+from snugfit.data.target_encoding import learn_target_encoder
 
 
 def learned(codes, targets, units=None, classes=0):
     rows = len(targets)
     units = np.arange(rows) if units is None else units
     features, is_category = FeatureMatrix(codes * 1.0), np.ones(codes.shape[1], bool)
-    return learn_effects(features, is_category, targets * 1.0, np.ones(rows), units, classes)
+    return learn_target_encoder(features, is_category, targets * 1.0, np.ones(rows), units, classes)
 
 
 def test_effects_are_scikit_learns_ridge_on_all_columns_together(monkeypatch):

@@ -26,7 +26,7 @@ _ROUNDS, _TOLERANCE = 40, 3e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class TargetEncoder:
     """Flat arrays only, so that it is stored as it is. A *term* is a value or an n-gram."""
 
     categories: Ints
@@ -82,14 +82,14 @@ def with_effects(features: FeatureMatrix, columns: Floats) -> Floats:
     return np.hstack([features.without_bags(), columns])
 
 
-def learn_effects(
+def learn_target_encoder(
     features: FeatureMatrix,
     is_category: Mask,
     targets: Floats,
     weights: Floats,
     units: Ints,
     classes: int,
-) -> tuple[Effects, Floats] | None:
+) -> tuple[TargetEncoder, Floats] | None:
     """From training rows: the effects and those rows' own `columns`, or `None` if none has any."""
     from scipy.sparse import hstack
 
@@ -104,7 +104,7 @@ def learn_effects(
     if not scales:
         return None
     starts = np.cumsum([0, *map(len, scales)])
-    effects = Effects(
+    effects = TargetEncoder(
         np.array(list(counts), np.int64),
         starts,
         np.concatenate(scales, dtype=np.float32),
