@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from snugfit.estimators import SnugClassifier, SnugRegressor
-    from snugfit.evidence.diagnosis import diagnose
     from snugfit.records.errors import SnugfitError, SnugfitWarning
     from snugfit.records.recipe import Recipe
+    from snugfit.report.diagnose import diagnose
     from snugfit.study.encoded import encode
     from snugfit.study.fit import fit
     from snugfit.study.study import load
@@ -33,7 +33,7 @@ _HOMES = {
     "SnugRegressor": "estimators",
     "SnugfitError": "records.errors",
     "SnugfitWarning": "records.errors",
-    "diagnose": "evidence.diagnosis",
+    "diagnose": "report.diagnose",
     "encode": "study.encoded",
     "fit": "study.fit",
     "load": "study.study",

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from snugfit.evidence.diagnosis import diagnose
 from snugfit.records import summary as s
 from snugfit.records.recipe import Recipe
 from snugfit.records.settings import differences, spell_all
+from snugfit.report.diagnose import diagnose
 
 HOSTILE = [
     "</script><script>window.hacked=1</script>",

@@ -8,6 +8,7 @@ from snugfit.records.recipe import Recipe
 from snugfit.records.summary import Notice
 from snugfit.report import terminal
 from snugfit.report.blocks import Answer, Bullets, Code, Page, Section, TableBlock
+from snugfit.report.progress import Progress
 
 
 @pytest.fixture
@@ -45,6 +46,17 @@ def test_many_columns_and_classes_are_cut_short(printed):
     text = " ".join(" ".join(printed(*blocks)).split())
     assert ("c11" in text, "c12" in text, "18 more" in text) == (True, False, True)
     assert "19 100 80.0% 0.0% and 5 more, in the report" in text
+
+
+def test_each_notice_that_was_not_told_before_training_is_told_after_it(printed):
+    early = [Notice("leak", "A leak."), Notice("unit", "Euros.")]
+    late = [Notice("unit", "Metres."), Notice("known-values", "Too good."), Notice("new", "New.")]
+    progress = Progress(on_start=lambda *_: None)
+    study = summaries.summary()
+    progress.started(study.data, early)
+    study = replace(study, notices=[Notice("leak", "A leak, with a figure."), early[1], *late])
+    lines = printed(*terminal.results(study, told=progress.told))
+    assert [line for line in lines if "Note:" in line] == [f"Note: {n.message}" for n in late]
 
 
 def test_text_stays_text_in_every_block(printed):

@@ -1,11 +1,18 @@
 import shlex
-from dataclasses import replace
+from dataclasses import fields, replace
+from html import unescape
+from pathlib import Path
+from typing import get_args
 
 import pytest
 from report import summaries
 
+from snugfit import diagnose, load
+from snugfit.records.diagnosis import Assessment, Symptom
 from snugfit.records.summary import Interval
+from snugfit.report.pages import study_page
 from snugfit.report.wording import findings, quality
+from snugfit.report.wording.diagnosis import worded
 from snugfit.report.wording.formatting import UNKNOWN, number
 from snugfit.report.wording.next_step import next_command, what_next
 from snugfit.report.wording.units import in_target_units
@@ -75,6 +82,29 @@ def test_a_users_loss_is_named_again_to_test_but_not_to_predict():
     study = replace(STUDY, network="module", code={"model": "my nets.py:make", "loss": "a.py:f"})
     assert next_command(study).endswith('--model "my nets.py:make" --loss a.py:f')
     assert next_command(summaries.opened(study)).endswith('--model "my nets.py:make"')
+
+
+def test_a_regressions_diagnosis_is_worded_in_rmse_and_stored_in_squares():
+    found = diagnose([81, 49, 25, 16, 9, 4], [90, 64, 36, 49, 81, 121], 100)
+    study = replace(summaries.summary(labels=()), diagnosis=found)
+    sentence = "rose from its lowest, {}, to {}, while the training loss went from {} to {}."
+    assert study.diagnosis.reason.endswith(sentence.format(36, 121, 25, 4))
+    shown = in_target_units(study).diagnosis
+    assert shown.reason.endswith(sentence.format("6.000", "11.00", "5.000", "2.000"))
+
+
+def test_a_released_regression_says_that_its_stored_diagnosis_is_in_squares():
+    study = load(Path(__file__).parents[1] / "study/released/format-2/study").record
+    assert f"{study.diagnosis.reason} Here each loss is the square of an RMSE." in unescape(
+        study_page(study)
+    )
+
+
+def test_every_symptom_has_its_words():
+    found = diagnose([3, 2, 1], [3, 2, 1], 4)
+    facts = Assessment(**{field.name: getattr(found, field.name) for field in fields(Assessment)})
+    reasons = {worded(replace(facts, symptom=one)).reason for one in get_args(Symptom)}
+    assert len(reasons) == len(get_args(Symptom))
 
 
 def test_no_gain_in_the_targets_units_exceeds_the_whole_error():

@@ -98,7 +98,7 @@ def fit(
     from snugfit.report import terminal
     from snugfit.study.fit import fit as run_study
 
-    folder = out or Path(f"{data.stem}-study")
+    folder, progress = out or Path(f"{data.stem}-study"), _progress(as_json, verbose)
     try:
         study = run_study(
             data,
@@ -134,7 +134,7 @@ def fit(
             jobs=jobs,
             cluster=cluster,
             device=device,
-            progress=_progress(as_json, verbose),
+            progress=progress,
         )
     except KeyboardInterrupt:
         say(f"Stopped. Finished runs are kept in {folder}; the same command resumes.")
@@ -142,7 +142,8 @@ def fit(
     if as_json:
         show_json(study.summary())
     else:
-        terminal.show(*terminal.results(study.record, verbose), *terminal.next_step(study.record))
+        terminal.show(*terminal.results(study.record, verbose, progress.told))
+        terminal.show(*terminal.next_step(study.record))
 
 
 def demo(
@@ -165,12 +166,13 @@ def demo(
         terminal.show(
             "Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn.\n"
         )
-    study = run_study(table, "diagnosis", out=out, progress=_progress(as_json, verbose))
+    progress = _progress(as_json, verbose)
+    study = run_study(table, "diagnosis", out=out, progress=progress)
     study.test()
     if as_json:
         show_json(study.record)
     else:
-        terminal.show(*terminal.results(study.record, verbose))
+        terminal.show(*terminal.results(study.record, verbose, progress.told))
         terminal.show(f"\nOpen {out / 'report.html'}. Then try a table of your own:")
         terminal.show(Code("", "snugfit fit table.csv --target COLUMN --out study"))
 

@@ -3,8 +3,8 @@
 Every threshold is a ratio of losses, so the units do not matter.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 from itertools import pairwise
 from statistics import median
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from snugfit.records.arrays import Floats
+from snugfit.records.diagnosis import Symptom
 
 FEWEST_EPOCHS = 3
 MATERIAL = 0.02
@@ -113,25 +114,6 @@ def _noise(values: Floats) -> float:
     return float(zigzags[: int(0.95 * len(zigzags))].mean()) / _ZIGZAG_PER_DEVIATION
 
 
-class Symptom(Enum):
-    NOT_FINITE = auto()
-    BLOWN_UP = auto()
-    NO_VALIDATION = auto()
-    TOO_SHORT = auto()
-    TRAINING_AT_CONSTANT = auto()
-    VALIDATION_AT_CONSTANT = auto()
-    TURNED_UP = auto()
-    WIDE_GAP = auto()
-    BOTH_ROSE = auto()
-    STILL_FALLING = auto()
-    SETTLED_HIGH = auto()
-    SETTLED_UNKNOWN = auto()
-    SETTLED = auto()
-    NO_TRAINING = auto()
-    OTHER_SCALES = auto()
-    FLOOR = auto()
-
-
 @dataclass(frozen=True)
 class Constant:
     """The constant guess's loss on each set of rows."""
@@ -146,24 +128,24 @@ def symptom(
     train: Floats, validation: Floats, constant: Constant | None, regularized: bool
 ) -> Symptom:
     if not np.isfinite(train).all():
-        return Symptom.NOT_FINITE
+        return "not-finite"
     if np.isnan(validation).all():
-        return Symptom.NO_VALIDATION
+        return "no-validation-loss"
     if not np.isfinite(validation).all():
-        return Symptom.NOT_FINITE
+        return "not-finite"
     train, validation, constant = _rescaled(train, validation, constant)
     if _blown_up(train, validation, constant):
-        return Symptom.BLOWN_UP
+        return "blown-up"
     if len(train) < FEWEST_EPOCHS:
-        return Symptom.TOO_SHORT
+        return "too-short"
     factor = scale_factor(train, validation) if regularized else 1.0
     found = _Course(Trend.of(train / factor), Trend.of(validation), constant, regularized).symptom()
-    if found in (Symptom.STILL_FALLING, *_SETTLED) and (rise := _late_rise(validation)):
-        return Symptom.BOTH_ROSE if _late_rise(train) / factor > rise / 2 else Symptom.TURNED_UP
-    return Symptom.OTHER_SCALES if factor != 1 and found in (Symptom.WIDE_GAP, *_SETTLED) else found
+    if found in ("still-falling", *_SETTLED) and (rise := _late_rise(validation)):
+        return "both-rose" if _late_rise(train) / factor > rise / 2 else "turned-up"
+    return "other-scales" if factor != 1 and found in ("wide-gap", *_SETTLED) else found
 
 
-_SETTLED = (Symptom.SETTLED, Symptom.SETTLED_HIGH, Symptom.SETTLED_UNKNOWN)
+_SETTLED: tuple[Symptom, ...] = ("settled", "settled-high", "settled-unknown")
 
 
 def scale_factor(train: Floats, validation: Floats) -> float:
@@ -225,19 +207,19 @@ class _Course:
 
     def symptom(self) -> Symptom:
         """The first rule that holds."""
-        rules = (
-            (Symptom.TRAINING_AT_CONSTANT, self._training_at_constant),
-            (Symptom.BLOWN_UP, self._lost_what_it_learned),
-            (Symptom.VALIDATION_AT_CONSTANT, self._may_be_the_constant_guess),
-            (Symptom.TURNED_UP, self._turned_up),
-            (Symptom.WIDE_GAP, self._wide_gap),
-            (Symptom.BOTH_ROSE, self._both_rose),
-            (Symptom.STILL_FALLING, self._still_falling),
-            (Symptom.VALIDATION_AT_CONSTANT, self._validation_at_constant),
-            (Symptom.SETTLED_HIGH, self._settled_high),
-            (Symptom.SETTLED_UNKNOWN, self._settled_unknown),
+        rules: tuple[tuple[Symptom, Callable[[], bool]], ...] = (
+            ("training-at-constant", self._training_at_constant),
+            ("blown-up", self._lost_what_it_learned),
+            ("validation-at-constant", self._may_be_the_constant_guess),
+            ("turned-up", self._turned_up),
+            ("wide-gap", self._wide_gap),
+            ("both-rose", self._both_rose),
+            ("still-falling", self._still_falling),
+            ("validation-at-constant", self._validation_at_constant),
+            ("settled-high", self._settled_high),
+            ("settled-unknown", self._settled_unknown),
         )
-        return next((found for found, holds in rules if holds()), Symptom.SETTLED)
+        return next((found for found, holds in rules if holds()), "settled")
 
     @property
     def _start(self) -> float:

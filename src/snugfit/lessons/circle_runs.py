@@ -9,7 +9,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from snugfit.evidence.diagnosis import diagnose
 from snugfit.lessons.common import FRESH_ROWS
 from snugfit.records.arrays import Floats
 from snugfit.records.diagnosis import Diagnosis
@@ -18,6 +17,7 @@ from snugfit.records.recipe import Recipe
 from snugfit.report.blocks import Cell, TableBlock
 from snugfit.report.charts import COLOURS, DASHES, Axis, Chart, Line, PredictionPlot
 from snugfit.report.curves import LossCurves, LossScale, thinned
+from snugfit.report.diagnose import diagnose
 from snugfit.report.wording.diagnosis import run_verdict
 from snugfit.training.api import train
 from snugfit.training.protocol import Run

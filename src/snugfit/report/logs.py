@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from snugfit.data.logs.curves import Log, Moment
-from snugfit.evidence.diagnosis import diagnose
 from snugfit.records.diagnosis import Diagnosis
 from snugfit.report.blocks import Answer, Block, Cell, Fact, Facts, Page, Section, TableBlock
 from snugfit.report.charts import COLOURS, DASHES, Chart, Line
 from snugfit.report.curves import LossCurves, LossScale, thinned
+from snugfit.report.diagnose import diagnose
 from snugfit.report.html import render
 from snugfit.report.wording.diagnosis import VERDICT_MEANINGS, VERDICT_PHRASES
 from snugfit.report.wording.formatting import number

@@ -11,27 +11,33 @@ from snugfit.records.errors import SnugfitWarning
 from snugfit.records.summary import DataSummary, Notice
 
 OnStart = Callable[[DataSummary, Sequence[Notice]], None]
-"""Told what was read and what was noticed, before any training."""
+"""A function that is called before any training, with what was read and what was noticed."""
 
 
 def _warn(_: DataSummary, notices: Sequence[Notice]) -> None:
     for notice in notices:
-        warnings.warn(notice.message, SnugfitWarning, stacklevel=4)
+        warnings.warn(notice.message, SnugfitWarning, stacklevel=5)
 
 
 class Progress:
     """Messages and a progress bar on standard error, or in a notebook; silent when not `shown`."""
 
     def __init__(self, shown: bool = True, on_start: OnStart = _warn) -> None:
-        self.started = on_start
+        self.told: Sequence[Notice] = ()
+        """The notices that `on_start` was given. A finished study may have more."""
+        self._on_start = on_start
         self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
+
+    def started(self, data: DataSummary, notices: Sequence[Notice]) -> None:
+        self.told = notices
+        self._on_start(data, notices)
 
     def say(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)
 
     @contextmanager
     def bar(self, label: str, jobs: int) -> Iterator[Callable[[int, float], None]]:
-        """Gives a function that any thread may tell a job's position and its finished share."""
+        """Show one bar for all the jobs. Any thread may call `advance(job, finished share)`."""
         console, shares = self._console, [0.0] * jobs
         display = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
@@ -45,9 +51,9 @@ class Progress:
         )
         task = display.add_task(label, total=jobs)
 
-        def advance(position: int, share: float) -> None:
-            display.advance(task, share - shares[position])
-            shares[position] = share
+        def advance(job: int, share: float) -> None:
+            display.advance(task, share - shares[job])
+            shares[job] = share
 
         with display:
             yield advance

@@ -26,7 +26,6 @@ from snugfit.report.wording.units import in_target_units
 Printable = Block | Section | Answer | Notice | Page
 
 _BASICS = ("hidden", "activation", "optimizer", "lr", "batch_size", "epochs")
-_LATE_NOTICES = ("time-limit", "short-total")
 _PLURALS = {"category": "categories"}
 _MOST_NAMES = 12
 _MOST_CLASSES = 20
@@ -60,12 +59,17 @@ def introduction(
     yield from notices
 
 
-def results(summary: Summary, verbose: bool = False) -> Iterator[Printable]:
-    """What `fit` prints after training: how good the model is, and what helped."""
+def results(
+    summary: Summary, verbose: bool = False, told: Sequence[Notice] = ()
+) -> Iterator[Printable]:
+    """What `fit` prints after training: how good the model is, and what helped.
+
+    It includes every notice except those that the user was `told` before training.
+    """
     summary = in_target_units(summary)
     if verbose:
         yield from _every_run(summary)
-    yield from (notice for notice in summary.notices if notice.kind in _LATE_NOTICES)
+    yield from _untold(summary.notices, told)
     yield _how_good(summary, verbose)
     matter = [one.column for one in weighty(summary.importance)[:5]]
     sentences = [
@@ -86,6 +90,15 @@ def test_result(summary: Summary) -> Iterator[Printable]:
     """The scores on the test rows; nothing while those are sealed."""
     if summary.test:
         yield _how_good(in_target_units(summary), with_recall=True)
+
+
+def _untold(notices: Sequence[Notice], told: Sequence[Notice]) -> Iterator[Notice]:
+    """Notices are matched by kind, because training may add a figure to an early one's message."""
+    remaining = Counter(notice.kind for notice in told)
+    for notice in notices:
+        remaining[notice.kind] -= 1
+        if remaining[notice.kind] < 0:
+            yield notice
 
 
 def _how_good(summary: Summary, with_recall: bool) -> Section:

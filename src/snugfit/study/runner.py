@@ -20,11 +20,11 @@ from threadpoolctl import threadpool_limits
 
 from snugfit.data.encoding import Encoding
 from snugfit.data.split import PANELS
-from snugfit.evidence.diagnosis import diagnose
+from snugfit.evidence.diagnosis import assess
 from snugfit.evidence.symptoms import Constant, has_diverged
 from snugfit.model.ensemble import Preprocessor
 from snugfit.records.arrays import Floats
-from snugfit.records.diagnosis import Diagnosis
+from snugfit.records.diagnosis import Assessment
 from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Fitted
 from snugfit.records.recipe import Recipe
@@ -128,9 +128,9 @@ class Trial:
         return self.candidate.recipe.kept_epoch(self.diagnosis.best_epoch, self.stopped_epoch)
 
     @cached_property
-    def diagnosis(self) -> Diagnosis:
+    def diagnosis(self) -> Assessment:
         (train, validation, _), constant = self.curves(), self.constant_losses()
-        return diagnose(train, validation, constant[0], constant_validation_loss=constant[1])
+        return assess(train, validation, Constant(constant[0], constant[1], both_known=True))
 
     def curves(self) -> Floats:
         """`[3, epochs]`, averaged over the folds; one that has stopped holds its last values."""

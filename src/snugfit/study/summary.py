@@ -29,6 +29,7 @@ from snugfit.records.summary import (
     TestResult,
 )
 from snugfit.report.snippets import Context, module_snippet, snippets
+from snugfit.report.wording.diagnosis import worded
 from snugfit.report.wording.formatting import metric as spell_metric
 from snugfit.study import findings, sweeps
 from snugfit.study.checks import KEEPS_TOTALS, leak_notice
@@ -81,7 +82,7 @@ def summarize(
         verdict=baseline.diagnosis.verdict,
         beats_constant=bool(chosen.shares) and selector.has_skill(chosen),
         chosen=choice,
-        diagnosis=baseline.diagnosis,
+        diagnosis=worded(baseline.diagnosis),
         notices=_notices(runner, answers, metric_name)
         + _short_total(validation, options)
         + _for_new_values(answers, choice, on_validation),

@@ -1,35 +1,38 @@
-"""A regression's summary as people read it: each mean squared error as its root.
+"""Converts a regression's summary from mean squared errors to RMSEs, which people find easier.
 
 A change, and each end of its interval, becomes the difference that it makes to the root. That keeps
 their signs, so every finding stands, and no gain exceeds the whole loss.
 """
 
 import math
-import re
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.summary import Effect, Interval, RunSummary, Summary
+from snugfit.report.wording.diagnosis import reason
 from snugfit.report.wording.formatting import number
 
-_SQUARED = "mean squared error"
-_FIGURE = re.compile(r"\d[\d.]*(?<!\.)(e[-+]\d+)?")
+_ROOT_NAMES = {
+    "mean squared error": "RMSE",
+    "mean squared error of the logarithm": "RMSE of the logarithm",
+}
 _Record = TypeVar("_Record")
 
 
 def in_target_units(summary: Summary) -> Summary:
-    """For showing only. Any other study's summary comes back as it is."""
-    if summary.data.classes or not summary.loss_name.startswith(_SQUARED):
+    """A copy to show, never to store. A summary with any other loss comes back as it is."""
+    if summary.data.classes or summary.loss_name not in _ROOT_NAMES:
         return summary
     chosen, test, trees = summary.chosen, summary.test, summary.boosted_trees
-    loss, reason = chosen.validation_loss.estimate, summary.diagnosis.reason
+    loss = chosen.validation_loss.estimate
 
     def effect(one: Effect) -> Effect:
         return replace(_rooted(one), change=_change(one.change, one.reference or loss))
 
     return replace(
         summary,
-        loss_name=summary.loss_name.replace(_SQUARED, "RMSE"),
+        loss_name=_ROOT_NAMES[summary.loss_name],
         chosen=replace(
             _rooted(chosen),
             against_constant=_change(chosen.against_constant, summary.constant.validation_loss),
@@ -38,10 +41,7 @@ def in_target_units(summary: Summary) -> Summary:
         and replace(
             _rooted(test), against_constant=_change(test.against_constant, test.constant_loss)
         ),
-        diagnosis=replace(
-            _rooted(summary.diagnosis),
-            reason=_FIGURE.sub(lambda found: number(_root(float(found[0]))), reason),
-        ),
+        diagnosis=_diagnosis(summary.diagnosis),
         constant=_rooted(summary.constant),
         runs=[_run(run) for run in summary.runs],
         effects=[effect(one) for one in summary.effects],
@@ -60,6 +60,12 @@ def in_target_units(summary: Summary) -> Summary:
     )
 
 
+def _diagnosis(found: Diagnosis) -> Diagnosis:
+    if found.symptom is None:  # Formats 1 and 2 stored the sentence without its facts.
+        return replace(found, reason=f"{found.reason} Here each loss is the square of an RMSE.")
+    return replace(_rooted(found), reason=reason(_rooted(found), number))
+
+
 def _run(run: RunSummary) -> RunSummary:
     run = replace(_rooted(run), curves=_rooted(run.curves))
     if run.validation_loss is None or run.train_loss is None:
@@ -68,7 +74,7 @@ def _run(run: RunSummary) -> RunSummary:
 
 
 def _rooted(record: _Record) -> _Record:
-    """With the root of each field that holds losses."""
+    """A copy with the root of each field that holds losses. Their names tell which those are."""
     names = [name for name in vars(record) if name.endswith(("loss", "interval", "reference"))]
     return replace(record, **{name: _root(getattr(record, name)) for name in names})  # type: ignore[type-var]
 
