@@ -18,7 +18,7 @@ import snugfit
 from snugfit import SnugfitError
 from snugfit.data.split import load_split
 from snugfit.records.storage import FORMAT
-from snugfit.study.folder import Folder
+from snugfit.study.store.folder import Folder
 
 
 def sealed(folder):
@@ -280,7 +280,7 @@ def test_many_classes_leave_little_on_disk_and_resume_alike(tmp_path, monkeypatc
     first = quick_fit(X, y, out=tmp_path, **options)
     assert sum(file.stat().st_size for file in tmp_path.glob("runs/*")) < 2400 * 300 * 3
     assert (tmp_path / "out_of_fold.parquet").stat().st_size < 100_000
-    monkeypatch.setattr("snugfit.study.folder._LARGE_RUNS", 0)
+    monkeypatch.setattr("snugfit.study.store.folder._LARGE_RUNS", 0)
     for _ in range(2):
         assert quick_fit(X, y, out=tmp_path, **options).record.runs == first.record.runs
         assert not (tmp_path / "runs").exists()

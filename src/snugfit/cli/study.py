@@ -204,7 +204,7 @@ def refit(
 ) -> None:
     """After the test, train the same choice on all rows."""
     from snugfit.report import terminal
-    from snugfit.study.folder import MODEL, REFIT_MODEL
+    from snugfit.study.store.folder import MODEL, REFIT_MODEL
     from snugfit.study.study import load_study
 
     study = load_study(folder, model, loss)
@@ -244,7 +244,7 @@ def predict(
     from snugfit.data.write import write_table
     from snugfit.records.summary import Notice
     from snugfit.report import terminal
-    from snugfit.study.folder import check_not_a_study_file, latest_model
+    from snugfit.study.store.folder import check_not_a_study_file, latest_model
     from snugfit.torch.optional import import_named
 
     out = out or Path(f"{data.stem}-scored.csv")
@@ -277,7 +277,7 @@ def export(
 ) -> None:
     """Write the model as one ONNX file, which onnxruntime runs on raw columns."""
     from snugfit.report import terminal
-    from snugfit.study.folder import latest_model
+    from snugfit.study.store.folder import latest_model
 
     latest_model(study).export(out)
     if as_json:

@@ -188,6 +188,10 @@ class Split:
         """Every fold's validation rows, one fold after another: the order of all evidence."""
         return np.concatenate([fold.validation for fold in self.folds])
 
+    @property
+    def in_time_order(self) -> bool:
+        return self.structure.times is not None
+
     def equals(self, other: "Split") -> bool:
         return self.summary.train_rows == other.summary.train_rows and np.array_equal(
             self.validation, other.validation

@@ -12,16 +12,21 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.objective import Task
 from snugfit.records.recipe import Recipe
 from snugfit.report.progress import Progress
-from snugfit.study.backend import Backend, BuiltInBackend
+from snugfit.study.backends.built_in import BuiltInBackend
+from snugfit.study.backends.modules import ModuleBackend
+from snugfit.study.backends.protocol import Backend
+from snugfit.study.choice import choose, retrains
 from snugfit.study.dataset import make_dataset
 from snugfit.study.difficulty import learn_intervals
-from snugfit.study.folder import RUNS, Folder, Plan
-from snugfit.study.modules import ModuleBackend
+from snugfit.study.findings.scores import out_of_fold
+from snugfit.study.findings.summary import summarize
 from snugfit.study.options import Effort, Options, Sources, Work
 from snugfit.study.runner import open_runner
-from snugfit.study.selection import Selector, choose, retrains
+from snugfit.study.selection import Selector
+from snugfit.study.store.folder import RUNS, Folder, Plan
+from snugfit.study.store.resume import begin
+from snugfit.study.store.seal import find_seal
 from snugfit.study.study import Study, Unsaved, load_study
-from snugfit.study.summary import out_of_fold, summarize
 from snugfit.torch.optional import import_named, is_dataset
 
 Names = str | Iterable[str]
@@ -123,7 +128,7 @@ def _run_study(
     backend = _backend(sources)
     raw = backend.read(sources, options)
     plan = Plan(options, raw.rows, raw.digests, files=sources.npz_files)
-    seal = folder.seal(plan, raw.table) if folder else None
+    seal = find_seal(folder, plan, raw.table) if folder else None
     dataset = make_dataset(raw, options, options.folds or backend.default_folds, seal)
     dataset = backend.prepare(dataset, options)
     plan.module = dataset.module.fingerprint if dataset.module else ""
@@ -134,11 +139,11 @@ def _run_study(
     progress.started(dataset.summary, dataset.notices)
 
     with (
-        open_runner(dataset, trainer, work, progress, out and out / RUNS) as runner,
+        open_runner(dataset, trainer, work, progress, out and out / RUNS, search.beaten) as runner,
         folder.locked() if folder else nullcontext(),
     ):
         if folder:
-            if news := folder.begin(plan, raw.table.frame, dataset.split):
+            if news := begin(folder, plan, raw.table.frame, dataset.split):
                 progress.say(news)
             if folder.is_final():
                 # Tensors are not in the folder, so a refit needs these.
@@ -147,7 +152,7 @@ def _run_study(
         frame = None if folder else raw.table.frame
         del raw  # A large table is not worth keeping beside its features.
         search.run(runner)
-        selector = Selector(runner, runner.folds)
+        selector = Selector(runner, runner.folds.count)
         chosen, model = choose(selector, search, options)
         model = replace(model, conformal=learn_intervals(selector, chosen))
         summary = summarize(selector, search, chosen, model, sources, options, out)

@@ -1,4 +1,4 @@
-"""Chooses among trials, judges the choice on rows that had no say in it, and builds the model.
+"""Chooses among trials, and judges each choice on rows that had no say in it.
 
 The best of many validation losses flatters. So a choice is made once per panel, on the other
 panels, and only that panel's predictions are kept. Together they show what *choosing this way* is
@@ -8,35 +8,21 @@ In time order, the rows of a validation window share a level that no forecast kn
 on some of them would pass it on to the others, so there a whole window is a panel.
 """
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from snugfit.data.split import PANELS, FoldRows
+from snugfit.data.split import PANELS
 from snugfit.evidence.blending import greedy_shares
 from snugfit.evidence.intervals import finding
-from snugfit.evidence.metrics import balancing_factors
-from snugfit.model.ensemble import Ensemble, EnsembleMember
-from snugfit.model.model import Decoder, Model
-from snugfit.records.arrays import Floats, Ints
-from snugfit.records.errors import SnugfitError
-from snugfit.records.summary import Effect
-from snugfit.study.checks import class_costs
-from snugfit.study.dataset import Dataset
-from snugfit.study.options import Options
-from snugfit.study.runner import Candidate, Runner, Trial
-from snugfit.study.search import Search
-from snugfit.torch.optional import NOT_THE_SAME
-from snugfit.training.protocol import Job
+from snugfit.records.arrays import Floats
+from snugfit.records.summary import Finding, Interval
+from snugfit.study.runner import Runner
+from snugfit.study.trials import Candidate, Trial
 
 _ROWS_TO_BLEND_ON = 30_000
-_NOT_STOPPED = (
-    "Runs that stopped early were left out of the choice. In a split by time their losses flatter, "
-    "since the epoch was picked within the period that scores it."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +36,16 @@ class Selection:
     losses: Floats
 
 
-Comparison = tuple[str, Selection, str, Selection]
-"""A name and its selection, then what it is set against."""
-
-
 class Selector:
     """Chooses and compares on the validation rows of the first `folds` folds."""
 
     def __init__(self, runner: Runner, folds: int) -> None:
-        self.runner, self.dataset, self.folds = runner, runner.dataset, folds
-        self.trials = runner.on_folds(folds)
-        parts = self.dataset.split.folds[:folds]
+        self.runner, self.dataset = runner, runner.dataset
+        self.trials = runner.trials.on_folds(folds)
+        self.folds = parts = self.dataset.split.folds[:folds]
         self.rows = np.concatenate([part.validation for part in parts])
         self.sample = self.dataset.sample(self.rows)
-        self._by_window = self.dataset.split.structure.times is not None and folds > 1
+        self._by_window = self.dataset.split.in_time_order and folds > 1
         self.panels = np.concatenate(
             [
                 np.full_like(part.panels, at % PANELS) if self._by_window else part.panels
@@ -82,18 +64,13 @@ class Selector:
         """Whether it is shown to beat the constant guess."""
         return finding(self.sample.interval(selection.losses - self.constant.losses)) == "helped"
 
-    def compare(self, comparisons: Sequence[Comparison], search: Search) -> list[Effect]:
-        """Paired changes in loss, which share their 5%. Only a run with skill is credited."""
-        effects = []
-        for name, pick, against, other in comparisons:
-            change = self.sample.interval(pick.losses - other.losses, len(comparisons))
-            found = finding(change)
-            if found == "helped" and not self.has_skill(pick):
-                found = "no skill"
-            run = search.name(next(iter(pick.shares)).candidate) if len(pick.shares) == 1 else None
-            effect = Effect(name=name, against=against, run=run, change=change, finding=found)
-            effects.append(replace(effect, reference=self.sample.mean(other.losses)))
-        return effects
+    def judge(
+        self, pick: Selection, other: Selection, comparisons: int = 1
+    ) -> tuple[Interval, Finding]:
+        """The paired change in loss from `other` to `pick`. Only a run with skill is credited."""
+        change = self.sample.interval(pick.losses - other.losses, comparisons)
+        found = finding(change)
+        return change, "no skill" if found == "helped" and not self.has_skill(pick) else found
 
     def best(self, trials: Sequence[Trial]) -> Selection:
         """The trial with the lowest loss; of equals, the first."""
@@ -110,7 +87,10 @@ class Selector:
         used = np.random.default_rng(0).permutation(len(self.rows))[:_ROWS_TO_BLEND_ON]
         targets, weights = self.dataset.targets[self.rows[used]], self.sample.weights[used]
         terms = np.array(
-            [objective.terms(self.runner.predictions(trial)[used], targets) for trial in trials]
+            [
+                objective.terms(self.runner.runs.predictions(trial)[used], targets)
+                for trial in trials
+            ]
             + [objective.terms(self.constant.predictions[used], targets)]
         )
         final, *rotations = (
@@ -134,88 +114,8 @@ class Selector:
         rest = np.maximum(1 - shares.sum(axis=1), 0)
         total = rest[self.panels, None] * self.constant.predictions
         for at in np.flatnonzero(shares.any(axis=0)).tolist():
-            total += shares[self.panels, at, None] * self.runner.predictions(trials[at])
+            total += shares[self.panels, at, None] * self.runner.runs.predictions(trials[at])
         return np.asarray(total)
-
-
-def choose(selector: Selector, search: Search, options: Options) -> tuple[Selection, Model]:
-    """The study's choice among the finished trials, and the model that it makes."""
-    runner, dataset = selector.runner, selector.dataset
-    select = selector.blend if search.blends and not options.single else selector.best
-    trials = runner.eligible(selector.trials)
-    if len(trials) < len(selector.trials):
-        search.steps.append(_NOT_STOPPED)
-    chosen = select(trials)
-    for trial in chosen.shares if dataset.module else ():
-        if not runner.reproduces(runner.load(trial.candidate, 0), trial.candidate, 0, 0.01):
-            raise SnugfitError(NOT_THE_SAME)
-    if retrains(dataset, options):
-        copies = 1 if options.single else math.ceil(runner.folds / max(len(chosen.shares), 1))
-        parts = [(t.candidate, share, t.kept_epoch) for t, share in chosen.shares.items()]
-        ensemble = retrain(runner, parts, dataset.split.pool, copies)
-        search.steps.append("The choice was then trained afresh on all rows but the test rows.")
-    else:
-        ensemble = average_folds(runner, chosen.shares, range(runner.folds))
-    decoder = Decoder(tuple(dataset.summary.classes), options.log_target)
-    if options.cost:
-        costs = class_costs(options.cost, dataset.summary.classes)
-        decoder = replace(decoder, factors=costs, are_costs=True)
-    if options.balance:
-        targets = dataset.targets[selector.rows]
-        factors = balancing_factors(chosen.predictions, targets, selector.sample.weights)
-        decoder = replace(decoder, factors=tuple(factors.tolist()))
-    return chosen, Model(dataset.reader, ensemble, decoder, dataset.module)
-
-
-def retrains(dataset: Dataset, options: Options) -> bool:
-    """Whether the model is trained afresh. In time order, the folds have missed the latest rows."""
-    return options.single or dataset.split.structure.times is not None
-
-
-def average_folds(runner: Runner, shares: dict[Trial, float], folds: Sequence[int]) -> Ensemble:
-    """An ensemble of the networks that the trials trained on those folds."""
-    members = [
-        EnsembleMember(
-            runner.prepared(fold, trial.candidate.encoding)[0],
-            trial.candidate.recipe,
-            runner.load(trial.candidate, fold).fitted,
-            share / len(folds),
-        )
-        for fold in folds
-        for trial, share in shares.items()
-    ]
-    dataset = runner.dataset
-    return Ensemble(dataset.objective, members, dataset.constant_guess(dataset.split.pool))
-
-
-def retrain(
-    runner: Runner, parts: Iterable[tuple[Candidate, float, int]], rows: Ints, copies: int
-) -> Ensemble:
-    """An ensemble trained afresh on `rows`, from each part's candidate, share and last epoch.
-
-    With no rows to validate on, each network follows its schedule to that epoch.
-    """
-    dataset, prepared = runner.dataset, {}
-    jobs, slots = [], []
-    for candidate, share, epochs in parts:
-        if (encoding := candidate.encoding) not in prepared:
-            prepared[encoding] = dataset.prepare(FoldRows.all_training(rows), encoding)
-        preprocessor, fold = prepared[encoding]
-        for copy in range(copies):
-            seeded = replace(fold, seed=dataset.seed(copy))
-            jobs.append(Job((candidate.recipe.without(["patience"]),), seeded, epochs))
-            slots.append((preprocessor, share / copies))
-    runs = {position: run for position, (run,) in runner.run_jobs(jobs, "Training on all rows")}
-    if any(run.diverged for run in runs.values()):
-        raise SnugfitError(
-            "The chosen recipe diverged when trained on all rows. Keep the folds' model, "
-            "or fit again with a lower lr."
-        )
-    members = [
-        EnsembleMember(preprocessor, runs[at].recipe, runs[at].fitted, share)
-        for at, (preprocessor, share) in enumerate(slots)
-    ]
-    return Ensemble(dataset.objective, members, dataset.constant_guess(rows))
 
 
 def _best_first(shares: dict[Trial, float]) -> dict[Trial, float]:

@@ -21,14 +21,17 @@ from snugfit.records.storage import plain_data
 from snugfit.records.summary import Summary, TestResult
 from snugfit.report.pages import notebook_view
 from snugfit.report.progress import Progress
-from snugfit.study.backend import Backend, BuiltInBackend
+from snugfit.study.backends.built_in import BuiltInBackend
+from snugfit.study.backends.modules import ModuleBackend
+from snugfit.study.backends.protocol import Backend
+from snugfit.study.choice import retrain
 from snugfit.study.dataset import Dataset
-from snugfit.study.folder import PLAN, SUMMARY, Folder, Plan
-from snugfit.study.modules import ModuleBackend
+from snugfit.study.findings.scores import score_test
 from snugfit.study.options import Work
-from snugfit.study.runner import Candidate, open_runner
-from snugfit.study.selection import retrain
-from snugfit.study.summary import score_test
+from snugfit.study.runner import open_runner
+from snugfit.study.store.folder import PLAN, SUMMARY, Folder, Plan
+from snugfit.study.store.resume import begin
+from snugfit.study.trials import Candidate
 from snugfit.torch.optional import import_named
 
 
@@ -123,7 +126,7 @@ class Study:
                 place.save_summary(record)
             else:
                 assert unsaved
-                place.begin(unsaved.plan, unsaved.table, dataset.split)
+                begin(place, unsaved.plan, unsaved.table, dataset.split)
                 if record.refit:
                     place.save_model(self.model, refit=True)
                 place.finish(record, self.tested_model, unsaved.out_of_fold, dataset.sealed_inputs)

@@ -263,5 +263,5 @@ def test_in_time_order_a_large_module_keeps_the_weights_of_its_choice(seed, monk
         return nn.Sequential(nn.Linear(inputs, 16), nn.ReLU(), nn.Linear(16, outputs))
 
     small = quick_fit(data, "y", model=net, **options)
-    monkeypatch.setattr("snugfit.study.runner._LARGE_FILE", 0)
+    monkeypatch.setattr("snugfit.study.store.runs._LARGE_FILE", 0)
     assert quick_fit(data, "y", model=net, **options).record.chosen == small.record.chosen

@@ -25,10 +25,10 @@ from snugfit.records.objective import Scorer
 from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
 from snugfit.records.summary import DataSummary
 from snugfit.study.dataset import Dataset, RawData, read_tables
-from snugfit.study.folder import Folder, Plan
 from snugfit.study.options import Options, Sources
-from snugfit.study.search import Search, base_recipe
-from snugfit.study.tuning import ModulePolicy
+from snugfit.study.search.search import Search, base_recipe
+from snugfit.study.search.tuning import ModulePolicy
+from snugfit.study.store.folder import Folder, Plan
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Job, Trainer
 
@@ -100,7 +100,7 @@ class ModuleBackend:
         for recipe in settings.grid(base, options.vary):
             _check_recipe(recipe, dataset, self.loss)
         policy = ModulePolicy(can_smooth, module.takes_floats)
-        return Search(base, options, policy, module.has_dropout, given)
+        return Search(base, options, policy, dataset.split.in_time_order, module.has_dropout, given)
 
     def _keywords(self, options: Options) -> dict[str, Any]:
         """The factory's keywords in the base recipe: a varied one's default, or its first value."""

@@ -4,7 +4,7 @@ A `Search` runs the user's grid, or else hands itself to a `Policy`, which train
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
@@ -15,7 +15,8 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import REGULARIZERS, Recipe
 from snugfit.records.summary import STOPPED, Role
 from snugfit.study.options import Options
-from snugfit.study.runner import Candidate, OutOfTime, Runner, Trial
+from snugfit.study.runner import OutOfTime, Runner
+from snugfit.study.trials import Candidate, Trial, Trials, ranked
 
 STRENGTHS = ("l2", "weight_decay", "dropout")
 """The regularizers that a default study tries at several strengths."""
@@ -48,6 +49,7 @@ class Search:
         base: Recipe,
         options: Options,
         policy: Policy,
+        in_time_order: bool,
         has_dropout: bool,
         given: Mapping[str, Any] | None = None,
     ) -> None:
@@ -58,6 +60,7 @@ class Search:
         self.base, self.effort, self._policy, self._given = base, options.effort, policy, given
         self.fixed = options.fixed | (set() if has_dropout else {"dropout"})
         self.blends = policy.blends and not options.vary
+        self._in_time_order = in_time_order
         self.steps: list[str] = []
         self.baseline = Candidate(base)
         self.grid: list[Candidate] = []
@@ -89,23 +92,42 @@ class Search:
 
     def run(self, runner: Runner) -> None:
         """Train until the search ends or the time is up."""
-        runner.wants_stopped = bool(self.grid or self.base.patience)
         with suppress(OutOfTime):
             runner.train_in_time(self.baseline)
             if self.grid:
                 runner.train(self.grid, "Training")
             else:
                 self._policy.explore(self, runner)
-        if not runner.contenders():
+        if not runner.trials.contenders():
             raise SnugfitError(
                 "Every run diverged: its loss blew up or became NaN. Lower lr, which was "
                 f"{min(trial.candidate.recipe.lr for trial in runner.trials):g} at its lowest."
             )
 
+    def eligible(self, trials: list[Trial]) -> list[Trial]:
+        """Those of the trials that the model may use.
+
+        In time order, a run stops at the epoch whose forecast happened to meet its window's level,
+        and its loss flatters. Such runs are used only if the user asked for them.
+        """
+        if not self._in_time_order or self.grid or self.base.patience:
+            return trials
+        return [trial for trial in trials if not trial.candidate.recipe.patience] or trials
+
+    def beaten(self, trials: Trials) -> list[Trial]:
+        """The finished trials whose weights will not be needed: without a blend, all but one."""
+        if self._policy.blends:
+            return []
+        complete = ranked(trials.contenders())
+        leader = self.eligible(complete)[:1]
+        return [trial for trial in complete if trial not in leader]
+
     def finish_best(self, runner: Runner) -> None:
         """Give the rest of the folds to the best trial so far, so that it can be chosen."""
-        best = ranked(runner.eligible(runner.on_folds(runner.experiment_folds)))[:1]
-        runner.train(self.twins(*(trial.candidate for trial in best)), "The rest of the folds")
+        best = ranked(self.eligible(runner.trials.on_folds(runner.folds.experiment)))[:1]
+        runner.train(
+            self.twins(*(trial.candidate for trial in best)), "The rest of the folds", give_up=True
+        )
 
     def role(self, candidate: Candidate) -> Role:
         if candidate == self.baseline:
@@ -174,12 +196,14 @@ class Search:
 
         It is judged after whole folds: in mid-schedule, the runs without regularizers look best.
         """
-        sound, twins = ranked(runner.on_folds(folds)), self.twins(candidate)
+        sound, twins = ranked(runner.trials.on_folds(folds)), self.twins(candidate)
         if (own := next((trial for trial in sound if trial.candidate in twins), None)) is None:
             return True
         dataset, leader = runner.dataset, sound[0]
-        rows = dataset.split.validation[: len(runner.predictions(own))]
-        losses, leaders = (dataset.row_losses(runner.predictions(t), rows) for t in (own, leader))
+        rows = dataset.split.validation[: len(runner.runs.predictions(own))]
+        losses, leaders = (
+            dataset.row_losses(runner.runs.predictions(t), rows) for t in (own, leader)
+        )
         near_end = dataset.sample(rows).interval(losses - leaders).low
         return near_end is not None and near_end > _CLEARLY_BEHIND * leader.validation_loss
 
@@ -206,10 +230,6 @@ def scaled(name: str, value: float, factor: float, lr: float) -> float:
         return min(max(round(odds / (1 + odds), 2), 0.01), 0.99)
     most = _MOST_SHRINK_PER_STEP / lr if name == "weight_decay" else math.inf
     return float(f"{min(value * factor, most):.2g}")
-
-
-def ranked(trials: Iterable[Trial]) -> list[Trial]:
-    return sorted(trials, key=lambda trial: trial.validation_loss)
 
 
 def _is_like(one: Candidate, other: Candidate) -> bool:

@@ -9,10 +9,11 @@ from snugfit.data.encoding import Encoding, extra_inputs
 from snugfit.records import settings
 from snugfit.records.errors import counted
 from snugfit.study.options import Effort
-from snugfit.study.runner import Candidate, Runner
-from snugfit.study.search import STEP, Search, ranked
+from snugfit.study.runner import Runner
+from snugfit.study.search.search import STEP, Search
+from snugfit.study.search.sweeps import count_trainings, run_sweeps
 from snugfit.study.selection import Selector
-from snugfit.study.sweeps import count_trainings, run_sweeps
+from snugfit.study.trials import Candidate, ranked
 
 LONGER = 2.5
 """The racing recipes train about this many times as long as the sweeps."""
@@ -92,14 +93,14 @@ class TablePolicy:
     def explore(self, search: Search, runner: Runner) -> None:
         run_sweeps(search, runner)
         rows = max(runner.dataset.split.summary.train_rows)
-        folds = min(runner.experiment_folds, math.ceil(_FIRST_ROUND * runner.folds))
+        folds = min(runner.folds.experiment, math.ceil(_FIRST_ROUND * runner.folds.count))
         ridge = float(f"{_RIDGE_ROWS / rows:.2g}")
         linear = [  # One shrinks every weight, and one turns inputs off.
             search.candidate({"hidden": (), **changes})
             for changes in ({"input_scale": 0, "l2": ridge}, {"l2": 1e-3, "input_l1": 3e-3})
             if "hidden" not in search.fixed
         ]
-        runner.train(search.twins(*linear), "Linear models", runner.experiment_folds)
+        runner.train(search.twins(*linear), "Linear models", runner.folds.experiment)
         entrants = _entrants(_SMALL, 1, search, runner)
         runner.train(search.twins(*entrants), "Other recipes", folds)
 
@@ -109,7 +110,7 @@ class TablePolicy:
             runner.train(search.twins(*large), "Larger networks", folds)
             entrants += large
         step = f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
-        if folds < runner.folds:
+        if folds < runner.folds.count:
             finalists = _finalists(entrants, search, runner, folds)
             runner.train(search.twins(*finalists), "The rest of the folds")
             step += f" on {counted(folds, 'fold')}, and the most useful finished the rest"
@@ -144,7 +145,7 @@ def _entrants(
 
 
 def _is_beyond_linear(search: Search, runner: Runner, folds: int) -> bool:
-    trials = ranked(runner.on_folds(folds))
+    trials = ranked(runner.trials.on_folds(folds))
     linear = [trial for trial in trials if search.role(trial.candidate) == "linear"]
     return not linear or trials[0].validation_loss < _BEYOND_LINEAR * linear[0].validation_loss
 
@@ -157,15 +158,15 @@ def _finalists(
     Where those folds have few rows, they are a poor guide, so all go on that are not far behind.
     """
     selector = Selector(runner, folds)
-    if not (trials := runner.eligible(selector.trials)):
+    if not (trials := search.eligible(selector.trials)):
         return []
     shares = {search.twins(ranked(trials)[0].candidate)[0]: 1.0}
     for trial, share in selector.blend(trials).shares.items():
         whole = search.twins(trial.candidate)[0]
         shares[whole] = shares.get(whole, 0) + share
     finalists = sorted(shares, key=lambda one: -shares[one])[: _FINALISTS[search.effort]]
-    if folds < runner.experiment_folds:
-        best = ranked(runner.on_folds(runner.experiment_folds))[:1]
+    if folds < runner.folds.experiment:
+        best = ranked(runner.trials.on_folds(runner.folds.experiment))[:1]
         finalists += [trial.candidate for trial in best]
         finalists += [one for one in entrants if not search.is_behind(runner, one, folds)]
     return finalists
@@ -175,8 +176,8 @@ def _move_best(search: Search, runner: Runner) -> None:
     """Move the strengths of the best few recipes a step each, as their diagnoses point."""
     moved: dict[Candidate, str] = {}
     # Early stopping hides overfitting, so the twin that trained to the end is diagnosed.
-    best = dict.fromkeys(search.twins(t.candidate)[0] for t in ranked(runner.contenders()))
-    for whole in map(runner.trial, list(best)[: _MOVES[search.effort]]):
+    best = dict.fromkeys(search.twins(t.candidate)[0] for t in ranked(runner.trials.contenders()))
+    for whole in map(runner.trials.of, list(best)[: _MOVES[search.effort]]):
         if new := search.moved(runner, whole, STEP if whole.overfits else 1 / STEP):
             changes = settings.spell_all(settings.differences(new.recipe, whole.candidate.recipe))
             moved[new] = (
@@ -190,7 +191,7 @@ def _move_best(search: Search, runner: Runner) -> None:
 def _suits(encoding: Encoding, runner: Runner) -> bool:
     if encoding == "plain":
         return True
-    plain, fold = runner.prepared(0, "plain")
+    plain, fold = runner.folds.prepared(0, "plain")
     assert plain.encoder is not None
     if encoding == "lookups":
         return plain.effects is not None and len(plain.effects.starts) - 1 > len(

@@ -1,7 +1,6 @@
-"""The experiment: each regularizer alone, from off to too much, and what each is worth."""
+"""The experiment: trains each regularizer alone, from off to too much."""
 
 import math
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +8,10 @@ import numpy as np
 from snugfit.evidence.metrics import finite
 from snugfit.records import settings
 from snugfit.records.recipe import REGULARIZERS
-from snugfit.records.summary import Effect, SweepPoint
-from snugfit.study.runner import Candidate, Runner, Trial
-from snugfit.study.search import STRENGTHS, Search, ranked, scaled
-from snugfit.study.selection import Selector
-
-BASELINE, COMBINATION, STOPPING = "baseline", "combination", REGULARIZERS["patience"].title
+from snugfit.records.summary import SweepPoint
+from snugfit.study.runner import Runner
+from snugfit.study.search.search import STRENGTHS, Search, scaled
+from snugfit.study.trials import Candidate, Trial, ranked
 
 _DROPOUTS = (0.15, 0.4, 0.7, 0.95)
 _BEYOND = 5.0
@@ -24,10 +21,10 @@ _DEAD = 0.99
 """Of the constant guess's training loss."""
 
 
-def run_sweeps(search: Search, runner: Runner) -> dict[str, float]:
+def run_sweeps(search: Search, runner: Runner, give_up: bool = False) -> dict[str, float]:
     """Train the controls, each regularizer's strengths, and the combination that it returns."""
-    folds, is_quick = runner.experiment_folds, search.effort == "quick"
-    runner.train(search.controls(), "Baseline", folds)
+    folds, is_quick = runner.folds.experiment, search.effort == "quick"
+    runner.train(search.controls(), "Baseline", folds, give_up)
     ladders = {name: _ladder(name, search, runner) for name in STRENGTHS if name in search.varied}
     if not ladders:
         return {}
@@ -37,22 +34,22 @@ def run_sweeps(search: Search, runner: Runner) -> dict[str, float]:
         for strength in (ladder[1::2] if is_quick else ladder)
     ]
     singles = search.twins(*singles)
-    runner.train(singles, "Sweeping each regularizer", folds)
+    runner.train(singles, "Sweeping each regularizer", folds, give_up)
 
     more = [] if is_quick else [one for name in ladders for one in _one_more(search, runner, name)]
     # L2 and decay do the same job, so only the better of them joins dropout.
     best: dict[bool, tuple[str, float]] = {}
-    for trial in ranked(t for t in runner.on_folds(folds) if t.candidate in singles):
+    for trial in ranked(t for t in runner.trials.on_folds(folds) if t.candidate in singles):
         changes = settings.differences(trial.candidate.recipe, search.base)
         name = next(name for name in changes if name in ladders)
         best.setdefault(name == "dropout", (name, changes[name]))
     combined = dict(best.values())
-    runner.train(search.twins(*more, search.candidate(combined)), "Combining them", folds)
+    runner.train(search.twins(*more, search.candidate(combined)), "Combining them", folds, give_up)
 
     titles = [REGULARIZERS[name].title for name in ladders]
     step = f"Each regularizer ({', '.join(titles)}) was swept alone, from off to too much"
-    if folds < runner.folds:
-        step += f", on {folds} of the {runner.folds} folds"
+    if folds < runner.folds.count:
+        step += f", on {folds} of the {runner.folds.count} folds"
     search.steps.append(f"{step}.")
     if len(combined) > 1:
         search.steps.append(f"The best strengths ({settings.spell_all(combined)}) were combined.")
@@ -67,7 +64,7 @@ def count_trainings(search: Search) -> int:
 
 def sweep_points(search: Search, runner: Runner, folds: int) -> dict[str, list[SweepPoint]]:
     """For each regularizer that ran alone, its losses by strength on the first so many folds."""
-    trials = {trial.candidate: trial for trial in runner.on_folds(folds)}
+    trials = {trial.candidate: trial for trial in runner.trials.on_folds(folds)}
 
     def point(name: str, trial: Trial) -> SweepPoint:
         recipe = trial.candidate.recipe
@@ -84,45 +81,6 @@ def sweep_points(search: Search, runner: Runner, folds: int) -> dict[str, list[S
 
     swept = {name: _swept(search, runner, name, folds) for name in STRENGTHS}
     return {name: [point(name, t) for t in trials] for name, trials in swept.items() if trials[1:]}
-
-
-def effects(selector: Selector, search: Search) -> list[Effect]:
-    """Each regularizer at its best strength: with early stopping, against that alone.
-
-    Then, as the weaker claim, without early stopping and against the baseline's last epoch.
-    """
-    kinds: dict[str, dict[str, list[Trial]]] = {
-        STOPPING: defaultdict(list),
-        BASELINE: defaultdict(list),
-    }
-    for trial in selector.trials:
-        if (used := search.regularizers_of(trial.candidate)) is not None:
-            against = STOPPING if "patience" in used else BASELINE
-            hidden = ("patience", "l2") if "l2_toward" in used else ("patience",)
-            others = [_title(name, trial) for name in used if name not in hidden]
-            kinds[against][COMBINATION if others[1:] else (others or [against])[0]].append(trial)
-    if STOPPING in kinds[STOPPING]:
-        kinds[BASELINE][STOPPING] = kinds[STOPPING][STOPPING]
-    usual = [one.title for one in REGULARIZERS.values()]
-    rest = [kind for trials in kinds.values() for kind in trials if kind != COMBINATION]
-    order = dict.fromkeys([*usual, *rest, COMBINATION])
-    found = []
-    for against, trials in kinds.items():
-        if against in trials:
-            control = selector.best(trials.pop(against))
-            comparisons = [
-                (kind, selector.best(trials[kind]), against, control)
-                for kind in order
-                if kind in trials
-            ]
-            found += selector.compare(comparisons, search)
-    return found
-
-
-def _title(name: str, trial: Trial) -> str:
-    if name == "l2_toward":
-        return f"L2 toward {'the start' if trial.candidate.recipe.l2_toward == 'start' else 'zero'}"
-    return REGULARIZERS[name].title if name in REGULARIZERS else name
 
 
 def _ladder(name: str, search: Search, runner: Runner) -> list[float]:
@@ -155,6 +113,6 @@ def _one_more(search: Search, runner: Runner, name: str) -> list[Candidate]:
 
 def _swept(search: Search, runner: Runner, name: str, folds: int | None = None) -> list[Trial]:
     """The baseline and the trials that differ from it in this strength alone, weakest first."""
-    trials = runner.on_folds(folds or runner.experiment_folds, diverged_too=True)
+    trials = runner.trials.on_folds(folds or runner.folds.experiment, diverged_too=True)
     own = [t for t in trials if search.regularizers_of(t.candidate) in ((), (name,))]
     return sorted(own, key=lambda trial: getattr(trial.candidate.recipe, name))

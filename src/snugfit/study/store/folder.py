@@ -1,29 +1,21 @@
-"""A study's folder: its files, its lock, and the earlier studies set aside inside it.
+"""A study's folder: its files, and the earlier studies set aside inside it.
 
 Files are written in an order that leaves the folder sound wherever the writing stops.
 """
 
-import io
 import shlex
 import shutil
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
-from filelock import FileLock, Timeout
 
-from snugfit.data.copies import match_rows
-from snugfit.data.read.table import Table
-from snugfit.data.split import Seal, Split, load_split, save_split
+from snugfit.data.split import Split, load_split
 from snugfit.model.file import load_model, save_model
 from snugfit.model.model import Model
 from snugfit.model.module import save_weights
@@ -39,15 +31,15 @@ from snugfit.records.storage import (
     write_whole,
     writing,
 )
-from snugfit.records.summary import Label, Summary
+from snugfit.records.summary import Summary
 from snugfit.study.options import Options
+from snugfit.study.store.files import CHECKSUMS, LOCK, CheckedFiles, opens
 
-MARKER, LOCK, EARLIER = "snugfit.json", ".snugfit.lock", "earlier"
+MARKER, EARLIER, SEALED = "snugfit.json", "earlier", "sealed.safetensors"
 PLAN, TABLE, SPLIT, RUNS = "plan.json", "table.parquet", "split.safetensors", "runs"
 OUT_OF_FOLD, SUMMARY, REPORT = "out_of_fold.parquet", "summary.json", "report.html"
 MODEL, REFIT_MODEL = "model.safetensors", "model-refit.safetensors"
 WEIGHTS, REFIT_WEIGHTS = "weights.safetensors", "weights-refit.safetensors"
-SEALED, CHECKSUMS = "sealed.safetensors", "checksums.json"
 _OF_A_MODULE = (WEIGHTS, REFIT_WEIGHTS, SEALED)
 
 # The plan comes last, so a folder under `earlier` without one marks a move that was interrupted.
@@ -65,8 +57,6 @@ _ONE_STUDY = (
 _LARGE_RUNS = 50_000_000
 """Runs that take more bytes than this are deleted once there is nothing left to resume."""
 _SYSTEM_FILES = (LOCK, ".DS_Store", "Thumbs.db")
-
-_Record = TypeVar("_Record")
 
 
 class Marker(msgspec.Struct):
@@ -100,9 +90,8 @@ class Plan(msgspec.Struct):
         return None
 
 
-@dataclass(frozen=True)
-class Folder:
-    path: Path
+class Folder(CheckedFiles):
+    """Reads and writes the parts of a study."""
 
     @staticmethod
     def finished(path: Path) -> "Folder":
@@ -118,7 +107,7 @@ class Folder:
         """A folder that a study may go into: a study's, an empty one or a new one."""
         folder = Folder(path)
         if folder.has(MARKER):
-            if _opens(folder._format) or not folder.has(PLAN):
+            if opens(folder._format) or not folder.has(PLAN):
                 folder._check_is_study()
             return folder
         if path.exists() and not path.is_dir():
@@ -131,24 +120,17 @@ class Folder:
             )
         return folder
 
-    def has(self, name: str) -> bool:
-        return (self.path / name).exists()
-
     def plan(self) -> Plan:
-        return self._read(PLAN, Plan)
+        return self.read(PLAN, Plan)
 
     def summary(self) -> Summary:
-        return _with_code(self._read(SUMMARY, Summary))
+        return _with_code(self.read(SUMMARY, Summary))
 
     def split(self) -> Split:
         return load_split(self.path / SPLIT)
 
     def table(self) -> pl.DataFrame:
-        with reading(self.path / TABLE):
-            try:
-                return pl.read_parquet(self._bytes(TABLE))
-            except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-                raise ValueError(error) from error
+        return self.read_frame(TABLE)
 
     def model(self, factory: Any = None, refit: bool = False) -> Model:
         return load_model(self.path / (REFIT_MODEL if refit else MODEL), factory)
@@ -170,103 +152,12 @@ class Folder:
 
     def was_tested_before(self) -> bool:
         """Whether any study that was set aside had been tested."""
-        studies = (study for study in self._earlier() if study.has(SUMMARY))
-        return any(not _opens(study.summary) or study.summary().test for study in studies)
+        studies = (study for study in self.earlier() if study.has(SUMMARY))
+        return any(not opens(study.summary) or study.summary().test for study in studies)
 
     def had_seal_broken(self) -> bool:
-        studies = (study for study in (*self._earlier(), self) if study.has(PLAN))
-        return any(_opens(study.split) and study.split().summary.seal_broken for study in studies)
-
-    def seal(self, plan: Plan, table: Table) -> Seal | None:
-        """The test rows of the folder's latest study of these rows, found again in `table`."""
-        now, unmatched = _with_labels(table.frame, table.target.name, table.target.classes), None
-        for study in reversed([*self._earlier(), self]):
-            if not study.has(PLAN):
-                continue
-            earlier = study.plan() if _opens(study.plan) else None
-            if not _opens(study.split):
-                # The same plan draws the same rows again; for any other, they are lost.
-                if earlier is None or plan.change_from(earlier):
-                    unmatched = unmatched or Seal(np.zeros(0, np.int64), lost=1)
-                continue
-            test, rows = study.split().test, earlier.rows if earlier else plan.rows
-            if not len(test) or test.max() >= rows:  # It had none, or a file of them.
-                continue
-            if earlier and earlier.digests == plan.digests:
-                return Seal(test, lost=0)
-            if not _opens(study.table):
-                unmatched = unmatched or Seal(test[:0], lost=len(test))
-                continue
-            before = study.table().head(rows)
-            if _opens(study.summary):
-                data = study.summary().data
-                before = _with_labels(before, data.target, data.classes)
-            places = match_rows(before, now.head(plan.rows))
-            found = np.unique(places[test][places[test] >= 0])
-            # Unless some of today's rows are new, the missing ones were deleted.
-            new_rows = plan.rows - len(np.unique(places[places >= 0]))
-            if not new_rows or 4 * len(found) > len(test):
-                return Seal(found, lost=min(len(test) - len(found), new_rows))
-            unmatched = unmatched or Seal(test[:0], lost=len(test))
-        return unmatched
-
-    def begin(self, plan: Plan, table: pl.DataFrame, split: Split) -> str | None:
-        """Make the folder this plan's, and say what became of any other study in it."""
-        self._claim()
-        news = None
-        if self.has(PLAN):
-            if change := self._change(plan, split):
-                news = f"{change}, so the earlier study is set aside in {self._set_aside()}."
-            else:
-                return self._resume(table, split)
-        self._write_frame(TABLE, table)
-        save_split(split, self.path / SPLIT)
-        self._write(PLAN, plan)
-        return news
-
-    def _change(self, plan: Plan, split: Split) -> str | None:
-        """Why the study in the folder cannot go on as this plan's, if it cannot."""
-        if not _opens(self.plan) or (self.has(SUMMARY) and not _opens(self.summary)):
-            return "The plan or the summary is damaged"
-        if change := plan.change_from(earlier := self.plan()):
-            return change
-        if self.is_final() and self._has_sound_results():
-            return None
-        if self.is_frozen():
-            return "The tested model is damaged"
-        is_same_split = not _opens(self.split) or split.equals(self.split())
-        return (
-            None
-            if plan.version == earlier.version and is_same_split
-            else "snugfit's version has changed"
-        )
-
-    def _has_sound_results(self) -> bool:
-        return all(map(self._is_sound, [MODEL, *filter(self.has, [SEALED])]))
-
-    def _is_sound(self, name: str) -> bool:
-        return _opens(partial(read_tensors, self.path / name, object))
-
-    def _resume(self, table: pl.DataFrame, split: Split) -> str:
-        """Writes again, from the data, whatever of the rows and their split is damaged."""
-        mended = [
-            name for name, read in ((TABLE, self.table), (SPLIT, self.split)) if not _opens(read)
-        ]
-        if TABLE in mended or not self._checksums():
-            self._write_frame(TABLE, table)
-        for name in filter(self.has, {PLAN, SUMMARY, OUT_OF_FOLD} - self._checksums().keys()):
-            self._write_checked(name, self._bytes(name))
-        if SPLIT in mended:
-            save_split(split, self.path / SPLIT)
-        if self.has(SUMMARY) and not self._has_sound_results():
-            (self.path / SUMMARY).unlink()
-        news = "Resuming the study in this folder."
-        if self.is_frozen():
-            news = "The study in this folder has been tested, so its choice stands."
-        if self.has(SUMMARY) and self.summary().refit and not self._is_sound(REFIT_MODEL):
-            self.save_summary(replace(self.summary(), refit=False))
-            news += " Its refitted model is damaged: run refit again."
-        return f"Mended {' and '.join(mended)} from the data. {news}" if mended else news
+        studies = (study for study in (*self.earlier(), self) if study.has(PLAN))
+        return any(opens(study.split) and study.split().summary.seal_broken for study in studies)
 
     def finish(
         self, summary: Summary, model: Model, out_of_fold: pl.DataFrame, test_inputs: Any
@@ -278,7 +169,7 @@ class Folder:
         if test_inputs is not None:
             predictions = model.ensemble.predictions(test_inputs)
             write_tensors(self.path / SEALED, None, {"predictions": predictions})
-        self._write_frame(OUT_OF_FOLD, out_of_fold)
+        self.write_frame(OUT_OF_FOLD, out_of_fold)
         self.save_summary(summary)
         runs = list((self.path / RUNS).glob("*"))
         is_whole = all(notice.kind != "time-limit" for notice in summary.notices)
@@ -287,7 +178,7 @@ class Folder:
 
     def copy_from(self, other: "Folder") -> None:
         """All but the summary, which marks a study as finished and so is written last."""
-        self._claim()
+        self.claim()
         with other.locked(), writing(self.path):
             for name in filter(other.has, (EARLIER, SPLIT, CHECKSUMS, *_ONE_STUDY[1:])):
                 copy = shutil.copytree if (other.path / name).is_dir() else shutil.copyfile
@@ -302,57 +193,7 @@ class Folder:
         from snugfit.report.pages import study_page
 
         write_whole(self.path / REPORT, study_page(summary).encode())
-        self._write(SUMMARY, summary)
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system frees the lock when its process ends, however that happens."""
-        lock = FileLock(self.path / LOCK, blocking=False)
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise SnugfitError(
-                    f"Another snugfit is working in {self.path}. Wait, or use another folder."
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _read(self, name: str, kind: type[_Record]) -> _Record:
-        with reading(self.path / name):
-            return msgspec.json.decode(self._bytes(name), type=kind)
-
-    def _bytes(self, name: str) -> bytes:
-        content, sums = (self.path / name).read_bytes(), self._checksums().get(name)
-        if sums and zlib.crc32(content) not in sums:
-            raise ValueError("its contents do not match its checksum")
-        return content
-
-    def _checksums(self) -> dict[str, list[int]]:
-        """For the files that hold none of their own. Where they are missing, `fit` adds them."""
-        with suppress(OSError, msgspec.MsgspecError, UnicodeError):
-            content = (self.path / CHECKSUMS).read_bytes()
-            return msgspec.json.decode(content, type=dict[str, list[int]])
-        return {}
-
-    def _write(self, name: str, record: object) -> None:
-        self._write_checked(name, msgspec.json.encode(record))
-
-    def _write_frame(self, name: str, frame: pl.DataFrame) -> None:
-        frame.write_parquet(content := io.BytesIO(), compression="lz4")
-        self._write_checked(name, content.getvalue())
-
-    def _write_checked(self, name: str, content: bytes) -> None:
-        """The sum goes first, beside the present file's, so that a stop between the two is safe."""
-        sums, present = self._checksums(), []
-        with suppress(OSError, ValueError):
-            present = [zlib.crc32(self._bytes(name))]
-        sums[name] = [zlib.crc32(content), *present]
-        write_whole(self.path / CHECKSUMS, msgspec.json.encode(sums))
-        write_whole(self.path / name, content)
+        self.write(SUMMARY, summary)
 
     def _check_is_study(self) -> None:
         """An earlier study counts too, under the marker of the folder around it."""
@@ -367,24 +208,24 @@ class Folder:
         with reading(self.path / MARKER):
             return msgspec.json.decode((self.path / MARKER).read_bytes(), type=Marker).format
 
-    def _claim(self) -> None:
+    def claim(self) -> None:
         """Mark the folder as a study's, and tidy up after a process that was killed in it."""
-        if not _opens(self._format) or self._format() < FORMAT:
+        if not opens(self._format) or self._format() < FORMAT:
             write_whole(self.path / MARKER, msgspec.json.encode(Marker(FORMAT)))
         with writing(self.path):
             for place in (self.path, self.path / RUNS):
                 for leftover in place.glob(f".*{PARTIAL_SUFFIX}"):
                     leftover.unlink()
-            if (earlier := self._earlier()) and not earlier[-1].has(PLAN) and self.has(PLAN):
+            if (earlier := self.earlier()) and not earlier[-1].has(PLAN) and self.has(PLAN):
                 self._move_study_to(earlier[-1].path)
 
-    def _earlier(self) -> list["Folder"]:
+    def earlier(self) -> list["Folder"]:
         """Oldest first."""
         numbered = [path for path in (self.path / EARLIER).glob("*") if path.name.isdecimal()]
         return [Folder(path) for path in sorted(numbered, key=lambda path: int(path.name))]
 
-    def _set_aside(self) -> Path:
-        number = max((int(one.path.name) for one in self._earlier()), default=0) + 1
+    def set_aside(self) -> Path:
+        number = max((int(one.path.name) for one in self.earlier()), default=0) + 1
         with writing(self.path):
             self._move_study_to(place := self.path / EARLIER / str(number))
         return place
@@ -411,24 +252,8 @@ def check_not_a_study_file(path: Path) -> None:
         raise SnugfitError(f"{path} is one of that study's own files. Choose another name.")
 
 
-def _opens(read: Callable[[], object]) -> bool:
-    try:
-        read()
-    except SnugfitError:
-        return False
-    return True
-
-
 def _with_code(summary: Summary) -> Summary:
     """The migration of a format 1 summary, which named a module's code in its command alone."""
     words = pairwise(shlex.split(summary.command or ""))
     code = {flag[2:]: value for flag, value in words if flag in ("--model", "--loss")}
     return replace(summary, code=summary.code or code)
-
-
-def _with_labels(frame: pl.DataFrame, target: str, classes: Sequence[Label]) -> pl.DataFrame:
-    """With labels for class indices, which shift when a class is added."""
-    if not classes:
-        return frame
-    labels = pl.Series(target, [str(label) for label in classes])
-    return frame.with_columns(labels.gather(frame[target].cast(pl.Int64)))

@@ -1,8 +1,7 @@
-"""What a study found about its model: the search's gains, its columns, and where it errs."""
+"""Which columns matter to the model, how its predictions follow them, and where it errs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,11 +9,9 @@ from snugfit.data.features import FeatureMatrix, Features, Input
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.model import Decoder, Model
 from snugfit.records.arrays import Floats, Ints, Mask
-from snugfit.records.summary import Effect, Importance, Segment, Shape, Surface, weighty
+from snugfit.records.summary import Importance, Segment, Shape, Surface, weighty
 from snugfit.study.dataset import Dataset
-from snugfit.study.search import AS_GIVEN, Search
 from snugfit.study.selection import Selection, Selector
-from snugfit.study.sweeps import BASELINE, STOPPING
 
 _MOST_COLUMNS = 100
 _BUNDLES = 32
@@ -25,37 +22,6 @@ _SHAPES, _VALUES = 4, 12
 _ROWS_FOR_SHAPES, _ROWS_TO_AVERAGE = 2_000, 100
 _SEGMENTS, _FEWEST_IN_SEGMENT = 5, 20
 _STANDARD_ERRORS, _CLEARLY_WORSE = 4.0, 1.5
-
-
-def gains(selector: Selector, search: Search, chosen: Selection) -> list[Effect]:
-    """A search's steps from the baseline, stopped early, to the model; each on top of the last."""
-    alike = [t for t in selector.trials if search.regularizers_of(t.candidate) is not None]
-    start = [t for t in alike if t.candidate == search.twins(search.baseline)[-1]]
-    if not search.blends or not start:
-        return []
-    plain = [trial for trial in selector.trials if trial.candidate.encoding == "plain"]
-    steps = [(BASELINE if start[0].candidate == search.baseline else STOPPING, start)]
-    steps += [("regularizers", alike), ("other recipes", plain), ("encoding", selector.trials)]
-    picks: list[tuple[str, Selection]] = []
-    for name, among in steps:
-        # A step that brings no new winner would be set against itself.
-        if (best := selector.best(among)).shares not in [pick.shares for _, pick in picks]:
-            picks.append((name, best))
-    has_equal_terms = selector.runner.eligible(selector.trials) == selector.trials
-    if list(chosen.shares.values()) != [1] and has_equal_terms:
-        picks.append(("averaging", selector.scored(chosen.predictions)))
-    return selector.compare([(*after, *before) for before, after in pairwise(picks)], search)
-
-
-def against_as_given(selector: Selector, search: Search, chosen: Selection) -> Effect | None:
-    """The choice against the user's module as it was written, if that ran."""
-    if not (given := [trial for trial in selector.trials if trial.candidate == search.as_given]):
-        return None
-    own = selector.best(given)
-    pick = (
-        own if chosen.shares == own.shares else selector.scored(chosen.predictions, chosen.shares)
-    )
-    return selector.compare([("the choice", pick, AS_GIVEN, own)], search)[0]
 
 
 def importance(

@@ -1,8 +1,7 @@
-"""What a study needs from the kind of network that it trains, and the built-in network's side."""
+"""The backend for snugfit's own network, which learns from tables."""
 
 import math
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
@@ -12,38 +11,15 @@ from snugfit.records import limits, settings
 from snugfit.records.recipe import Recipe
 from snugfit.records.summary import DataSummary
 from snugfit.study.dataset import Dataset, RawData, read_tables
-from snugfit.study.folder import Folder
 from snugfit.study.options import Options, Sources
-from snugfit.study.race import LONGER, TablePolicy
-from snugfit.study.search import Search, base_recipe
+from snugfit.study.search.race import LONGER, TablePolicy
+from snugfit.study.search.search import Search, base_recipe
+from snugfit.study.store.folder import Folder
 from snugfit.torch.optional import require_torch
 from snugfit.training.protocol import Trainer
 
 _EPOCHS = {"quick": 24, "normal": 48, "thorough": 96}
 _LEAST_STEPS = {"quick": 400, "normal": 1_000, "thorough": 2_000}
-
-
-class Backend(Protocol):
-    """Implemented by `BuiltInBackend` below, and by `modules.ModuleBackend`."""
-
-    default_folds: int | None
-    """`None` lets their number follow the rows."""
-
-    def read(self, sources: Sources, options: Options) -> RawData: ...
-
-    def prepare(self, dataset: Dataset, options: Options) -> Dataset:
-        """Check the network against the data, and add what a study must know about it."""
-
-    def search(self, dataset: Dataset, options: Options) -> Search:
-        """The search, with this kind of network's default recipe and policy."""
-
-    def trainer(
-        self, dataset: Dataset, device: str, recipe: Recipe, rows: FoldRows, trainings: int
-    ) -> Trainer:
-        """The last three arguments describe the work to come, for an estimate of its time."""
-
-    def restore(self, folder: Folder, summary: DataSummary, model: Model) -> Dataset:
-        """The dataset of the study in a folder."""
 
 
 class BuiltInBackend:
@@ -80,7 +56,9 @@ class BuiltInBackend:
         sizes = dataset.inputs.values.shape[1], dataset.objective.outputs
         for hidden in shapes:
             limits.WEIGHTS.check(replace(base, hidden=hidden).penalized_values(*sizes))
-        return Search(base, options, TablePolicy(), has_dropout=any(shapes))
+        return Search(
+            base, options, TablePolicy(), dataset.split.in_time_order, has_dropout=any(shapes)
+        )
 
     def trainer(
         self, dataset: Dataset, device: str, recipe: Recipe, rows: FoldRows, trainings: int

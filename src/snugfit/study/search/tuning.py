@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from snugfit.records import settings
-from snugfit.study.runner import Candidate, Runner
-from snugfit.study.search import Search, ranked
-from snugfit.study.sweeps import count_trainings, run_sweeps, sweep_points
+from snugfit.study.runner import Runner
+from snugfit.study.search.search import Search
+from snugfit.study.search.sweeps import count_trainings, run_sweeps, sweep_points
+from snugfit.study.trials import Candidate, ranked
 
 _RATES = (2e-5, 1e-4, 5e-4, 2e-3, 8e-3)
 _TRIAL_SHARE, _LEAST_EPOCHS = 0.2, 2
@@ -29,15 +30,14 @@ class ModulePolicy:
     def explore(self, search: Search, runner: Runner) -> None:
         if "lr" not in search.fixed:
             _pick_rate(search, runner)
-        runner.may_give_up = True
-        swept = run_sweeps(search, runner)
+        swept = run_sweeps(search, runner, give_up=True)
         if search.effort != "quick":
             self._try_the_others(search, runner, swept)
         search.finish_best(runner)
 
     def _try_the_others(self, search: Search, runner: Runner, swept: dict[str, float]) -> None:
         """Each alone, and then those that lowered the loss together with the best of the sweeps."""
-        folds, rows = runner.experiment_folds, runner.dataset.split.summary.train_rows[0]
+        folds, rows = runner.folds.experiment, runner.dataset.split.summary.train_rows[0]
         options: list[dict[str, Any]] = [
             *[{"label_smoothing": _SMOOTHING}] * self.can_smooth,
             *[{"mixup": _MIXUP}] * self.can_mix,
@@ -46,9 +46,10 @@ class ModulePolicy:
         ]
         options = [one for one in options if not one.keys() & search.fixed]
         search.varied += tuple(name for one in options for name in one)
-        runner.train(search.twins(*map(search.candidate, options)), "Other regularizers", folds)
+        others = search.twins(*map(search.candidate, options))
+        runner.train(others, "Other regularizers", folds, give_up=True)
 
-        trials = ranked(runner.on_folds(folds))
+        trials = ranked(runner.trials.on_folds(folds))
         places = {t.candidate.to_the_end: -at for at, t in enumerate(trials[::-1])}
         helpful = [
             one
@@ -65,12 +66,12 @@ class ModulePolicy:
                 added = {name: value for name, value in added.items() if not name.startswith("l2")}
             last.append(search.candidate(added | own))
             step += f", and {settings.spell_all(added | own)}"
-        runner.train(search.twins(*last), "Combining them", folds)
+        runner.train(search.twins(*last), "Combining them", folds, give_up=True)
         search.steps.append(f"{step}.")
 
     def _a_little_of_each(self, search: Search, runner: Runner) -> Candidate:
         """Mild regularizers add up, and a network that they hold back gains from more epochs."""
-        points = sweep_points(search, runner, runner.experiment_folds)
+        points = sweep_points(search, runner, runner.folds.experiment)
         rates = [point for point in points.get("dropout", []) if point.strength <= _MILD_DROPOUT]
         best = min(rates, key=lambda point: point.validation_loss or math.inf, default=None)
         epochs = math.ceil(search.base.epochs * (1 if "epochs" in search.fixed else _LONGER))
@@ -93,16 +94,16 @@ def _pick_rate(search: Search, runner: Runner) -> None:
     runner.train(trials, "Picking a learning rate", folds=1)
     losses = {
         trial.candidate.recipe.lr: trial.diagnosis.best_validation_loss or 0.0
-        for trial in runner.on_folds(1)
+        for trial in runner.trials.on_folds(1)
         if trial.candidate in trials
     }
     if not losses:
         return
     least = min(losses.values())
-    has_learned = least < runner.trial(trials[0]).constant_losses()[1] / _AS_GOOD
+    has_learned = least < runner.trials.of(trials[0]).constant_losses()[1] / _AS_GOOD
     good = [lr for lr, loss in losses.items() if loss <= least + (_AS_GOOD - 1) * abs(least)]
     # Where nothing was learned in so short a time, the trials say nothing.
     base = replace(search.base, lr=min(good)) if has_learned else search.base
-    runner.train(search.twins(Candidate(base)), "Baseline", runner.experiment_folds)
+    runner.train(search.twins(Candidate(base)), "Baseline", runner.folds.experiment)
     search.rebase(base)
     search.steps.append(f"Trials of {epochs} epochs at {len(rates)} rates picked lr={base.lr:g}.")

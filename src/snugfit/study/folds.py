@@ -1,0 +1,43 @@
+"""A study's folds as the trainers take them. Each is encoded once, when it is first needed."""
+
+from functools import cache
+
+import numpy as np
+
+from snugfit.data.encoding import Encoding
+from snugfit.model.ensemble import Preprocessor
+from snugfit.records.arrays import Floats
+from snugfit.study.dataset import Dataset
+from snugfit.training.protocol import Fold, Run
+
+_ROWS_FOR_EXPERIMENT = 1_000
+"""So many validation rows show a regularizer's effect, so a large table needs fewer folds."""
+
+
+class Folds:
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.rows = dataset, dataset.split.folds
+        self.count = len(self.rows)
+        reached = np.cumsum([len(rows.validation) for rows in self.rows])
+        self.experiment = min(int(np.searchsorted(reached, _ROWS_FOR_EXPERIMENT)) + 1, self.count)
+        """The sweeps and the follow-up questions use the first so many folds."""
+        self.scales = [dataset.target_scale(rows.train) for rows in self.rows]
+        self.prepared = cache(self._prepare)
+        self.constant_losses = cache(self._score_constant)
+
+    def loss_unit(self, fold: int) -> float:
+        """The factor that puts a trainer's losses on this fold in the user's units."""
+        return self.dataset.objective.loss_unit(self.scales[fold].scale)
+
+    def predictions(self, run: Run, fold: int) -> Floats:
+        """A run's predictions for the fold's validation rows, in the user's units."""
+        return self.scales[fold].undo(run.objective.predictions(run.held_out))
+
+    def _prepare(self, fold: int, encoding: Encoding) -> tuple[Preprocessor, Fold]:
+        return self.dataset.prepare(self.rows[fold], encoding, fold)
+
+    def _score_constant(self, fold: int) -> Floats:
+        """The constant guess's loss on the fold's training rows and on its validation rows."""
+        dataset, rows = self.dataset, self.rows[fold]
+        guess = dataset.constant_guess(rows.train)
+        return np.array([dataset.mean_loss(guess, part) for part in (rows.train, rows.validation)])
