@@ -1,13 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import Ridge
 
-from snugfit.data import effects as module
+from snugfit.data import target_encoding as module
+from snugfit.data.columns.text import count_ngrams, vocabulary
 from snugfit.data.features import FeatureMatrix
-from snugfit.data.ngrams import count_ngrams, sparse_as_text, sparse_from_text, vocabulary
 from snugfit.data.target_encoding import learn_target_encoder
 
 
@@ -65,8 +64,3 @@ def test_ngrams_are_counted_as_scikit_learn_counts_them():
     assert set(listed) == expected.keys()
     counts = np.array([expected[gram] for gram in listed]).T
     np.testing.assert_allclose(found, (counts > 0) + np.log(counts.clip(1)), rtol=1e-6)
-
-
-def test_a_sparse_matrix_survives_being_spelled_out():
-    matrix = sparse.random_array((50, 400), density=0.004, rng=0, dtype=np.float32) * -1e-6
-    assert (sparse_from_text(sparse_as_text(matrix), 400) != matrix).nnz == 0

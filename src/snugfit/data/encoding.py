@@ -17,7 +17,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from snugfit.data.target_encoding import FEW_VALUES
+from snugfit.data.columns.category import FEW_VALUES
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.inputs import Inputs, Ramps, sparse_rows
 

@@ -1,101 +1,33 @@
 """Typed columns as one matrix of numbers, which every fold's encoder then learns from.
 
-A number or boolean is one feature, a date is several, and a category is the position of its value
-in a sorted list. Whole numbers that act as codes are both a category and a number. Free text is a
-bag of n-grams. Blanks are NaN. Nothing here is scaled: that is learned per fold.
+Each kind of column says what its features are. Blanks are NaN. Nothing here is scaled: that is
+learned per fold.
 """
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from snugfit.data.ngrams import count_ngrams, sparse_from_text
-from snugfit.data.read.schema import Column
-from snugfit.data.read.text import TRUTH_MARKS, as_number, is_slip, spelling_key
+from snugfit.data.columns.base import UNLISTED, Bag, Column
+from snugfit.data.columns.kinds import AnyColumn
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import counted
 from snugfit.records.summary import Notice
 
-UNLISTED = -1.0
-"""The feature of a category that is not in the list."""
 FAR = 3.0
 """A value is far outside the training range when it lies this many ranges beyond an end."""
 
 _MOVED_ROWS, _MOVED_SHARE = 10, 0.5
-_CYCLES = np.repeat([365.2425, 7.0, 1.0], 2)[:, None]
-_PHASES = np.tile([0, math.pi / 2], 3)[:, None]
-_DATE_FEATURES = 1 + len(_CYCLES)
-
-
-@dataclass(frozen=True)
-class Input:
-    """A column that the model uses, and what the rows that it was fitted on held."""
-
-    column: Column
-    had_blanks: bool
-    categories: tuple[str, ...] = ()
-    low: float = 0.0
-    high: float = 0.0
-    ngrams: tuple[str, ...] = ()
-    """Of free text."""
-    sparse_width: int = 0
-    """Of a sparse matrix."""
-    usual: tuple[float, float] | None = None
-    """What holds nine in ten of a number's values."""
-
-    @cached_property
-    def places(self) -> dict[str, int]:
-        """Of each category or n-gram in its list."""
-        return {text: at for at, text in enumerate(self.categories or self.ngrams)}
-
-    @cached_property
-    def truths(self) -> dict[str, int]:
-        """For categories such as `Y` and `N`, the place of each lower-case way to write them."""
-        places = {TRUTH_MARKS.get(text.lower()): at for at, text in enumerate(self.categories)}
-        if len(self.categories) > 3 or not {True, False} <= places.keys():
-            return {}
-        return {text: places[truth] for text, truth in TRUTH_MARKS.items()}
-
-    def bag(self, feature: int, texts: pl.Series | Sequence[str | None]) -> "Bag":
-        if self.sparse_width:
-            matrix = sparse_from_text(pl.Series(texts), self.sparse_width)
-            return Bag(feature, matrix, is_text=False)
-        listed = list(texts)
-        return Bag(feature, count_ngrams(listed, self.places), True, listed.count(None))
-
-    @property
-    def is_bag(self) -> bool:
-        return bool(self.ngrams or self.sparse_width)
-
-    @property
-    def width(self) -> int:
-        numbers = {"category": 0, "date": _DATE_FEATURES}.get(self.column.kind, 1)
-        return self.is_listed + self.is_bag + numbers
-
-    @property
-    def is_listed(self) -> bool:
-        """Whether its first feature is a category's position."""
-        return (self.column.kind == "category" and not self.is_bag) or bool(self.categories)
-
-
-class Bag(NamedTuple):
-    """A text's n-grams, or a sparse matrix."""
-
-    feature: int
-    matrix: Any
-    """A `csr_array`."""
-    is_text: bool
-    blanks: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureMatrix:
-    """Some rows' features. A bag's feature is a row of its matrix, so it moves like any other."""
+    """Some rows' features. A bag's feature is a row number in its matrix, so that picking or
+    shuffling rows needs no change to the matrix."""
 
     values: Floats
     """`[rows, features]`"""
@@ -126,7 +58,9 @@ class FeatureMatrix:
 
 @dataclass(frozen=True)
 class Features:
-    inputs: tuple[Input, ...]
+    """The columns that a model uses, and where each one's features are in the matrix."""
+
+    inputs: tuple[AnyColumn, ...]
 
     @cached_property
     def owners(self) -> Ints:
@@ -146,32 +80,46 @@ class Features:
 
     @cached_property
     def names(self) -> list[str]:
-        return [one.column.name for one in self.inputs]
+        return [one.name for one in self.inputs]
+
+    @cached_property
+    def placed(self) -> list[tuple[int, Column]]:
+        """Each input with the position of its first feature."""
+        return list(zip(self.firsts.tolist(), self.inputs, strict=True))
+
+    @cached_property
+    def parts(self) -> list[tuple[int, Column]]:
+        """The position of each feature that is read from cells, with the column that reads it."""
+        plain = [(first, one) for first, one in self.placed if not one.is_bag]
+        return [pair for first, one in plain for pair in enumerate(one.parts, first)]
 
     def matrix(self, frame: pl.DataFrame) -> FeatureMatrix:
         """From typed columns."""
-        values, bags = np.empty((frame.height, len(self.owners)), order="F"), []
-        for at, one in zip(self.firsts.tolist(), self.inputs, strict=True):
-            column = frame.get_column(one.column.name)
-            if one.is_bag:
-                bags.append(one.bag(at, column))
-            elif one.is_listed:
-                values[:, at] = _positions(one, as_text(column)).to_numpy()
-            if one.column.kind != "category":
-                values[:, at + one.is_listed] = as_number(column).to_numpy()
-        return self.completed(values, bags)
+        values = np.empty((frame.height, len(self.owners)), order="F")
+        for at, part in self.parts:
+            values[:, at] = part.feature(frame.get_column(part.name)).to_numpy()
+        return self.completed(values, frame.get_column)
 
-    def completed(self, values: Floats, bags: Sequence[Bag] = ()) -> FeatureMatrix:
-        """Fills in the features that follow from the rest: the dates' cycles and the bags' rows."""
-        for at in self._dates:
-            values[:, at + 1 : at + _DATE_FEATURES] = date_cycles(values[None, :, at]).T
-        for bag in bags:
-            values[:, bag.feature] = np.arange(len(values))
+    def completed(self, values: Floats, cells_of: Callable[[str], Any]) -> FeatureMatrix:
+        """Add the derived features and the bags to `values`, in which the `parts` are filled in.
+
+        `cells_of` gives the cells of a column by its name.
+        """
+        bags = []
+        for at, one in self._incomplete:
+            if one.is_bag:
+                values[:, at] = np.arange(len(values))
+                bags.append(one.bag(at, cells_of(one.name)))
+            else:
+                values[:, at + 1 : at + 1 + one.derived_count] = one.derived(values[None, :, at]).T
         return FeatureMatrix(values, tuple(bags))
 
     def surprises(self, features: FeatureMatrix) -> Ints:
-        """`[5, inputs]`: counts of new blanks, unlisted categories, far values, and of values below
-        and above the usual ones. The last two are 0 among a few rows."""
+        """`[5, inputs]`: how many cells are unlike the training rows', for `notices`.
+
+        The counts are of new blanks, unlisted categories, far values, and values below and above
+        the usual range. The last two stay 0 if there are too few rows to show a shift.
+        """
         values, (ends, unlisted, never_blank) = features.values[:, self.firsts], self._limits
         counts = np.zeros((5, len(self.inputs)), np.int64)
         found = [np.isnan(values), values == unlisted, (values < ends[0]) | (values > ends[1])]
@@ -184,20 +132,19 @@ class Features:
         return counts
 
     @cached_property
-    def _dates(self) -> list[int]:
-        pairs = zip(self.firsts.tolist(), self.inputs, strict=True)
-        return [at for at, one in pairs if one.column.kind == "date"]
+    def _incomplete(self) -> list[tuple[int, Column]]:
+        return [(at, one) for at, one in self.placed if one.is_bag or one.derived_count]
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats, Mask]:
-        """For each input: where far and unusual values begin, its unlisted value, and if it had no
-        blanks."""
+        """For each input: `[4]` bounds of the values that are not far and of the usual ones, the
+        feature that means an unlisted category, and whether training had no blanks."""
         ends = np.tile([[-np.inf], [np.inf]], (2, len(self.inputs)))
         for at, one in enumerate(self.inputs):
             if not one.is_listed and not one.is_bag:
                 reach = FAR * (one.high - one.low)
                 ends[:2, at] = one.low - reach, one.high + reach
-            if not one.is_listed and one.column.kind == "number":  # Dates are meant to move on.
+            if one.is_amount:
                 ends[2:, at] = one.usual or (one.low, one.high)
         unlisted = np.where([one.is_listed for one in self.inputs], UNLISTED, np.nan)
         return ends, unlisted, ~np.array([one.had_blanks for one in self.inputs])
@@ -205,7 +152,7 @@ class Features:
     def notices(self, surprises: Ints, rows: int) -> Iterator[Notice]:
         for one, counts in zip(self.inputs, surprises.T.tolist(), strict=True):
             blank, unlisted, far, below, above = counts
-            column = f"Column {one.column.name!r}"
+            column = f"Column {one.name!r}"
             if blank:
                 yield Notice(
                     "new-blanks",
@@ -232,32 +179,3 @@ class Features:
                     f"{column} has moved: {max(below, above) / rows:.0%} of these rows are {side}, "
                     "where at most 5% of the training rows were. Check its unit.",
                 )
-
-
-def date_cycles(days: Floats) -> Floats:
-    """`[1, rows]` to `[6, rows]`: the sine and cosine of the time of year, week and day."""
-    angles = days % _CYCLES * (math.tau / _CYCLES) + _PHASES
-    # Rounded, so that dates a whole cycle apart give a constant, not magnified rounding error.
-    cycles: Floats = np.rint(np.sin(angles) * 1e6) / 1e6
-    return cycles
-
-
-def as_text(values: pl.Series) -> pl.Series:
-    return values if values.dtype == pl.String else values.cast(pl.String).str.strip_suffix(".0")
-
-
-def _positions(one: Input, values: pl.Series) -> pl.Series:
-    """`PARIS` finds a listed `Paris`, as it would have been merged with it in training."""
-    listed = pl.Series(one.categories, dtype=pl.String)
-    places = pl.int_range(len(listed), eager=True).cast(pl.Float64)
-    positions = values.replace_strict(listed, places, default=UNLISTED, return_dtype=pl.Float64)
-    unlisted = values.filter(positions == UNLISTED).drop_nulls().unique()
-    if len(unlisted):
-        alike = dict(zip(spelling_key(listed), places, strict=True))
-        keys = dict(zip(unlisted, spelling_key(unlisted), strict=True))
-        slips = {text: alike[key] for text, key in keys.items() if key in alike and is_slip([text])}
-        slips |= {text: float(one.truths[key]) for text, key in keys.items() if key in one.truths}
-        if slips:
-            found = values.replace_strict(slips, default=None, return_dtype=pl.Float64)
-            positions = found.fill_null(positions)
-    return positions.set(values.is_null(), None)

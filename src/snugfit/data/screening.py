@@ -1,18 +1,21 @@
 """Decides which columns a model uses and how, and says so in a note on each."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import asdict
 
+from snugfit.data.columns.base import Column
+from snugfit.data.columns.category import Category
+from snugfit.data.columns.code import Code
+from snugfit.data.columns.number import Number
+from snugfit.data.columns.text import Text, words_per_cell
 from snugfit.data.entities import MANY_VALUES, acts_as_code, is_named_like_identifier
-from snugfit.data.features import Features, Input, as_text
-from snugfit.data.ngrams import vocabulary, words_per_cell
-from snugfit.data.read.frames import sparse_width
-from snugfit.data.read.schema import Column, Roles
-from snugfit.data.read.text import as_number
-from snugfit.data.target_encoding import FEW_VALUES
+from snugfit.data.features import Features
+from snugfit.data.read.schema import Roles
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.summary import ColumnNote
@@ -28,16 +31,21 @@ class Screening:
 
 
 @dataclass(frozen=True)
-class _Profile:
+class _Candidate:
+    """A column with its values, and how many of those are filled, blank and distinct."""
+
     column: Column
+    values: pl.Series
     filled: int
     blanks: int
     distinct: int
-    low: float = 0.0
-    high: float = 0.0
-    whole: bool = False
-    rising: bool = False
-    usual: tuple[float, float] | None = None
+
+    @property
+    def is_whole_number(self) -> bool:
+        if not isinstance(self.column, Number):
+            return False
+        numbers = self.values.drop_nulls().to_numpy()
+        return bool((numbers == np.rint(numbers)).all())
 
 
 def screen(
@@ -52,24 +60,23 @@ def screen(
 
     `identifiers` name the groups. `sample` has unrelated rows in random order, with the target.
     """
-    inputs, notes = [], []
+    inputs: list[Any] = []
+    notes = []
     for column in columns:
-        profile = _profile(column, values := frame.get_column(column.name)[rows])
-        one = Input(column, profile.blanks > 0, (), profile.low, profile.high, usual=profile.usual)
-        kind: str = column.kind
-        reason = _reason_to_leave_out(profile, roles, is_alone=len(columns) == 1)
+        values = frame.get_column(column.name)[rows]
+        blanks, distinct = values.null_count(), values.n_unique() - values.has_nulls()
+        one = _Candidate(column, values, values.count(), blanks, distinct)
+        reason = _reason_to_leave_out(one, roles, is_alone=len(columns) == 1)
         if column.name in identifiers:
             reason = "it groups the rows"
-        elif width := sparse_width(column.name):
-            one, kind, reason = replace(one, sparse_width=width), "sparse", None
-        elif _is_text(profile, roles, values):
-            one, kind = replace(one, ngrams=vocabulary(values)), "text"
-            reason = None if one.ngrams else "no word repeats"
-        elif not reason and (kind == "category" or _is_code(profile, roles, sample)):
-            one, kind = replace(one, categories=_categories(as_text(values))), "category"
-        inputs += [] if reason else [one]
-        treatment = f"left out: {reason}" if reason else _treatment(profile, one)
-        notes.append(ColumnNote(column.name, kind, not reason, treatment))
+        elif _is_text(one, roles):
+            column = text = Text(**asdict(column)).fitted(values)
+            reason = None if text.ngrams else "no word repeats"
+        elif not reason:
+            is_code = _is_code(one, roles, sample)
+            column = (Code(**asdict(column)) if is_code else column).fitted(values)
+        inputs += [] if reason else [column]
+        notes.append(_note(column, one, reason))
     notes += [ColumnNote(name, "ignored", False, "left out: --ignore") for name in roles.ignore]
     return Screening(Features(tuple(inputs)), notes)
 
@@ -82,93 +89,61 @@ def require_inputs(screening: Screening) -> None:
         )
 
 
-def _profile(column: Column, values: pl.Series) -> _Profile:
-    profile = _Profile(
-        column, values.count(), values.null_count(), values.n_unique() - values.has_nulls()
-    )
-    if column.kind == "category" or not profile.filled:
-        return profile
-    numbers = as_number(values).drop_nulls().to_numpy()
-    whole, rising = bool((numbers == np.rint(numbers)).all()), bool((np.diff(numbers) > 0).all())
-    low, lower, upper, high = np.quantile(numbers, [0, 0.05, 0.95, 1], method="nearest").tolist()
-    return replace(profile, low=low, high=high, whole=whole, rising=rising, usual=(lower, upper))
+def _note(column: Column, one: _Candidate, reason: str | None) -> ColumnNote:
+    if reason:
+        return ColumnNote(column.name, column.kind, False, f"left out: {reason}")
+    treatment = column.treatment(one.distinct)
+    if one.blanks and not column.is_bag:
+        treatment += f"; {counted(one.blanks, 'blank')} flagged"
+    return ColumnNote(column.name, "category" if column.is_listed else column.kind, True, treatment)
 
 
-def _reason_to_leave_out(profile: _Profile, roles: Roles, is_alone: bool) -> str | None:
-    name, kind = profile.column.name, profile.column.kind
+def _reason_to_leave_out(one: _Candidate, roles: Roles, is_alone: bool) -> str | None:
+    name, is_category = one.column.name, isinstance(one.column, Category)
     if name in (roles.weight, roles.group):
         return "it weights the rows" if name == roles.weight else "it groups the rows"
-    if profile.distinct + (profile.blanks > 0) < 2:
-        return "it holds one value" if profile.filled else "it is empty"
-    if kind == "category" and profile.distinct == profile.filled and not profile.blanks:
+    if one.distinct + (one.blanks > 0) < 2 and not one.column.is_bag:
+        return "it holds one value" if one.filled else "it is empty"
+    never_repeats = one.distinct == one.filled and not one.blanks
+    if is_category and never_repeats:
         return "no value repeats"
     if name in (*roles.numeric, *roles.categorical, roles.time):
         return None
-    if kind == "category" and profile.distinct > max(0.9 * profile.filled, MANY_VALUES):
+    if is_category and one.distinct > max(0.9 * one.filled, MANY_VALUES):
         return "an identifier (--text reads its words), since hardly any value repeats"
-    if kind == "number" and not is_alone and _counts_rows(profile):
+    if never_repeats and not is_alone and one.is_whole_number and _counts_rows(one):
         return "it numbers the rows (--numeric keeps it)"
     return None
 
 
-def _counts_rows(profile: _Profile) -> bool:
-    """Whole numbers that never repeat, and count up in file order or are called an identifier."""
-    if not profile.whole or profile.blanks or profile.distinct < profile.filled:
-        return False
-    dense = profile.high - profile.low < 2 * profile.filled
-    is_year = profile.low > 1500 and profile.high < 2200
-    return is_named_like_identifier(profile.column.name) or (
-        dense and profile.rising and not is_year
-    )
+def _counts_rows(one: _Candidate) -> bool:
+    """Whether distinct whole numbers count up in file order, or are named like an identifier."""
+    numbers = one.values.to_numpy()
+    counts_up = (np.diff(numbers) > 0).all() and np.ptp(numbers) < 2 * one.filled
+    are_years = numbers.min() > 1500 and numbers.max() < 2200
+    return is_named_like_identifier(one.column.name) or bool(counts_up and not are_years)
 
 
-def _is_text(profile: _Profile, roles: Roles, values: pl.Series) -> bool:
-    name = profile.column.name
-    if profile.column.kind != "category" or name in (*roles.categorical, roles.group):
+def _is_text(one: _Candidate, roles: Roles) -> bool:
+    name = one.column.name
+    if not isinstance(one.column, Category) or name in (*roles.categorical, roles.group):
         return False
     if name in roles.text:
         return True
-    is_varied = profile.distinct > max(MANY_VALUES, 0.1 * profile.filled)
-    return is_varied and words_per_cell(values) >= (
-        _WORDS_OF_TEXT if profile.distinct > 0.5 * profile.filled else 2 * _WORDS_OF_TEXT
+    is_varied = one.distinct > max(MANY_VALUES, 0.1 * one.filled)
+    return is_varied and words_per_cell(one.values) >= (
+        _WORDS_OF_TEXT if one.distinct > 0.5 * one.filled else 2 * _WORDS_OF_TEXT
     )
 
 
-def _is_code(profile: _Profile, roles: Roles, sample: pl.DataFrame) -> bool:
-    """Whether a number is a category as well, as a shop's or a diagnosis's is."""
-    name = profile.column.name
-    if profile.column.kind != "number" or name in (*roles.numeric, roles.time):
+def _is_code(one: _Candidate, roles: Roles, sample: pl.DataFrame) -> bool:
+    """Whether a number is a category as well."""
+    name = one.column.name
+    if name in (*roles.numeric, roles.time):
         return False
-    if not profile.whole or not MANY_VALUES <= profile.distinct <= 0.9 * profile.filled:
+    if not MANY_VALUES <= one.distinct <= 0.9 * one.filled or not one.is_whole_number:
         return False
     has_classes = roles.task == "classification"
     return is_named_like_identifier(name) or acts_as_code(
         sample[name], sample[roles.target], has_classes
     )
-
-
-def _categories(values: pl.Series) -> tuple[str, ...]:
-    """The values that repeat, sorted."""
-    return tuple(values.filter(values.is_duplicated()).drop_nulls().unique().sort())
-
-
-def _treatment(profile: _Profile, one: Input) -> str:
-    kind, values = profile.column.kind, counted(len(one.categories), "value")
-    if one.is_bag:
-        terms = (
-            counted(len(one.ngrams), "word and character n-gram") if one.ngrams else "its columns"
-        )
-        return f"{terms}, and their effect on the target"
-    treatment = {
-        "number": "centred on the median, scaled and softly clipped",
-        "boolean": "two values",
-        "date": "a trend, and the time of year, week and day",
-        "category": f"one-hot, {values}",
-    }["category" if one.is_listed else kind]
-    if len(one.categories) > FEW_VALUES:
-        treatment = f"{values}, each with its effect on the target"
-    if one.is_listed and (rare := profile.distinct - len(one.categories)):
-        treatment += f", and {counted(rare, 'lone value')} pooled"
-    if one.is_listed and kind == "number":
-        treatment += "; a number as well (--numeric makes it that alone)"
-    return treatment + (f"; {counted(profile.blanks, 'blank')} flagged" if profile.blanks else "")

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from snugfit.data.features import Bag, FeatureMatrix
+from snugfit.data.columns.base import Bag
+from snugfit.data.columns.category import FEW_VALUES
+from snugfit.data.features import FeatureMatrix
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.inputs import sparse_rows
 
-FEW_VALUES = 12
-"""A category with no more values than this is learned well enough from one-hot inputs."""
 MOST_CLASSES = 32
 """Each class has an effect of its own. Of more classes, the commonest do."""
 _INNER_FOLDS = 5

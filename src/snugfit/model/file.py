@@ -67,7 +67,12 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(path: Path, factory: Any = None) -> Model:
     """`factory` makes the user's module, if the model is one."""
-    header, tensors = read_tensors(path, ModelHeader)
+    stored, tensors = read_tensors(path, dict[str, Any])
+    with reading(path):
+        if stored["reader"]:
+            features = stored["reader"]["features"]
+            features["inputs"] = list(map(_migrated, features["inputs"]))
+        header = msgspec.convert(stored, ModelHeader)
     if factory is not None and header.module_info is None:
         raise SnugfitError(
             f"{path} holds the built-in network, which needs no model. Leave it out."
@@ -80,6 +85,17 @@ def load_model(path: Path, factory: Any = None) -> Model:
             conformal = Conformal(difficulty, header.conformal[1])
     reader = header.reader or ArrayReader()
     return Model(reader, ensemble, header.decoder, header.module_info, conformal)
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 had one record for every kind of column, with a second one inside it."""
+    if "column" not in stored:
+        return stored
+    kind = stored["column"]["kind"]
+    if kind == "number" and stored["categories"]:
+        kind = "code"
+    kind = "sparse" if stored.get("sparse_width") else "text" if stored.get("ngrams") else kind
+    return {**stored, **stored["column"], "type": kind}
 
 
 def _stored(ensemble: Ensemble) -> tuple[EnsembleHeader, dict[str, Any]]:

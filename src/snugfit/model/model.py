@@ -67,10 +67,9 @@ class TableReader:
         self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
     ) -> Iterator[tuple[FeatureMatrix, pl.DataFrame]]:
         """The features of a chunk of rows at a time, each with the rows' own columns."""
-        columns = [one.column for one in self.features.inputs]
+        columns = self.features.inputs
         surprises, count = np.zeros((5, len(columns)), np.int64), 0
-        spans = {one.column.name: (one.low, one.high) for one in self.features.inputs}
-        for chunk in read_chunks(rows, columns, options, tell, self.positional, spans):
+        for chunk in read_chunks(rows, columns, options, tell, self.positional):
             matrix = self.features.matrix(chunk.typed)
             surprises += self.features.surprises(matrix)
             count += len(matrix)

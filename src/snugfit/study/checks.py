@@ -97,7 +97,7 @@ def leaks(
     np.minimum.at(left, features.owners, by_feature)
     # The time and a shop's name may well decide the target, and are known beforehand.
     known = [
-        one.column.name == split.summary.time
+        one.name == split.summary.time
         or len(one.categories) >= max(MANY_VALUES, 2 * len(data.classes))
         for one in features.inputs
     ]
@@ -105,7 +105,7 @@ def leaks(
     suspects = likely_leaks(left, len(data.classes)).tolist()
     if data.classes and not suspects and gives_part_away(left, inputs[:, best], targets):
         suspects = [left.argmin()]
-    return [features.inputs[at].column.name for at in suspects]
+    return [features.inputs[at].name for at in suspects]
 
 
 def leak_notice(columns: Sequence[str], figure: str = "") -> Notice:

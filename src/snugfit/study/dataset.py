@@ -299,7 +299,10 @@ def _digest(*columns: pl.Series) -> str:
     """Of the values themselves, since polars' own hashes change with its version."""
     digest = hashlib.sha256()
     for column in columns:
-        if column.dtype == pl.String:
+        if column.dtype == pl.List:  # A sparse matrix's rows.
+            entries = column.explode(empty_as_null=False).struct.unnest()
+            digest.update(_digest(column.list.len(), *entries).encode())
+        elif column.dtype == pl.String:
             digest.update(column.fill_null("\x01").str.join("\x00").item().encode())
         else:
             digest.update(column.to_physical().cast(pl.Float64).to_numpy().tobytes())

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
+from snugfit.data.columns.base import Column
+from snugfit.data.columns.date import BIRTH, Date
+from snugfit.data.columns.values import as_number
 from snugfit.data.entities import Entities, find_entities, sample_rows
-from snugfit.data.read.schema import BIRTH, Column, Roles
+from snugfit.data.read.schema import Roles
 from snugfit.data.read.table import Table
-from snugfit.data.read.text import as_number
 from snugfit.data.screening import screen
 from snugfit.data.split import RowsBySource, Structure
 from snugfit.records.arrays import Floats, Ints
@@ -143,7 +145,7 @@ def _moments(table: Table, main: Ints) -> list[Column]:
     """The dates that may say when a row happened, those that follow the file's order first."""
     found = []
     for column in table.columns:
-        if column.kind != "date" or BIRTH.search(column.name):
+        if not isinstance(column, Date) or BIRTH.search(column.name):
             continue
         days = as_number(table.frame[column.name][main])
         if days.null_count() > _MOST_BLANK_TIMES * len(days) or days.n_unique() < _LEAST_TIMES:
@@ -190,7 +192,7 @@ def _with_drift(
         weights[rows],
         Objective.of(classes),
     )
-    is_time = np.array([one.column == column for one in features.inputs])[features.owners]
+    is_time = np.array([one.name == column.name for one in features.inputs])[features.owners]
     if not later_rows_are_harder(data, is_time, times[rows], units[rows]):
         return None
     if given.test is not None:  # They are held out whenever they happened.

@@ -8,7 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from snugfit.data.read.schema import Column, ReadOptions, Roles, Target
+from snugfit.data.columns.kinds import AnyColumn
+from snugfit.data.read.schema import ReadOptions, Roles, Target
 from snugfit.data.read.table import read_like
 from snugfit.records.errors import SnugfitError
 
@@ -190,5 +191,5 @@ def test_another_pair_is_typed_like_the_first(read):
 def test_the_schema_survives_json(saved, read):
     table = read(saved("a;b;y\n1,5 €;007;TRUE\n2 €;123;FALSE\n"))
     stored = (table.columns, table.target)
-    kind = tuple[tuple[Column, ...], Target]
+    kind = tuple[tuple[AnyColumn, ...], Target]
     assert msgspec.json.decode(msgspec.json.encode(stored), type=kind) == stored

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import polars as pl
 
+from snugfit.data.columns.number import fits, parse_numbers
+from snugfit.data.columns.profile import Style
+from snugfit.data.columns.values import is_blank_word
 from snugfit.data.logs.formats import read_cells, unknown_form
-from snugfit.data.read.schema import ReadOptions, Style
-from snugfit.data.read.text import fits, is_blank_word, parse_numbers
+from snugfit.data.read.schema import ReadOptions
 from snugfit.records.errors import SnugfitError, listing, suggestion
 
 # Likeliest first. Lightning adds _epoch and _step to a value that it logs both ways.

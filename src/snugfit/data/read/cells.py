@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from snugfit.data.read.text import BLANKS
+from snugfit.data.columns.values import BLANKS
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.summary import Notice
 
 BLOCK_CELLS = 500_000
-TEXT_DTYPES = (pl.String, pl.Categorical, pl.Enum)
 HEAD_ROWS = 100
 """The header is looked for in this many rows."""
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +12,14 @@ import numpy as np
 import polars as pl
 from narwhals.exceptions import DuplicateError
 
-from snugfit.data.ngrams import sparse_as_text
-from snugfit.data.read.cells import (
-    Block,
-    Cells,
-    block_height,
-    check_distinct,
-    check_size,
-)
+from snugfit.data.columns.sparse import sparse_column
+from snugfit.data.columns.values import builtin
+from snugfit.data.read.cells import Block, Cells, block_height, check_distinct, check_size
 from snugfit.data.read.forks import require_polars
 from snugfit.records.errors import SnugfitError, counted
 
 _WIDEST_DENSE = 256
 """A sparse matrix with more columns stays sparse, as one column that is named for its width."""
-_SPARSE = "columns of a sparse matrix"
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -80,8 +73,7 @@ def open_memory(source: Any) -> Cells:
     if isinstance(source, pl.DataFrame):
         return _cells(source, "a polars frame")
     if hasattr(source, "tocsr") and source.shape[-1] > _WIDEST_DENSE:
-        rows = sparse_as_text(source).to_frame(f"{source.shape[1]} {_SPARSE}")
-        return _cells(rows, "a sparse matrix")
+        return _cells(sparse_column(source).to_frame(), "a sparse matrix")
     if hasattr(source, "tocsr"):
         source = source.toarray()
     try:
@@ -98,12 +90,6 @@ def open_memory(source: Any) -> Cells:
     categorical = [name for name, c in columns.items() if c.dtype in (nw.Categorical, nw.Enum)]
     cells = _cells(converted, f"a {frame.implementation} frame")
     return replace(cells, categorical=tuple(categorical))
-
-
-def sparse_width(name: str) -> int:
-    """The width of the sparse matrix that a column of this name spells out; else 0."""
-    width, _, rest = name.partition(" ")
-    return int(width) if rest == _SPARSE and width.isdecimal() else 0
 
 
 def with_target(cells: Cells, name: str, y: Any) -> Cells:
@@ -208,27 +194,6 @@ def series_of(values: Sequence[object]) -> pl.Series:
     if len(types) == 1 and types <= {bool, int, float, str, date, datetime, timedelta}:
         return pl.Series(plain, strict=False)
     return pl.Series([None if value is None else _text(value) for value in plain], dtype=pl.String)
-
-
-def builtin(value: object) -> object:
-    """A built-in value for one of NumPy's or pandas', with None for any kind of missing value."""
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]")
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, bytes):
-        return value.decode("utf-8", errors="backslashreplace")
-    if isinstance(value, Decimal):
-        value = float(value)
-    if isinstance(value, int) and value.bit_length() > 63:
-        return str(value)
-    # NaN and NaT differ from themselves; pandas' NA answers with itself.
-    if value is None or (value == value) is False or type(value).__name__ == "NAType":
-        return None
-    if isinstance(value, datetime):
-        moment = value.astimezone(UTC) if value.tzinfo else value
-        return datetime.combine(moment.date(), moment.time())
-    return value
 
 
 def _text(value: object) -> str:

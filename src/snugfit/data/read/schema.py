@@ -1,11 +1,10 @@
-"""What a table's columns are, and what the user said about them.
+"""A table's target, and what the user said about its file and its columns.
 
 These records are stored in study and model files under their field names.
 """
 
-import re
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 import polars as pl
 
@@ -13,44 +12,7 @@ from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.objective import Task
 from snugfit.records.summary import Label
 
-Kind = Literal["number", "category", "boolean", "date", "empty"]
-Style = Literal["point", "comma", "day-first", "month-first"]
-"""A number's decimal mark, or the order of a date such as 01/02/2024."""
-Span = tuple[float, float]
-"""A training column's lowest and highest value; for dates, in days since 1970."""
-BIRTH = re.compile(r"birth|born|dob(\b|_)|b_?day|geb(urt|oren)|naissance|nacimiento|nascita", re.I)
 _COMPATIBLE = ({"--group", "--categorical"}, {"--weight", "--numeric"}, {"--time", "--numeric"})
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column's kind, and what is needed to read it the same way from another file."""
-
-    name: str
-    kind: Kind
-    style: Style | None = None
-    delimiter: str = ""
-    """Of the file that showed `style`. A file with another one may be from another country."""
-    unit: str = ""
-    """Written beside the numbers, such as `$` or `%`."""
-    lenient: bool = False
-    """The user asked for numbers, so other text is a blank and not a mistake."""
-    coded: bool = False
-    """A category that is written in digits, so `NA` is a blank and not one of its values."""
-    digits: int = 0
-    """The fixed length of a code, to restore the leading zeros that a spreadsheet drops."""
-    spellings: tuple[str, ...] = ()
-    """The usual form of each category that was typed in several ways."""
-    first_year: int = 1969
-    """A year of two digits is one of the hundred from here on."""
-    in_points: bool = False
-    """`40%` is 40 and not 0.4, as in a training column that had no sign."""
-    most: float | None = None
-    """Above this, a bare number cannot be the share that a percentage was read as."""
-
-
-def largest_share(span: Span) -> float:
-    return max(3 * abs(span[0]), 3 * abs(span[1]), 0.05)
 
 
 @dataclass(frozen=True)

@@ -4,26 +4,24 @@ How a column is written is learned from all of its cells, so a late cell counts 
 one. A source is read once, and its text is never all in memory.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import polars as pl
 
+from snugfit.data.columns.base import Column
+from snugfit.data.columns.number import Number
+from snugfit.data.columns.profile import TableProfile
+from snugfit.data.columns.values import trimmed
 from snugfit.data.read.cells import Block, Cells, check_size, free_name
-from snugfit.data.read.census import Census
-from snugfit.data.read.columns import (
-    Converter,
-    infer_column,
-    infer_columns,
-    serial_dates,
-    tidy_columns,
-)
+from snugfit.data.read.conversion import Converter, tidy_columns
 from snugfit.data.read.files import match_names, match_positions, open_source, renamed
 from snugfit.data.read.frames import open_memory, with_target
-from snugfit.data.read.schema import Column, ReadOptions, Roles, Span, Target, named_columns
+from snugfit.data.read.inference import infer_column, infer_columns, serial_dates
+from snugfit.data.read.profiling import add_block
+from snugfit.data.read.schema import ReadOptions, Roles, Target, named_columns
 from snugfit.data.read.target import encode_like, encode_target, labelled_rows
-from snugfit.data.read.text import as_number, trimmed
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Notice
@@ -70,12 +68,14 @@ def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
     else:
         cells = open_source(source, options, named_columns(roles))
     cells = match_names(cells, named_columns(roles), trained=False)
-    census, blocks = _take_census(cells, as_text=named_columns(roles))
-    columns, remarks = infer_columns(cells, census, roles)
+    profile, blocks = _profiled(cells, as_text=named_columns(roles))
+    columns, remarks = infer_columns(cells, profile, roles)
     # Words that come late make a category of what looked like numbers, and that needs their text.
-    worded = [c.name for c in columns if c.kind != "number" and census.tallies[c.name].has_decimals]
+    worded = any(
+        not isinstance(c, Number) and profile.columns[c.name].has_decimals for c in columns
+    )
     rows, given = labelled_rows(
-        cells, cells.blocks() if worded else _drained(blocks), census, columns, roles, known=()
+        cells, cells.blocks() if worded else _drained(blocks), profile, columns, roles, known=()
     )
     target, values, doubts = encode_target(
         rows.frame[roles.target], given, cells.typed_by_hand, roles.task
@@ -97,22 +97,19 @@ def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) 
     else:
         cells = open_source(source, options, names)
     cells = match_names(cells, names, trained=True)
-    numbers = {column.name for column in table.columns if column.kind == "number"}
-    census, blocks = _take_census(cells, as_text=set(cells.names) - numbers)
-    spans = {column.name: _span(table.frame[column.name]) for column in table.columns}
-    columns = {c.name: census.styled_like(c, spans[c.name]) for c in table.columns}
-    columns[roles.target] = infer_column(roles.target, census, roles)
+    numbers = {column.name for column in table.columns if isinstance(column, Number)}
+    profile, blocks = _profiled(cells, as_text=set(cells.names) - numbers)
+    columns = {c.name: c.with_range(table.frame[c.name]).restyled(profile) for c in table.columns}
+    columns[roles.target] = infer_column(roles.target, profile, roles)
     in_order = [columns[name] for name in names]
     rows, given = labelled_rows(
-        cells, _drained(blocks), census, in_order, roles, table.target.classes
+        cells, _drained(blocks), profile, in_order, roles, table.target.classes
     )
     target, values, doubts = encode_like(
         rows.frame[roles.target], given, cells.typed_by_hand, table.target
     )
-    frame, notices = (
-        rows.frame.with_columns(values),
-        (*rows.notices, *doubts, *census.assumptions(table.columns)),
-    )
+    assumed = [notice for column in table.columns for notice in column.assumptions(profile)]
+    frame, notices = rows.frame.with_columns(values), (*rows.notices, *doubts, *assumed)
     positions = rows.positions.to_numpy()
     return Table(frame, table.columns, target, cells.source, cells.reading, notices, positions)
 
@@ -123,11 +120,10 @@ def read_chunks(
     options: ReadOptions,
     tell: Callable[[Notice], None],
     positional: Sequence[str] = (),
-    spans: Mapping[str, Span] | None = None,
 ) -> Iterator[TypedRows]:
     """Read rows to predict, some at a time, typed as the training table's `columns` were.
 
-    `positional` gives the names of an array's columns, in order, and `spans` the training ranges.
+    `positional` gives the names of an array's columns, in order.
     """
     names = [column.name for column in columns]
     cells = open_source(source, options, names)
@@ -135,55 +131,57 @@ def read_chunks(
         cells = match_positions(cells, positional)
     given_names = cells.names
     cells = match_names(cells, names, trained=True)
-    census = Census(cells.source, cells.delimiter)
+    profile = TableProfile(cells.source, cells.delimiter)
     for notice in cells.notices:
         tell(notice)
-    for blocks in _settled(cells, census, columns):
-        styled = [census.styled_like(one, (spans or {}).get(one.name)) for one in columns]
-        converter = Converter(cells.source, styled)
+    for blocks in _settled(cells, profile, columns):
+        converter = Converter(cells.source, [column.restyled(profile) for column in columns])
         for block in blocks:
             original = pl.DataFrame(dict(zip(given_names, block.frame, strict=True)))
             yield TypedRows(original, converter.convert(block))
             for notice in (*block.notices, *converter.take_notices()):
                 tell(notice)
-    for notice in census.assumptions(columns):
-        tell(notice)
+    for column in columns:
+        for notice in column.assumptions(profile):
+            tell(notice)
 
 
-def _settled(cells: Cells, census: Census, columns: Sequence[Column]) -> Iterator[list[Block]]:
+def _settled(
+    cells: Cells, profile: TableProfile, columns: Sequence[Column]
+) -> Iterator[list[Block]]:
     """The blocks, each held back for as long as later rows could change how it is read."""
     held = []
     for block in cells.blocks():
-        census.add(block)
+        add_block(profile, block)
         held.append(block)
-        if census.is_settled(columns):
+        if all(column.is_settled(profile.columns[column.name]) for column in columns):
             yield held
             held = []
-    _require_rows(census)
+    _require_rows(profile)
     yield held
 
 
-def _take_census(cells: Cells, as_text: Collection[str]) -> tuple[Census, list[Block]]:
+def _profiled(cells: Cells, as_text: Collection[str]) -> tuple[TableProfile, list[Block]]:
     """Read the whole source. Plain decimals may come as floats, except in the columns `as_text`."""
-    census, blocks = Census(cells.source, cells.delimiter), []
+    profile, blocks = TableProfile(cells.source, cells.delimiter), []
     kept = {place for place, name in enumerate(cells.names) if name in as_text}
     for block in _within_limits(cells):
-        decimals = census.add(block)
+        decimals = add_block(profile, block)
         cells.decimals.clear()
         cells.decimals.update(set(decimals) - kept)
         blocks.append(block)
     cells.decimals.clear()
-    _require_rows(census)
-    return census, blocks
+    _require_rows(profile)
+    return profile, blocks
 
 
-def _require_rows(census: Census) -> None:
-    if not census.tallies:
-        raise SnugfitError(f"There are no rows in {census.source}. A table needs at least one.")
+def _require_rows(profile: TableProfile) -> None:
+    if not profile.columns:
+        raise SnugfitError(f"There are no rows in {profile.source}. A table needs at least one.")
 
 
 def _drained(blocks: list[Block]) -> Iterator[Block]:
-    """Each block is let go of once it has been used."""
+    """The blocks in order, each removed from the list so that its memory is freed after use."""
     blocks.reverse()
     while blocks:
         yield blocks.pop()
@@ -194,13 +192,6 @@ def as_text_table(cells: Cells) -> pl.DataFrame:
     empty = pl.DataFrame(schema=dict.fromkeys(cells.names, pl.String))
     parts = [pl.DataFrame([trimmed(c) for c in b.frame]) for b in _within_limits(cells)]
     return pl.concat([empty, *parts])
-
-
-def _span(values: pl.Series) -> Span | None:
-    if values.dtype == pl.String or not values.count():
-        return None
-    numbers = as_number(values).drop_nulls().to_numpy()
-    return float(numbers.min()), float(numbers.max())
 
 
 def _is_pair(source: Source) -> bool:

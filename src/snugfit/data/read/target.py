@@ -8,24 +8,22 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from snugfit.data.read.cells import TEXT_DTYPES, Block, Cells
-from snugfit.data.read.census import Census, Tally
-from snugfit.data.read.columns import Converter, merge_notice
-from snugfit.data.read.schema import Column, Roles, Target, check_weights_and_times
-from snugfit.data.read.text import (
-    NO_LABEL,
-    NOT_AVAILABLE,
-    TRUTH_MARKS,
+from snugfit.data.columns.base import Column
+from snugfit.data.columns.boolean import TRUTH_MARKS
+from snugfit.data.columns.category import (
     as_category,
-    is_blank_word,
     is_slip,
     lookalikes,
     respelt,
     slips,
     spelling_key,
     spellings_by,
-    trimmed,
 )
+from snugfit.data.columns.profile import ColumnProfile, TableProfile
+from snugfit.data.columns.values import NO_LABEL, NOT_AVAILABLE, TEXT_DTYPES, is_blank_word, trimmed
+from snugfit.data.read.cells import Block, Cells
+from snugfit.data.read.conversion import Converter, merge_notice
+from snugfit.data.read.schema import Roles, Target, check_weights_and_times
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, counted, listing
 from snugfit.records.objective import Task
@@ -42,7 +40,7 @@ _CLASS_NAME = re.compile(
 def labelled_rows(
     cells: Cells,
     blocks: Iterable[Block],
-    census: Census,
+    profile: TableProfile,
     columns: Sequence[Column],
     roles: Roles,
     known: Sequence[Label],
@@ -52,7 +50,7 @@ def labelled_rows(
     `known` are the training table's classes, if this is another table. Returns the typed rows as
     one block, and their target cells as the source gave them.
     """
-    blanks = _blank_labels(cells, census.tallies[roles.target], known)
+    blanks = _blank_labels(cells, profile.columns[roles.target], known)
     converter = Converter(cells.source, columns)
     parts, given, notices, unlabelled = [], [], list(cells.notices), 0
     called_na = 0
@@ -96,7 +94,7 @@ def labelled_rows(
     return replace(kept, notices=tuple(notices)), pl.concat(given).head(kept.frame.height)
 
 
-def _blank_labels(cells: Cells, target: Tally, known: Sequence[Label]) -> tuple[str, ...]:
+def _blank_labels(cells: Cells, target: ColumnProfile, known: Sequence[Label]) -> tuple[str, ...]:
     """The texts, in lower case, that mean that a row has no target."""
     if not cells.typed_by_hand:
         return ()

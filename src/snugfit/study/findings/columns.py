@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from snugfit.data.features import FeatureMatrix, Features, Input
+from snugfit.data.columns.base import Column
+from snugfit.data.features import FeatureMatrix, Features
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.model import Decoder, Model
 from snugfit.records.arrays import Floats, Ints, Mask
@@ -38,7 +39,7 @@ def importance(
         suspects = np.concatenate([bundles[at] for at in np.argsort(-rises)[: _BUNDLES // 4]])
     rises = _rises(dataset, features, by_fold, list(suspects[:, None]))
     return [
-        Importance(features.inputs[suspects[at]].column.name, float(rises[at]))
+        Importance(features.inputs[suspects[at]].name, float(rises[at]))
         for at in np.argsort(-rises, kind="stable")
     ]
 
@@ -76,7 +77,7 @@ def shapes(
         one, first = features.inputs[at], features.firsts[at]
         if len(donors := _spread_rows(one, known.values[:, first])) < 2:
             continue
-        if one.is_listed and one.column.kind == "number":
+        if one.is_listed and one.width > 1:  # Codes are shown in the order of their numbers.
             donors = donors[np.argsort(known.values[donors, first + 1])]
         variants = np.where(features.owners == at, known.values[donors, None], some.values)
         predictions = model.ensemble.predictions(
@@ -87,8 +88,8 @@ def shapes(
         shown = model.positive if len(model.classes) == 2 else shown
         found.append(
             Shape(
-                column=one.column.name,
-                values=[_as_given(one, value) for value in known.values[donors, first]],
+                column=one.name,
+                values=[one.shown(value) for value in known.values[donors, first]],
                 predictions=means[:, shown].tolist(),
                 label=model.classes[shown] if model.classes else None,
             )
@@ -111,7 +112,7 @@ def segments(selector: Selector, features: Features, chosen: Selection) -> list[
     ):
         worse = [
             Segment(
-                column=one.column.name,
+                column=one.name,
                 condition=condition,
                 rows=int(mask.sum()),
                 loss=float(np.average(losses[mask], weights=weights[mask])),
@@ -125,23 +126,23 @@ def segments(selector: Selector, features: Features, chosen: Selection) -> list[
     return sorted(clear, key=lambda segment: -segment.loss)[:_SEGMENTS]
 
 
-def _parts(one: Input, values: Floats) -> Iterator[tuple[str, Mask]]:
+def _parts(one: Column, values: Floats) -> Iterator[tuple[str, Mask]]:
     if one.is_bag:
         return
     yield "is blank", np.isnan(values)
-    if one.is_listed or one.column.kind == "boolean":
+    if not one.sides:
         for value in values[_spread_rows(one, values)]:
-            yield f"is {_as_given(one, value)!r}", values == value
+            yield f"is {one.shown(value)!r}", values == value
     elif len(known := values[~np.isnan(values)]):
         low, high = np.quantile(known, [0.1, 0.9], method="nearest")
-        for end, mask, side in ((low, values <= low, "less"), (high, values >= high, "more")):
-            if isinstance(shown := _as_given(one, end), str):
-                yield f"is {shown} or {'earlier' if side == 'less' else 'later'}", mask
-            else:
-                yield f"is {shown:,.10g} or {side}", mask
+        for end, mask, side in zip(
+            (low, high), (values <= low, values >= high), one.sides, strict=True
+        ):
+            shown = one.shown(end)
+            yield f"is {shown if isinstance(shown, str) else f'{shown:,.10g}'} or {side}", mask
 
 
-def _spread_rows(one: Input, values: Floats) -> Ints:
+def _spread_rows(one: Column, values: Floats) -> Ints:
     """A row for each of the commonest categories, or for each of some quantiles in turn."""
     distinct, firsts, counts = np.unique(values, return_index=True, return_counts=True)
     if one.is_listed:
@@ -151,20 +152,9 @@ def _spread_rows(one: Input, values: Floats) -> Ints:
     return np.asarray(firsts[np.unique(np.searchsorted(reached, wanted))])
 
 
-def _as_given(one: Input, feature: float) -> float | str:
-    if one.is_listed:
-        return one.categories[int(feature)]
-    if one.column.kind == "date":
-        moment = str(np.datetime64(round(feature * 24 * 60), "m"))
-        return moment[11:] if one.low >= 0 and one.high < 1 else moment[:10]
-    return ("no", "yes")[int(feature)] if one.column.kind == "boolean" else float(feature)
-
-
 def has_surface(features: Features) -> bool:
     inputs = features.inputs
-    return len(inputs) in _GRID_STEPS and all(
-        one.column.kind == "number" and not one.is_listed for one in inputs
-    )
+    return len(inputs) in _GRID_STEPS and all(one.is_amount for one in inputs)
 
 
 def surface(
@@ -183,7 +173,7 @@ def surface(
     rows = np.random.default_rng(0).permutation(dataset.split.pool)[:_POINTS]
     points = np.column_stack([dataset.inputs.values[rows], decoder.in_units(dataset.targets[rows])])
     return Surface(
-        inputs=[one.column.name for one in inputs],
+        inputs=[one.name for one in inputs],
         axes=[axis.tolist() for axis in axes],
         baseline=heights(baseline),
         chosen=heights(chosen),

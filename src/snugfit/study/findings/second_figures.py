@@ -66,7 +66,7 @@ def _without(
     selector: Selector, leader: Candidate, features: Features, names: Sequence[str]
 ) -> _Second:
     dataset = selector.dataset
-    hidden = [at for at, one in enumerate(features.inputs) if one.column.name in names]
+    hidden = [at for at, one in enumerate(features.inputs) if one.name in names]
     values = np.where(np.isin(features.owners, hidden), np.nan, dataset.inputs.values)
     blanked = replace(dataset, inputs=replace(dataset.inputs, values=values))
     return _Second("without", names, Followup(blanked, leader, selector.folds))
@@ -78,7 +78,7 @@ def _leaned_on(
     """The many-valued categories that the model leans on, weightiest first."""
     model = selector.scored(chosen.predictions)
     gain = selector.sample.mean(selector.constant.losses - model.losses)
-    many = {one.column.name for one in features.inputs if len(one.categories) >= MANY_VALUES}
+    many = {one.name for one in features.inputs if len(one.categories) >= MANY_VALUES}
     names = [i.column for i in importance if i.column in many and i.loss_increase > _LEANS * gain]
     return names[:_MOST_COLUMNS_HIDDEN] if selector.has_skill(model) else []
 

@@ -13,6 +13,7 @@ import msgspec
 import polars as pl
 from filelock import FileLock, Timeout
 
+from snugfit.data.columns.sparse import migrate_table
 from snugfit.records.errors import SnugfitError
 from snugfit.records.storage import (
     read_tensors,
@@ -86,7 +87,7 @@ class CheckedFiles:
     def read_frame(self, name: str) -> pl.DataFrame:
         with reading(self.path / name):
             try:
-                return pl.read_parquet(self.read_bytes(name))
+                return migrate_table(pl.read_parquet(self.read_bytes(name)))
             except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
                 raise ValueError(error) from error
 

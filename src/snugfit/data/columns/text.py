@@ -1,18 +1,21 @@
-"""Free text as a bag of n-grams: its words, its pairs of words, and the letters within its words.
-
-A sparse matrix is a bag too. It travels through a table as text, such as `3:0.5 17:2`.
-"""
+"""Free text as a bag of n-grams: its words, its pairs of words, and the letters in its words."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
-from snugfit.records.arrays import Floats, Ints
+from snugfit.data.columns.base import Bag
+from snugfit.data.columns.category import Category
+from snugfit.data.columns.sparse import csr_rows
+from snugfit.data.columns.values import cell_text
+from snugfit.records.errors import counted
 
 MOST_NGRAMS = 60_000
 _LETTERS = (3, 4, 5)
@@ -23,6 +26,34 @@ _ROWS_TO_LEARN_FROM = 50_000
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Chinese characters.
 _MARKS = r"\u0300-\u036f\u0900-\u0dff"  # Accents and Indic vowel signs, which `\w` leaves out.
 _WORD = re.compile(rf"[{_UNSPACED}!?]|(?:[^\W{_UNSPACED}]+|[{_MARKS}])+")
+
+
+class Text(Category, frozen=True):
+    """It is read as a category is, and its bag has a column for each of `ngrams`."""
+
+    kind = "text"
+    is_listed = False
+    is_bag = True
+
+    ngrams: tuple[str, ...] = ()
+
+    def fitted(self, values: pl.Series) -> Self:
+        return replace(self, had_blanks=values.has_nulls(), ngrams=vocabulary(values))
+
+    def unfitted(self) -> Self:
+        return replace(super().unfitted(), ngrams=())
+
+    def treatment(self, distinct: int) -> str:
+        terms = counted(len(self.ngrams), "word and character n-gram")
+        return f"{terms}, and their effect on the target"
+
+    def bag(self, feature: int, values: pl.Series | Sequence[Any]) -> Bag:
+        texts = list(values if isinstance(values, pl.Series) else map(cell_text, values))
+        return Bag(feature, count_ngrams(texts, self._ngram_places), True, texts.count(None))
+
+    @cached_property
+    def _ngram_places(self) -> dict[str, int]:
+        return {gram: at for at, gram in enumerate(self.ngrams)}
 
 
 def words_per_cell(texts: pl.Series) -> float:
@@ -55,23 +86,6 @@ def count_ngrams(texts: Iterable[str | None], places: Mapping[str, int]) -> Any:
     return counts
 
 
-def sparse_as_text(matrix: Any) -> pl.Series:
-    """Each row of a SciPy sparse matrix, spelled out."""
-    entries = matrix.tocsr().tocoo()
-    cells = pl.DataFrame({"row": entries.row, "column": entries.col, "value": entries.data * 1.0})
-    spelled = cells.group_by("row").agg(pl.format("{}:{}", "column", "value").str.join(" "))
-    rows = pl.repeat("0:0", matrix.shape[0], eager=True)
-    return rows.scatter(spelled["row"], spelled["column"])
-
-
-def sparse_from_text(texts: pl.Series, width: int) -> Any:
-    """The reverse of `sparse_as_text`. NaN and infinity become 0."""
-    cells = texts.fill_null("0:0").str.split(" ")
-    columns, values = cells.explode().str.split_exact(":", 1).struct.unnest()
-    numbers = np.nan_to_num(values.cast(pl.Float32).to_numpy(), posinf=0, neginf=0)
-    return _bag(cells.list.len().to_numpy(), columns.cast(pl.Int32).to_numpy(), numbers, width)
-
-
 def _words(text: str | None) -> list[str]:
     return _WORD.findall(text.lower()) if text else []
 
@@ -92,11 +106,4 @@ def _pieces(term: str) -> list[str]:
 
 def _ones(rows: Sequence[Sequence[int]], width: int) -> Any:
     columns = np.fromiter(chain.from_iterable(rows), np.int32)
-    return _bag(np.array([len(row) for row in rows]), columns, np.ones(len(columns)), width)
-
-
-def _bag(lengths: Ints, columns: Ints, values: Floats, width: int) -> Any:
-    from scipy.sparse import csr_array  # Slow to import, and a model without text needs none.
-
-    starts = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
-    return csr_array((values, columns.copy(), starts), (len(lengths), width), np.float32)
+    return csr_rows(np.array([len(row) for row in rows]), columns, np.ones(len(columns)), width)

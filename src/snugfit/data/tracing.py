@@ -56,6 +56,8 @@ class Traced(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, _: str, *inputs: Any, out: Any = None) -> Any:
         if ufunc is np.remainder:
             return inputs[0] - np.floor(inputs[0] / inputs[1]) * inputs[1]
+        if ufunc is np.add and self.dtype == object:
+            return self.graph.node("StringConcat", self._alike(inputs), object)
         if ufunc in _TESTS:
             return self.graph.node(_TESTS[ufunc], self._alike(inputs), bool)
         return self.graph.node(_UFUNCS[ufunc], self._alike(inputs), self.dtype)
@@ -68,7 +70,7 @@ class Traced(NDArrayOperatorsMixin):
         return self.graph.node("Where", [inputs[0], *like._alike(inputs[1:])], like.dtype)
 
     def pick_from(self, table: Any, axis: int) -> "Traced":
-        """`table.take(self, axis)`, which NumPy does not hand over."""
+        """`table.take(self, axis)`. NumPy gives no way to intercept that call."""
         return self.graph.constant(table).take(self, axis)
 
     def astype(self, dtype: Any, copy: bool = True) -> "Traced":
@@ -86,6 +88,33 @@ class Traced(NDArrayOperatorsMixin):
 
     def max(self, axis: int, keepdims: bool = False) -> "Traced":
         return self.graph.node("ReduceMax", [self, [axis]], self.dtype, keepdims=int(keepdims))
+
+    def split(self, mark: str, count: int) -> list[Any]:
+        """The first `count` parts of each text, with empty texts where it has fewer."""
+        parts = self.graph.node("StringSplit", [self + mark * count], object, delimiter=mark)
+        return [parts.take(at, axis=1) for at in range(count)]
+
+    def look_up(self, values: dict[Any, Any], otherwise: float) -> "Traced":
+        """`values.get` of each element. It goes by way of integers, which every runtime can map."""
+        places = self.graph.node(
+            "LabelEncoder",
+            [self],
+            np.int64,
+            domain="ai.onnx.ml",
+            keys_tensor=numpy_helper.from_array(np.array(list(values), self.dtype)),
+            values_tensor=numpy_helper.from_array(np.arange(len(values), dtype=np.int64)),
+            default_tensor=numpy_helper.from_array(np.array([len(values)], np.int64)),
+        )
+        return places.pick_from(np.array([*values.values(), otherwise], float), 0)
+
+    def must_match(self, pattern: str, rule: str) -> Any:
+        """Zeros to add to a result, which fail with `rule` if a text does not match `pattern`.
+
+        ONNX has no way to raise, so a node of that name looks beyond the end of a table.
+        """
+        matches = self.graph.node("RegexFullMatch", [self], bool, pattern=pattern)
+        place = self.graph.node("Not", [matches], bool).astype(np.int64)
+        return self.graph.node("Gather", [np.zeros(1), place], float, name=rule)
 
     def _alike(self, inputs: Sequence[Any]) -> list["Traced"]:
         return [

@@ -1,0 +1,249 @@
+"""Numbers such as 1,234.5 or 1.234,5 or (12) or $5 or 40%, and durations as seconds."""
+
+import math
+import re
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from snugfit.data.columns.base import Batch, Column
+from snugfit.data.columns.boolean import TRUTH_WORDS
+from snugfit.data.columns.profile import MARKS, NUMBERS, ColumnProfile, Style, TableProfile
+from snugfit.data.columns.values import NotPlain, builtin, filled_text
+from snugfit.records.errors import SnugfitError
+from snugfit.records.summary import Notice
+
+if TYPE_CHECKING:
+    from snugfit.data.tracing import Traced
+
+CURRENCIES = ("R$", "$", "€", "£", "¥", "₹", "USD", "EUR", "GBP", "CHF")
+_MEASURES = ("%", "°C", "°F", "kg", "mg", "lbs", "lb", "km", "cm", "mm", "ml", "ms", "kWh")
+_CURRENCY = "|".join(CURRENCIES).replace("$", r"\$")
+_UNIT = rf"{_CURRENCY}|(?:{'|'.join(_MEASURES)})$"
+
+_EXPONENT = "(?:[eE][-+]?[0-9]+)?"
+_POINT = (
+    rf"^[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:,[0-9]{{2,3}})*,[0-9]{{3}})(?:\.[0-9]*)?|\.[0-9]+)"
+    rf"{_EXPONENT}$"
+)
+_COMMA = rf"^[-+]?(?:[0-9]+|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]+)?{_EXPONENT}$"
+_SPACED = r"^[-+]?[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?$"
+_DURATION = (
+    r"^(?:(?<days>-?[0-9]+) days?,? \+?)?(?<h>[0-9]+):(?<m>[0-5][0-9])"
+    r"(?::(?<s>[0-5][0-9](?:\.[0-9]+)?))?(?: ?(?<half>[ap]m))?$"
+)
+_PLAIN = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+
+
+class Number(Column, frozen=True):
+    """Its feature is the number."""
+
+    kind = "number"
+    shapes = NUMBERS
+    wanted = "numbers"
+    onnx_type = float
+    sides: ClassVar[tuple[str, str] | None] = ("less", "more")
+    is_amount: ClassVar[bool] = True
+
+    style: Style | None = None
+    delimiter: str = ""
+    """The delimiter of the file that showed `style`. Another may mean another country's style."""
+    unit: str = ""
+    """What is written beside the numbers, such as `$` or `%`."""
+    lenient: bool = False
+    """The user asked for numbers, so other text is a blank and not a mistake."""
+    in_points: bool = False
+    """`40%` is 40 and not 0.4, since the training column had percentages without the sign."""
+    most: float | None = None
+    """Larger numbers are refused: training had percentages, and this source has no % sign."""
+
+    @classmethod
+    def suits(cls, cells: ColumnProfile) -> bool:
+        if cells.dtype.is_numeric() or cells.dtype == pl.Duration:
+            return True
+        are_durations = "duration" in cells.counts and cells.holds_only(("clock", "duration"))
+        return are_durations or (super().suits(cells) and not cells.has_codes)
+
+    def styled(self, table: TableProfile) -> Self:
+        if not table.columns[self.name].total:
+            return self
+        style, unit = self._decimal_mark(table), self._unit(table)
+        return replace(self, style=style, unit=unit, delimiter=table.delimiter)
+
+    def restyled(self, table: TableProfile) -> Self:
+        now, units = self.styled(table), table.columns[self.name].units
+        if self.unit == "%" and "%" not in units and self._largest:
+            now = replace(now, most=self._largest_share)
+        # Training had plain shares up to 1, or percentage points. Between 1 and 2 it may be either.
+        if now.unit == "%" and not self.unit and not 1 < self._largest <= 2:
+            return replace(now, in_points=self._largest > 2)
+        if now.unit not in (["", self.unit] if self.unit else ["", *CURRENCIES]):
+            raise SnugfitError(
+                f"Column {self.name!r} was {f'in {self.unit}' if self.unit else 'plain'} in "
+                f"training, but {table.source} has {units[now.unit]}. "
+                "Write it as the training table did."
+            )
+        return now
+
+    def is_settled(self, cells: ColumnProfile) -> bool:
+        return cells.count(MARKS) > 0 or not cells.count(("1.234", "1,234"))
+
+    def remarks(self) -> list[Notice]:
+        how = "as shares, so 50% is 0.5" if self.unit == "%" else f"without its {self.unit}"
+        return [Notice("unit", f"Column {self.name!r} was read {how}.")] if self.unit else []
+
+    def read(self, batch: Batch) -> pl.Series:
+        values = super().read(batch)
+        if self.most is not None and (beyond := values.abs() > self.most).any():
+            index, name, row = batch.first(beyond)
+            raise SnugfitError(
+                f"Column {name!r} was in % in training, and {batch.source} has "
+                f"{values[index]:g} in row {row}. Write 13.5% with its sign, or as 0.135."
+            )
+        if (finite := values.is_finite()).all():
+            return values
+        batch.count_as_blank(values.is_infinite(), "infinite")
+        return values.set(~finite.fill_null(True), None)
+
+    def cast(self, given: pl.Series) -> pl.Series | None:
+        if not given.dtype.is_numeric() and (given.dtype != pl.String or self.style == "comma"):
+            return None
+        values = given.cast(pl.Float64, strict=False)
+        return values if values.null_count() == given.null_count() else None
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        written = text.str.strip_chars_end(" %") if self.in_points else text
+        values = parse_numbers(written, self.style)
+        if values.null_count() == text.null_count():
+            return values
+        lower = text.str.to_lowercase()
+        truths = lower.replace_strict(TRUTH_WORDS, default=None, return_dtype=pl.Boolean)
+        return values.fill_null(truths.cast(pl.Float64))
+
+    def refuse(self, batch: Batch, text: pl.Series, unread: pl.Series) -> None:
+        if self.lenient:
+            batch.count_as_blank(unread, "non-numeric")
+        else:
+            super().refuse(batch, text, unread)
+
+    def fitted(self, values: pl.Series) -> Self:
+        numbers = values.drop_nulls().to_numpy()
+        lower, upper = np.quantile(numbers, [0.05, 0.95], method="nearest").tolist()
+        return replace(super().fitted(values), usual=(lower, upper))
+
+    def cell_feature(self, value: Any) -> float:
+        if self.unit == "%":
+            return self._share(value)
+        return value if type(value) is float else self._number(value)
+
+    def array_feature(self, cells: NDArray[Any]) -> Any:
+        is_plain = cells.dtype.kind in "biuf" and self.unit != "%"
+        return cells if is_plain else super().array_feature(cells)
+
+    def onnx_feature(self, given: "Traced") -> Any:
+        return given + given * 0  # An infinity becomes a blank.
+
+    def treatment(self, distinct: int) -> str:
+        return "centred on the median, scaled and softly clipped"
+
+    def _number(self, value: Any) -> float:
+        if type(value) is float or type(value) is int:
+            return value
+        if np.ndim(value) == 0 and isinstance(value := builtin(value), int | float):
+            return value
+        if (text := filled_text(value)) is None:
+            return math.nan
+        if _PLAIN.fullmatch(text) and (self.style != "comma" or "." not in text):
+            return float(text)
+        raise NotPlain
+
+    def _share(self, value: Any) -> float:
+        if isinstance(value, str) and value.endswith("%"):
+            return self._number(value[:-1]) / 100
+        if abs(number := self._number(value)) > self._largest_share:
+            raise NotPlain
+        return number
+
+    @property
+    def _largest(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+    @property
+    def _largest_share(self) -> float:
+        """A bare number above this can only be a percentage that has lost its sign."""
+        return max(3 * self._largest, 0.05)
+
+    def _decimal_mark(self, table: TableProfile) -> Style | None:
+        if proven := table.proven_style(self.name, MARKS):
+            return proven
+        firsts = table.columns[self.name].firsts
+        if (doubtful := firsts.get("1,234") or firsts.get("1.234")) is None:
+            return None
+        if self.style and self.delimiter == table.delimiter:
+            return self.style
+        # Where the comma is the decimal mark, files are split at semicolons.
+        if table.delimiter == "," or (table.delimiter != ";" and "1,234" not in firsts):
+            return "point"
+        raise SnugfitError(
+            f"Column {self.name!r} of {table.source} has {doubtful}, and nothing shows whether "
+            "that mark is for decimals or thousands. Remove the thousands marks, or add a zero "
+            "to the decimals."
+        )
+
+    def _unit(self, table: TableProfile) -> str:
+        found = table.columns[self.name].units
+        # A bare number beside percentages might be a share or a percentage.
+        units = [unit for unit in found if unit or "%" in found]
+        if len(units) > 1:
+            raise SnugfitError(
+                f"Column {self.name!r} of {table.source} mixes units: {found[units[0]]} "
+                f"and {found[units[1]]}. Use one unit throughout."
+            )
+        return units[0] if units else ""
+
+
+def unit_of(text: pl.Series) -> pl.Series:
+    """The currency or measure written beside each number, or an empty text."""
+    return text.str.extract(_UNIT, 0).fill_null("")
+
+
+def bare(text: pl.Series) -> pl.Series:
+    """Without the unit or spaces between thousands, and with a plain minus in front."""
+    if not text.str.contains("[^-+.,0-9]|-$").any():
+        return text
+    text = text.str.replace(rf"\s*(?:{_UNIT})\s*", "").str.replace(r"[\u2212\u2013]", "-")
+    text = text.str.replace(r"^\((.+)\)$|^([0-9].*)-$", "-${1}${2}")
+    return text.str.replace_all(r"[\s'\u2019]", "").zip_with(text.str.contains(_SPACED), text)
+
+
+def fits(digits: pl.Series, style: Style) -> pl.Series:
+    """Which of these `bare` texts are numbers with that decimal mark."""
+    return digits.str.contains(_COMMA if style == "comma" else _POINT)
+
+
+def parse_durations(text: pl.Series) -> pl.Series:
+    """The seconds in `1 days 02:30:00`, `26:30:00` or `9:15 pm`; null for other text."""
+    parts = text.str.to_lowercase().str.extract_groups(_DURATION).struct.unnest()
+    days, hours, minutes, seconds = (pl.col(n).cast(pl.Float64) for n in ("days", "h", "m", "s"))
+    hours = (hours % 12 + 12 * (pl.col("half") == "pm")).fill_null(hours)
+    total = ((days.fill_null(0) * 24 + hours) * 60 + minutes) * 60 + seconds.fill_null(0)
+    return parts.select(total.alias(text.name)).to_series()
+
+
+def parse_numbers(text: pl.Series, style: Style | None) -> pl.Series:
+    """Numbers with the decimal mark of `style`, or null for other text. 40% is 0.4."""
+    plain = text.cast(pl.Float64, strict=False)
+    if style != "comma" and plain.null_count() == text.null_count():
+        return plain
+    if text.str.contains(":", literal=True).any():
+        plain = plain.fill_null(parse_durations(text))
+    digits = bare(text)
+    if style == "comma":
+        standard = digits.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+    else:
+        standard = digits.str.replace_all(",", "", literal=True)
+    values = standard.cast(pl.Float64, strict=False).zip_with(fits(digits, style or "point"), plain)
+    return (values / 100).zip_with(text.str.ends_with("%"), values)

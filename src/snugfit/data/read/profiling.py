@@ -1,0 +1,154 @@
+"""The first pass over a source: counting the shapes of each column's cells.
+
+All columns of a block are stacked and classified together, so a wide table costs no more than a
+long one with as many cells.
+"""
+
+import math
+
+import polars as pl
+
+from snugfit.data.columns.boolean import TRUTH_WORDS
+from snugfit.data.columns.date import may_be_date, parse_dates, parse_times_of_day, short_years
+from snugfit.data.columns.number import bare, fits, parse_durations, unit_of
+from snugfit.data.columns.profile import DATES, NUMBERS, Cell, ColumnProfile, Shape, TableProfile
+from snugfit.data.columns.values import NO_LABEL, NOT_AVAILABLE, TEXT_DTYPES, is_blank_word, trimmed
+from snugfit.data.read.cells import Block
+
+_SURE_BLANKS = (*NO_LABEL, *NOT_AVAILABLE)
+_CODE = "^0[0-9]+$|^[0-9]{17,}$"
+"""A float would drop the leading zeros, or the last digits."""
+_WHOLE = "^-?(?:0|[1-9][0-9]{0,15})$"
+_WORDS = r"^[^0-9]*$|^[A-Za-z_]{4,}[0-9]*$"
+_LONG_BLOCK = 1_000
+"""In a block of fewer rows, checking a column of words by itself costs more than it saves."""
+
+
+def add_block(table: TableProfile, block: Block) -> list[int]:
+    """Count a block's cells. Returns the places of the columns that held plain decimals alone."""
+    table.forget_styles()
+    texts, decimals = [], []
+    for place, column in enumerate(block.frame):
+        if (cells := table.columns.get(column.name)) is None:
+            cells = table.columns[column.name] = ColumnProfile(column.dtype)
+        if column.dtype in (pl.Int64, pl.UInt64) and (column >= 10**16).any():
+            cells.has_long_codes = True
+        if cells.dtype == pl.String and _add_plain(cells, column):
+            decimals += [place] * cells.has_decimals
+        elif cells.dtype in TEXT_DTYPES:
+            texts.append(column)
+    shapes = _shapes(texts, block.rows).rows() if texts else []
+    for place, shape, unit, count, row, text, *lengths in shapes:
+        cells, cell = table.columns[texts[place].name], Cell(row, text)
+        if shape == "blank-or-name":
+            cells.named_blanks = True
+            continue
+        cells.counts[shape] = cells.counts.get(shape, 0) + count
+        cells.firsts[shape] = min(cell, cells.firsts.get(shape, cell))
+        cells.lengths.update(lengths)
+        if shape in NUMBERS:
+            cells.units.setdefault(unit, cell)
+        elif shape in DATES and unit.isdigit():
+            cells.short_years.add(int(unit))
+    return decimals
+
+
+def _add_plain(cells: ColumnProfile, column: pl.Series) -> bool:
+    """Count the column in one step if it goes on with plain numbers or words. Says if it did."""
+    if cells.has_decimals:
+        values = column if column.dtype.is_float() else column.cast(pl.Float64, strict=False)
+        shape: Shape = "point"
+        if values.null_count() > column.null_count() or not math.isfinite(values.sum()):
+            return False
+    elif cells.counts.keys() == {"whole"} and cells.units.keys() == {""}:
+        shape, lengths = "whole", column.str.len_bytes().drop_nulls().to_numpy()
+        if not len(lengths) or not column.str.contains(_WHOLE).all():
+            return False
+        cells.lengths.update((int(lengths.min()), int(lengths.max())))
+    elif cells.counts.keys() == {"text"} and column.len() >= _LONG_BLOCK:
+        shape, distinct = "text", trimmed(column.unique().drop_nulls())
+        if not (~is_blank_word(distinct) & distinct.str.contains(_WORDS)).all(ignore_nulls=False):
+            return False
+    else:
+        return False
+    cells.counts[shape] += column.count()
+    return True
+
+
+def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
+    """For each column, shape and unit: the count, the first cell and the range of lengths."""
+    text = trimmed(pl.concat([column.cast(pl.String) for column in columns], rechunk=True))
+    index = pl.int_range(text.len(), eager=True)
+    stacked = pl.DataFrame({"place": index // rows.len(), "index": index, "text": text})
+    # Most cells are plain numbers, which need none of the slower patterns.
+    plain = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
+    plain &= ~text.str.contains(rf"{_CODE}|^[-+]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}$")
+    point = pl.col("text").str.contains(".", literal=True)
+    quick = _grouped(stacked.filter(plain).with_columns(point=point), "point")
+    quick = quick.with_columns(
+        shape=pl.when("point").then(pl.lit("point")).otherwise(pl.lit("whole")), unit=pl.lit("")
+    )
+    slow = _grouped(stacked.filter(~plain).drop_nulls(), "text")
+    slow = _classified(slow.filter(~pl.col("text").str.to_lowercase().is_in(_SURE_BLANKS)))
+    found = (
+        pl.concat([quick, slow], how="diagonal")
+        .group_by("place", "shape", "unit")
+        .agg(pl.sum("count"), pl.min("index"), pl.min("shortest"), pl.max("longest"))
+        .sort("index")
+    )
+    first = found["index"]
+    return found.select(
+        *("place", "shape", "unit", "count"),
+        rows.gather(first % rows.len()).alias("row"),
+        text.gather(first).alias("text"),
+        *("shortest", "longest"),
+    )
+
+
+def _grouped(stacked: pl.DataFrame, key: str) -> pl.DataFrame:
+    return (
+        stacked.with_columns(length=pl.col("text").str.len_bytes())
+        .group_by("place", key)
+        .agg(pl.min("index"), count=pl.len(), shortest=pl.min("length"), longest=pl.max("length"))
+    )
+
+
+def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
+    """Add the shape of each distinct text, and a number's unit or a date's two-digit year."""
+    text = distinct["text"]
+    digits = bare(text)
+    point, comma = fits(digits, "point"), fits(digits, "comma")
+    infinite = text.cast(pl.Float64, strict=False).is_not_null() & ~point
+    tests: dict[Shape, pl.Series] = {
+        "blank-or-name": is_blank_word(text),
+        "code": text.str.contains(_CODE),
+        "1.234": point & comma & digits.str.contains(".", literal=True),
+        "1,234": point & comma & digits.str.contains(",", literal=True),
+        "whole": (point & comma) | infinite,
+        "point": point,
+        "comma": comma,
+        "truth": text.str.to_lowercase().is_in(list(TRUTH_WORDS)),
+        **_date_tests(text),
+    }
+    units = unit_of(text)
+    if "date" in tests:
+        units = short_years(text).fill_null(units)
+    if text.str.contains(":", literal=True).any():
+        tests["clock"] = parse_times_of_day(text).is_not_null()
+        tests["duration"] = parse_durations(text).is_not_null()
+    shapes = [pl.when(test).then(pl.lit(shape)) for shape, test in tests.items()]
+    return distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=units)
+
+
+def _date_tests(text: pl.Series) -> dict[Shape, pl.Series]:
+    candidates = may_be_date(text)
+    if not candidates.any():
+        return {}
+    text = text.set(~candidates, None)
+    day_first, month_first = parse_dates(text, "day-first"), parse_dates(text, "month-first")
+    return {
+        "date": day_first == month_first,
+        "either-first": day_first != month_first,
+        "day-first": day_first.is_not_null(),
+        "month-first": month_first.is_not_null(),
+    }
