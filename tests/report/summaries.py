@@ -115,7 +115,7 @@ def summary(runs=None, columns=("age", "income"), labels=("good", "bad"), target
             rows=1000,
             target=target,
             task="classification" if labels else "regression",
-            task_reason="that is what its values suggest",
+            task_reason="That is what its values suggest.",
             classes=list(labels),
             log_target=False,
             columns=notes,

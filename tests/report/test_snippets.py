@@ -16,14 +16,12 @@ ROWS, INPUTS = 48, 5
 BASE = Recipe(hidden=(7, 6), batch_size=None, epochs=12, lr=0.02)
 SGD = replace(BASE, optimizer="sgd", lr=0.1)
 TUNED = replace(BASE, activation="silu", betas=(0.8, 0.95), schedule="cosine", warmup=0.25)
-EVERYWHERE = {
+PYTORCH = {
     "plain": BASE,
     "l2": replace(BASE, l2=0.02),
     "mean l2": replace(BASE, l2=1.5, l2_reduction="mean", activation="sigmoid"),
     "linear": replace(BASE, hidden=(), l2=0.05),
     "momentum and l2": replace(SGD, momentum=0.8, l2=0.02),
-}
-PYTORCH = EVERYWHERE | {
     "sgd with l2 and decay": replace(SGD, l2=0.02, weight_decay=0.2),
     "input scales": replace(TUNED, input_scale=4, input_l1=0.01, weight_decay=0.3),
     "input scales under sgd": replace(SGD, input_scale=4, input_l1=0.01),
@@ -57,9 +55,9 @@ def problem(recipe, classes):
     return X, y, init
 
 
-def defined(library, recipe, classes):
+def defined(recipe, classes):
     """What the snippet defines, without its loop over the folds."""
-    snippet, names = snippets(recipe, Context(classes, recipe.epochs), "[]")[library], {}
+    snippet, names = snippets(recipe, Context(classes, recipe.epochs), "[]")["PyTorch"], {}
     exec(snippet.partition("total = 0")[0], names)
     return names
 
@@ -75,7 +73,7 @@ def assert_engine_agrees(layers, recipe, classes, X, y, init):
 def train_in_pytorch(recipe, classes, X, y, init):
     import torch
 
-    names = defined("PyTorch", recipe, classes)
+    names = defined(recipe, classes)
     model = names["make_model"](INPUTS)
     names["make_model"] = lambda _: model
 
@@ -89,21 +87,6 @@ def train_in_pytorch(recipe, classes, X, y, init):
     if recipe.input_scale:
         layers[0][0] = model[0](torch.eye(INPUTS)) @ layers[0][0]
     return layers
-
-
-def train_in_sklearn(recipe, classes, X, y, init):
-    names, starts = defined("scikit-learn", recipe, classes), iter(init)
-    name = "MLPClassifier" if classes else "MLPRegressor"
-
-    def started(kind=names[name], **settings):
-        # Its epsilon is added before the bias correction, which magnifies it at first.
-        model = kind(**settings, epsilon=3e-10)
-        model._init_coef = lambda *_: tuple(part.copy() for part in next(starts))
-        return model
-
-    names[name] = started
-    model = names["train"](X.astype(float), y, np.ones(len(y)))
-    return zip(model.coefs_, model.intercepts_, strict=True)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -128,33 +111,18 @@ def test_pytorch_matches_every_loss(torch, classes, settings):
     assert_engine_agrees(train_in_pytorch(*given), *given)
 
 
-@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
-@pytest.mark.parametrize("classes", [0, 2, 3])
-@pytest.mark.parametrize("name", EVERYWHERE)
-def test_sklearn_matches_the_engine(name, classes):
-    given = (EVERYWHERE[name], classes, *problem(EVERYWHERE[name], classes))
-    assert_engine_agrees(train_in_sklearn(*given), *given)
-
-
-@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
-@pytest.mark.parametrize(
-    ("trainer", "base"),
-    [(train_in_sklearn, SGD), (train_in_pytorch, TUNED)],
-    ids=["alpha", "steps"],
-)
-def test_batches_are_allowed_for(torch, trainer, base):
-    recipe = replace(base, batch_size=16, l2=0.05, lr=0.01)
+def test_batches_are_allowed_for(torch):
+    recipe = replace(TUNED, batch_size=16, l2=0.05, lr=0.01)
     X, y, init = problem(recipe, 0)
     X[:], y[:] = X[0], y[0]  # With identical rows, the order of the batches cannot matter.
-    assert_engine_agrees(trainer(recipe, 0, X, y, init), recipe, 0, X, y, init)
+    assert_engine_agrees(train_in_pytorch(recipe, 0, X, y, init), recipe, 0, X, y, init)
 
 
 def test_a_library_that_cannot_follow_the_recipe_gets_no_snippet():
     def libraries(**changes):
         return list(snippets(replace(BASE, **changes), Context(2, 5), "[]"))
 
-    assert libraries(l2=0.1) == ["PyTorch", "Keras", "scikit-learn"]
-    assert libraries(dropout=0.1) == libraries(schedule="cosine") == ["PyTorch", "Keras"]
+    assert libraries(l2=0.1) == libraries(optimizer="muon", hidden=(7,)) == ["PyTorch", "Keras"]
     assert libraries(optimizer="muon") == ["PyTorch"]
 
 
@@ -167,7 +135,6 @@ USUAL = {"hidden": (16,), "epochs": 10, "ema": 1, "dropout": 0.1, "input_l1": 1e
         ("default", {"set": USUAL, "vary": {"weight_decay": [0.1]}}, ["PyTorch", "Keras"]),
         ("home", {"set": USUAL, "vary": {"label_smoothing": [0.1]}, "weight": "loss"}, ["Keras"]),
         ("loss", {"set": {"optimizer": "muon", "epochs": 30}, "vary": {"l2": [0.01]}}, ["PyTorch"]),
-        ("default", {"base": Recipe(lr=0.01, epochs=20, l2=0.01), "set": {}}, ["scikit-learn"]),
     ],
 )
 def test_as_pasted_it_scores_what_the_run_did(target, options, libraries, tmp_path):

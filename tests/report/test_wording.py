@@ -52,7 +52,9 @@ def test_regularizers_that_did_not_help_are_not_praised():
     assert "L2 (-0.300) helped" in findings.what_helped(replace(STUDY, effects=STUDY.effects[:1]))
     assert "stopping it early, no regularizer made" in findings.what_helped(STUDY)
     assert "helped" not in quality.headline(STUDY)
-    assert "no regularizer made a detectable improvement" in findings.what_happened(study)
+    assert "no regularizer made a detectable improvement" in findings.what_helped(
+        study, explain=True
+    )
 
 
 def test_too_few_rows_give_no_interval():

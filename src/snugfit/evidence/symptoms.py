@@ -1,6 +1,6 @@
-"""What a pair of finite loss curves shows: the rules behind each verdict.
+"""The rules that find a symptom, such as a validation loss that turns up, in two loss curves.
 
-Every threshold is a ratio of losses, so the units do not matter.
+Every threshold is a ratio of losses, so units do not matter. docs/diagnosis.md lists the rules.
 """
 
 from collections.abc import Callable
@@ -16,49 +16,51 @@ from snugfit.records.diagnosis import Symptom
 
 FEWEST_EPOCHS = 3
 MATERIAL = 0.02
-"""A smaller share of a loss is no real change."""
+"""A change matters only if it exceeds this share of the loss."""
 NEGLIGIBLE = 0.01
-"""Nor is a smaller share of all that was learned, however near zero the loss has come."""
+"""It must also exceed this share of the whole fall in loss, which decides for a loss near 0."""
 SLIGHT_GAIN = 0.08
 """A training loss that settles less than this share below the constant guess's is high."""
 WIDE = 0.1
-"""The least that a wide gap can be, as a share of the loss and of all that was learned."""
+"""A wide gap exceeds this share of the validation loss, and of the whole fall in loss."""
 LAST_PART = 0.8
 """A loss is still falling if it fell after this share of the run."""
 
-_STRETCH = 0.9
-"""A stretch that ends at epoch `n` starts after epoch `0.9 * n`: early turns are quick ones."""
+_WINDOW_START = 0.9
+"""A window ending at epoch `n` starts after `0.9 * n`. Curves bend faster early on."""
 _STANDARD_ERRORS = 2.75
 _NOISE_SAMPLE = 12
 _CUBIC = 3
 _OTHER_SCALE = 3.5
+"""A training loss that starts at this multiple of the validation loss may be a sum, not a mean."""
 _BAD_START, _PLUNGE = 10, 1.3
+"""A loss that starts at 10 times its end began badly, and plunges while it falls 1.3-fold."""
 _ZIGZAG_PER_DEVIATION = 0.47
 """What `_noise` would measure, before scaling, on Gaussian noise of standard deviation 1."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trend:
-    """A curve as its median over each stretch of epochs, which tells its course from noise."""
+    """A smoothed loss curve. Its `levels` are the medians of consecutive windows of epochs."""
 
     levels: Floats
     margins: Floats
     """How far noise alone may have moved each level."""
     ends: Floats
-    """The share of the run that is done at the end of each stretch."""
+    """The share of the run that is done at the end of each window."""
 
     @staticmethod
     def of(losses: Floats) -> "Trend":
         ends = [len(losses)]
         while ends[0] > 1:
-            ends.insert(0, int(ends[0] * _STRETCH))
+            ends.insert(0, int(ends[0] * _WINDOW_START))
         spans = list(pairwise([0, *ends]))
         listed = losses.tolist()  # On so few values, NumPy's median is ten times as slow.
         levels = np.array([median(listed[start:end]) for start, end in spans])
         late_noise = _noise(losses[len(losses) // 2 :])
         noises = [max(_noise(_around(losses, *span)), late_noise) for span in spans]
         errors = noises / np.sqrt(np.diff([0, *ends]))
-        margins = _STANDARD_ERRORS * np.maximum(errors, _wobble(levels))
+        margins = _STANDARD_ERRORS * np.maximum(errors, _slow_noise(levels))
         return Trend(levels, margins, np.array(ends) / len(losses))
 
     @property
@@ -70,13 +72,13 @@ class Trend:
         return float(self.levels[-1])
 
     def lowest(self, by: float = 1.0) -> int:
-        """The stretch that is most surely low, of those within that first share of the run."""
+        """The window with the lowest level plus margin, within the first `by` of the run."""
         return int(np.argmin((self.levels + self.margins)[self.ends <= by]))
 
-    def change_since(self, stretch: int) -> float:
-        """From that stretch to the last; 0 if noise could explain it."""
-        change = self.last - float(self.levels[stretch])
-        return change if abs(change) > np.hypot(self.margins[stretch], self.margins[-1]) else 0.0
+    def change_since(self, window: int) -> float:
+        """The change in level from that window to the last, or 0 if noise could explain it."""
+        change = self.last - float(self.levels[window])
+        return change if abs(change) > np.hypot(self.margins[window], self.margins[-1]) else 0.0
 
     def fall_after(self, share: float) -> float:
         """How far the end is below the lowest level within that first share of the run."""
@@ -84,12 +86,12 @@ class Trend:
 
 
 def _around(losses: Floats, start: int, end: int) -> Floats:
-    """A stretch and enough of its neighbours to measure noise, which changes as training goes."""
+    """A window and enough of its neighbours to measure noise, which changes as training goes."""
     return losses[max(min(start, len(losses) - _NOISE_SAMPLE), 0) : 2 * end + _NOISE_SAMPLE]
 
 
-def _wobble(levels: Floats) -> float:
-    """Slow noise, which survives the medians: the late levels' scatter about a smooth curve."""
+def _slow_noise(levels: Floats) -> float:
+    """The noise that medians do not remove, as the late levels' scatter about a fitted cubic."""
     late = levels[len(levels) // 4 :][-_NOISE_SAMPLE:]
     if len(late) <= _CUBIC + 3:
         return 0.0
@@ -99,7 +101,7 @@ def _wobble(levels: Floats) -> float:
 
 
 def _noise(values: Floats) -> float:
-    """A standard deviation, from how far values stick out beyond both of their neighbours.
+    """Estimate the noise's standard deviation from how far values stick out beyond both neighbours.
 
     A steady fall scores 0 however steep it is. The largest zigzags are left out: one is the
     curve's real turn, and others may be spikes.
@@ -121,12 +123,13 @@ class Constant:
     train: float
     validation: float
     both_known: bool
-    """If not, the one figure that was given stands for both, and may belong to either."""
+    """False if only one loss was given. It then fills both fields, and may come from either set."""
 
 
 def symptom(
     train: Floats, validation: Floats, constant: Constant | None, regularized: bool
 ) -> Symptom:
+    """What the curves show. `regularized` says that the training loss includes penalties."""
     if not np.isfinite(train).all():
         return "not-finite"
     if np.isnan(validation).all():
@@ -139,7 +142,7 @@ def symptom(
     if len(train) < FEWEST_EPOCHS:
         return "too-short"
     factor = scale_factor(train, validation) if regularized else 1.0
-    found = _Course(Trend.of(train / factor), Trend.of(validation), constant, regularized).symptom()
+    found = _Rules(Trend.of(train / factor), Trend.of(validation), constant, regularized).symptom()
     if found in ("still-falling", *_SETTLED) and (rise := _late_rise(validation)):
         return "both-rose" if _late_rise(train) / factor > rise / 2 else "turned-up"
     return "other-scales" if factor != 1 and found in ("wide-gap", *_SETTLED) else found
@@ -149,9 +152,9 @@ _SETTLED: tuple[Symptom, ...] = ("settled", "settled-high", "settled-unknown")
 
 
 def scale_factor(train: Floats, validation: Floats) -> float:
-    """How many times larger the training loss is logged, as a sum is than a mean; else 1.
+    """The ratio of the two losses' scales if one seems to be a sum and the other a mean, or else 1.
 
-    Before a network has learned much, its two losses are alike if their scales are.
+    It is measured early in the run, when losses on the same scale would still be alike.
     """
     if min(train.min(), validation.min()) <= 0:
         return 1.0
@@ -163,8 +166,8 @@ def scale_factor(train: Floats, validation: Floats) -> float:
 
 
 def _late_rise(losses: Floats) -> float:
-    """A rise within the last stretch, which its median hides; 0 unless it is unlike any before."""
-    if (length := len(losses) - int(len(losses) * _STRETCH)) < 5:
+    """A rise within the last window, which the median hides; 0 unless it dwarfs earlier rises."""
+    if (length := len(losses) - int(len(losses) * _WINDOW_START)) < 5:
         return 0.0
     smooth = np.median(sliding_window_view(losses[len(losses) // 3 :], 3), axis=1)
     rises = smooth[length:] - sliding_window_view(smooth, length + 1).min(axis=1)
@@ -173,7 +176,7 @@ def _late_rise(losses: Floats) -> float:
 
 
 def has_diverged(train: Floats, validation: Floats, constant: Constant) -> bool:
-    """The part of `symptom` that a search asks about most, without the cost of the trends."""
+    """Whether the losses blew up or are not finite. It is much cheaper than `symptom`."""
     is_finite = np.isfinite(train).all() and np.isfinite(validation).all()
     return not is_finite or _blown_up(*_rescaled(train, validation, constant))
 
@@ -181,7 +184,7 @@ def has_diverged(train: Floats, validation: Floats, constant: Constant) -> bool:
 def _rescaled(
     train: Floats, validation: Floats, constant: Constant | None
 ) -> tuple[Floats, Floats, Constant | None]:
-    """The same losses near 1 at most, and lifted clear of zero if any is negative."""
+    """Scale the losses to about 1 so that nothing overflows, and shift negative ones above 0."""
     guesses = [constant.train, constant.validation] if constant else []
     losses = np.concatenate([train, validation, guesses])
     losses /= np.abs(losses).max() or 1.0
@@ -192,21 +195,23 @@ def _rescaled(
 
 
 def _blown_up(train: Floats, validation: Floats, constant: Constant | None) -> bool:
-    """Both losses end at over twice their start, or at a thousand times the constant guess's."""
+    """Whether both losses doubled, or training ends at 1,000 times the constant guess's."""
     guess = max(constant.train, constant.validation) if constant else 0.0
     doubled = all(losses[-1] > 2 * max(losses[0], guess) for losses in (train, validation))
     return doubled or bool(train[-1] > 1000 * guess > 0)
 
 
 @dataclass(frozen=True)
-class _Course:
+class _Rules:
+    """The rules that read the two smoothed curves."""
+
     train: Trend
     validation: Trend
     constant: Constant | None
     regularized: bool
 
     def symptom(self) -> Symptom:
-        """The first rule that holds."""
+        """The symptom of the first rule that holds."""
         rules: tuple[tuple[Symptom, Callable[[], bool]], ...] = (
             ("training-at-constant", self._training_at_constant),
             ("blown-up", self._lost_what_it_learned),
@@ -242,7 +247,7 @@ class _Course:
 
     @property
     def _rise(self) -> float:
-        """Of the validation loss from its lowest level; 0 if it is too small to matter."""
+        """How far the validation loss rose from its lowest level, or 0 if too little to matter."""
         rise = self.validation.change_since(self.validation.lowest())
         return rise if rise > self._least_change else 0.0
 
@@ -256,7 +261,7 @@ class _Course:
         return bool(self.constant and not _beats(self.validation, self.constant.validation))
 
     def _may_be_the_constant_guess(self) -> bool:
-        """A lone constant that the validation loss settles on is likely the validation rows'."""
+        """Whether only one constant loss was given, and the validation loss settled on it."""
         if not self.constant or self.constant.both_known or self._still_falling():
             return False
         guess = self.constant.validation
@@ -276,16 +281,16 @@ class _Course:
             return fall > -self._rise / 4
         # A network that settles on the constant guess also passes the validation rows' own best
         # constant on its way. Only a training loss that goes on falling rules that out.
-        if not self.constant and not self._trained_on(turn):
+        if not self.constant and not self._kept_falling(turn):
             return False
         return self._rise > 0 and fall > MATERIAL * self.train.last
 
-    def _trained_on(self, turn: int) -> bool:
+    def _kept_falling(self, turn: int) -> bool:
         deep_fall = self.train.last < (1 - WIDE) * self.train.levels[turn]
         return bool(deep_fall or self.train.fall_after(0.5) > MATERIAL * self.train.last)
 
     def _wide_gap(self) -> bool:
-        """Beyond the constant guess's own gap, which comes from the rows and not the network."""
+        """Whether the gap is wide, less the constant guess's gap, which comes from the rows."""
         own_gap = self.constant.validation - self.constant.train if self.constant else 0.0
         gap = self.validation.last - self.train.last - max(own_gap, 0.0)
         if gap <= max(WIDE * self.validation.last, WIDE * self._learned, self._gap_margin):
@@ -297,7 +302,7 @@ class _Course:
 
     @property
     def _gap_margin(self) -> float:
-        """However wild the curves, noise does not explain a doubled loss."""
+        """The gap that noise could explain. That is never more than half the validation loss."""
         margin = float(np.hypot(self.train.margins[-1], self.validation.margins[-1]))
         return min(margin, self.validation.last / 2)
 
@@ -305,7 +310,7 @@ class _Course:
         return 0 < self._rise < 2 * self.train.change_since(self.validation.lowest())
 
     def _still_falling(self) -> bool:
-        """By enough to matter, or at a pace that has hardly slowed since the start."""
+        """Whether the validation loss fell late by enough to matter, or has hardly slowed."""
         whole_fall = -self.validation.change_since(0)
         steady = whole_fall > self._least_change and (
             self.validation.fall_after(0.5) > whole_fall / 4
@@ -327,5 +332,5 @@ class _Course:
 
 
 def _beats(trend: Trend, guess: float, share: float = MATERIAL) -> bool:
-    """By that share of the guess's loss, or by more if the curve is noisy."""
+    """Whether the curve ends that share below the guess's loss, or further if it is noisy."""
     return bool(guess - trend.last > np.clip(trend.margins[-1], share * guess, WIDE * guess))

@@ -53,11 +53,8 @@ def run_lesson(name: str, request: Request) -> LessonResult:
     seed = rules.check("seed", lesson.seed if request.seed is None else request.seed, rules.Seed)
     options = LessonOptions(request.values(module.SETTINGS), seed, request.data)
     result: LessonResult = module.teach(options)
-    command, settings = (
-        Code("This page", _command(name, request)),
-        _settings(options, module.SETTINGS),
-    )
-    sections = [*result.page.sections, Section("Try it yourself", [command, settings])]
+    blocks = Code("This page", _command(name, request)), _settings(options, module.SETTINGS)
+    sections = [*result.page.sections, Section("Try it yourself", blocks)]
     return replace(result, page=replace(result.page, sections=sections))
 
 
@@ -65,7 +62,11 @@ def save(name: str, result: LessonResult, folder: Path) -> tuple[Path, Path]:
     """Write `NAME.html` and `NAME.csv` in the folder, and return their paths."""
     page, curves = folder / f"{name}.html", folder / f"{name}.csv"
     for path in (page, curves):
-        _refuse_if_foreign(path)
+        if not _may_replace(path):
+            raise SnugfitError(
+                f"A lesson replaces only its own files, and {path} is not one. "
+                "Choose another folder with --out."
+            )
     write_whole(page, f"<!-- {_SIGNATURE} -->\n{render(result.page)}".encode())
     write_whole(curves, _csv(name, result).encode())
     return page, curves
@@ -100,18 +101,11 @@ def _csv(name: str, result: LessonResult) -> str:
     return text.getvalue()
 
 
-def _refuse_if_foreign(path: Path) -> None:
+def _may_replace(path: Path) -> bool:
     try:
-        is_free = not path.exists() or _SIGNATURE.encode() in _opening(path)
+        if not path.exists():
+            return True
+        with path.open("rb") as file:
+            return _SIGNATURE.encode() in file.read(2 * len(_SIGNATURE))
     except OSError:
-        is_free = False
-    if not is_free:
-        raise SnugfitError(
-            f"A lesson replaces only its own files, and {path} is not one. "
-            "Choose another folder with --out."
-        )
-
-
-def _opening(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(2 * len(_SIGNATURE))
+        return False

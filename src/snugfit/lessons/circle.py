@@ -23,7 +23,7 @@ from snugfit.records.summary import Effect
 from snugfit.report.blocks import Answer, Block, Frame, Page, Row, Section, Switcher, TableBlock
 from snugfit.report.sections.runs import effects_table
 from snugfit.report.wording.diagnosis import VERDICT_PHRASES
-from snugfit.report.wording.formatting import number
+from snugfit.report.wording.formatting import capitalized, number
 
 # The settings of the textbook C program, which are often taught as an example of overfitting.
 _CLASSIC = Recipe(
@@ -43,7 +43,7 @@ SETTINGS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Comparison:
     """The regularizers compared at one combination of the other settings."""
 
     title: str
@@ -64,14 +64,14 @@ class Scene:
         return (
             f"Without a regularizer the network {self.verdict}. "
             f"{self.trained.diagnosis(PLAIN).reason} Judged on {FRESH_ROWS:,} fresh "
-            f"points: {conclusion(self.effects)}"
+            f"points: {capitalized(conclusion(self.effects))}"
         )
 
 
 def teach(options: LessonOptions) -> LessonResult:
     """Train the classic setting and the second one, each with and without regularizers."""
-    scenes, classic = _scenes(options), _classic_run()
-    first = scenes[0]
+    comparisons, classic = _comparisons(options), _classic_run()
+    first = comparisons[0]
     classic_verdict = VERDICT_PHRASES[classic.diagnosis(PLAIN).verdict]
     boundaries = [Frame(n, first.trained.boundary_chart(n)) for n in first.trained.runs]
     page = Page(
@@ -80,13 +80,15 @@ def teach(options: LessonOptions) -> LessonResult:
         answers=[
             Answer("The task", "Tell the points inside a circle from the rest. Its edge is noisy."),
             Answer("The classic setting", _classic_finding(classic)),
-            *(Answer(scene.title, scene.finding) for scene in scenes),
+            *(Answer(comparison.title, comparison.finding) for comparison in comparisons),
         ],
         exhibits=[Switcher("Second setting", boundaries, menu=True)],
-        sections=[_classic_section(classic), *map(_section, scenes)],
+        sections=[_classic_section(classic), *map(_section, comparisons)],
     )
-    tables = [*_classic_tables(classic), *(s.trained.table(s.title) for s in scenes)]
-    curves = [row for scene in scenes for row in scene.trained.curve_rows(scene.title)]
+    tables = [*_classic_tables(classic), *(s.trained.table(s.title) for s in comparisons)]
+    curves = [
+        row for comparison in comparisons for row in comparison.trained.curve_rows(comparison.title)
+    ]
     return LessonResult(page, tables, [*classic.curve_rows("The classic setting"), *curves])
 
 
@@ -142,17 +144,17 @@ def _classic_section(classic: CircleRuns) -> Section:
     return Section("The classic setting", [setting, pictures, overview, *pairs])
 
 
-def _scenes(options: LessonOptions) -> list[Scene]:
+def _comparisons(options: LessonOptions) -> list[Comparison]:
     shared = list(options.combinations([name for name in SETTINGS if name not in REGULARIZERS]))
     recipes = [_recipes(options, settings) for settings in shared]
     _RECORDED.check(sum(recipe.epochs for named in recipes for recipe in named.values()))
-    scenes = []
+    comparisons = []
     for settings, named in zip(shared, recipes, strict=True):
         varied = {name: value for name, value in settings.items() if options.values[name][1:]}
         title = "The second setting" + (f", {spell_all(varied)}" if varied else "")
         trained = CircleRuns.run(named, settings["rows"], settings["noise"], options.seed)
-        scenes.append(Scene(title, trained))
-    return scenes
+        comparisons.append(Comparison(title, trained))
+    return comparisons
 
 
 def _recipes(options: LessonOptions, settings: dict[str, Any]) -> dict[str, Recipe]:
@@ -173,8 +175,8 @@ def _name(recipe: Recipe, options: LessonOptions) -> str:
     return f"{name} ({', '.join(varied)})" if varied else name or PLAIN
 
 
-def _section(scene: Scene) -> Section:
-    trained = scene.trained
+def _section(comparison: Comparison) -> Section:
+    trained = comparison.trained
     recipe = trained.runs[PLAIN].recipe
     last = [*trained.runs.values()][-1].recipe
     strengths = spell_all({name: getattr(last, name) for name in last.regularizers})
@@ -186,11 +188,11 @@ def _section(scene: Scene) -> Section:
         "dropout what the network can rely on."
     )
     blocks: list[Block] = [setting, trained.table("The runs")]
-    if effects := scene.effects:
+    if effects := comparison.effects:
         blocks.append(
             effects_table("Change in loss on fresh points", "remedy", effects).without("against")
         )
     blocks += [
         Row([trained.loss_chart(name), trained.boundary_chart(name)]) for name in trained.runs
     ]
-    return Section(scene.title, [*blocks, trained.weights_chart()])
+    return Section(comparison.title, [*blocks, trained.weights_chart()])

@@ -15,7 +15,7 @@ from snugfit.records.diagnosis import Diagnosis
 from snugfit.records.network import Layer
 from snugfit.records.recipe import Recipe
 from snugfit.report.blocks import Cell, TableBlock
-from snugfit.report.charts import COLOURS, DASHES, Axis, Chart, Line, PredictionPlot
+from snugfit.report.charts import Axis, Chart, PredictionPlot, distinct_lines
 from snugfit.report.curves import LossCurves, LossScale, thinned
 from snugfit.report.diagnose import diagnose
 from snugfit.report.wording.diagnosis import run_verdict
@@ -33,7 +33,7 @@ _LONG_RUN = 1000
 
 
 class Draws:
-    """The stream of Microsoft C's `rand()`, as float32 values from 0 to 1."""
+    """The random numbers that Microsoft C's `rand()` gives, as float32 values from 0 to 1."""
 
     def __init__(self, seed: int) -> None:
         self._state = seed
@@ -64,6 +64,7 @@ def starting_weights(draws: Draws, hidden: Sequence[int]) -> list[Layer]:
 
 
 def _spread(drawn: Floats, reach: float) -> Floats:
+    """Map draws from 0 to 1 onto the range from `-reach` to `reach`."""
     return (drawn * 2 - 1) * np.float32(reach)
 
 
@@ -133,13 +134,9 @@ class CircleRuns:
         return plot.chart(name, self.runs[name].predict(grid).round(3))
 
     def weights_chart(self) -> Chart:
-        lines = []
-        for at, (name, run) in enumerate(self.runs.items()):
-            epochs, sizes = thinned(_curves(run).epochs, run.history.weight_norm)
-            colour, dash = COLOURS[at % len(COLOURS)], DASHES[at % len(DASHES)]
-            lines.append(Line(name, epochs, sizes, colour, dash))
+        sizes = {n: thinned(_curves(r).epochs, r.history.weight_norm) for n, r in self.runs.items()}
         y = Axis("sum of squared weights", log=True)
-        return Chart("Weight size", lines, Axis("epoch", log=True), y)
+        return Chart("Weight size", distinct_lines(sizes), Axis("epoch", log=True), y)
 
     def curve_rows(self, setting: str) -> list[dict[str, str | float]]:
         """The rows of the lesson's CSV file: one per run and epoch."""

@@ -18,7 +18,7 @@ from snugfit.records.limits import Limit
 from snugfit.records.recipe import MODULE_ONLY, SETTING_TYPES, Recipe
 from snugfit.records.summary import Effect, Finding
 from snugfit.report.blocks import Page, TableBlock
-from snugfit.report.wording.formatting import capitalized, joined
+from snugfit.report.wording.formatting import joined
 
 _COMBINATIONS = Limit("combinations of settings in a lesson", 100, "Vary fewer values at once.")
 
@@ -104,7 +104,7 @@ class LessonOptions:
         return value
 
     def with_zero(self, name: str) -> list[float]:
-        """A strength's values in order, with 0 among them to compare with."""
+        """A strength's values in order, with 0 added as the control."""
         return sorted({0.0, *self.values[name]})
 
     def combinations(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -138,7 +138,7 @@ class LessonResult:
 def fresh_effects(plain: Floats, remedies: Mapping[str, Floats]) -> list[Effect]:
     """Each remedy's effect, from the losses per row without it (`plain`) and with it.
 
-    The intervals are widened for the number of remedies.
+    The intervals are corrected for multiple comparisons.
     """
     rows = Sample(np.ones(len(plain)), [np.arange(len(plain))])
     changes = {
@@ -153,10 +153,10 @@ def fresh_effects(plain: Floats, remedies: Mapping[str, Floats]) -> list[Effect]
 
 
 def conclusion(found: Sequence[Effect]) -> str:
-    """The effects in a sentence, such as `L2 and dropout helped; early stopping hurt.`"""
+    """The effects as a sentence's end: `L2 and dropout helped; mixup hurt.`"""
     clauses = [
         f"{joined(names)} {words}"
         for kind, words in _FINDINGS.items()
         if (names := [effect.name for effect in found if effect.finding == kind])
     ]
-    return capitalized("; ".join(clauses) or "no regularizer was compared") + "."
+    return ("; ".join(clauses) or "no regularizer was compared") + "."

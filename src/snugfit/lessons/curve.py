@@ -46,7 +46,7 @@ class Points:
         return losses
 
     def mean_loss(self, coefficients: Floats) -> float:
-        """Rounded, so that an exact fit scores 0 and not its rounding error."""
+        """The mean squared error, rounded so that an exact fit scores 0 and not 1e-28."""
         return round(float(self.losses(coefficients).mean()), 12)
 
 
@@ -98,7 +98,7 @@ def teach(options: LessonOptions) -> LessonResult:
         subject="Lesson: a curve through noisy points",
         headline="Validation picks the fit without a penalty."
         if best is plain
-        else f"On new points, {conclusion([effect]).lower()}",
+        else f"On new points, {conclusion([effect])}",
         answers=_answers(options, plain, best, effect),
         exhibits=[Switcher("penalty", [_frame(fit, train) for fit in fits])],
         sections=[

@@ -24,10 +24,10 @@ from snugfit.report.blocks import Answer, Block, Page, Pictures, Section, TableB
 from snugfit.report.curves import before_and_after
 from snugfit.report.pages import key_facts
 from snugfit.report.progress import Progress
-from snugfit.report.sections.runs import effects_section, runs_table
+from snugfit.report.sections.runs import effects_tables, runs_table, verdict_of
 from snugfit.report.sections.sweeps import family_slider, find_families, stopping_section
 from snugfit.report.wording import findings, quality
-from snugfit.report.wording.diagnosis import VERDICT_PHRASES, run_verdict
+from snugfit.report.wording.diagnosis import VERDICT_PHRASES
 from snugfit.report.wording.formatting import METRIC_NAMES, percent
 from snugfit.study.fit import fit
 from snugfit.training.api import train
@@ -64,7 +64,7 @@ class Digits:
         return self.pixels[rows].with_columns(pl.Series(_TARGET, self.names)[self.labels[rows]])
 
     def pictures(self, title: str, images: dict[str, Floats], caption: str) -> list[Block]:
-        """On one scale; none unless the pixels make a square."""
+        """The images on one colour scale, or nothing if their pixels do not make a square."""
         side = math.isqrt(self.pixels.width)
         largest = max(float(np.abs(values).max()) for values in images.values()) or 1
         if side**2 != self.pixels.width or not math.isfinite(largest):
@@ -80,7 +80,7 @@ class Digits:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Experiment:
     """A study on a few of the images, tested on all the others."""
 
     digits: Digits
@@ -90,7 +90,7 @@ class Scene:
     @staticmethod
     def run(
         digits: Digits, count: int, base: Recipe, vary: dict[str, Any], seed: int, wrong: float = 0
-    ) -> "Scene":
+    ) -> "Experiment":
         every = np.arange(len(digits.labels))
         test = draw_test(Structure(digits.labels), every, 1 - count / len(every), seed)
         rows, labels = np.setdiff1d(every, test), digits.labels.copy()
@@ -110,7 +110,7 @@ class Scene:
             progress=Progress(shown=False, on_start=lambda *_: None),
         )
         study.test()
-        return Scene(digits, rows, study.record)
+        return Experiment(digits, rows, study.record)
 
 
 def teach(options: LessonOptions) -> LessonResult:
@@ -126,16 +126,16 @@ def teach(options: LessonOptions) -> LessonResult:
     values |= {"l2": options.with_zero("l2"), "patience": [None, *options.values["patience"]]}
     base = changed(_CLASSIC, {name: each[0] for name, each in values.items()})
     vary = {name: each for name, each in values.items() if each[1:]}
-    classic = Scene.run(digits, rows, base, vary, options.seed)
+    classic = Experiment.run(digits, rows, base, vary, options.seed)
     vary = {"l2": _SECOND_STRENGTHS, "patience": [None, 20]}
-    second = Scene.run(
+    second = Experiment.run(
         digits, min(_SECOND_ROWS, images * 2 // 3), _SECOND, vary, options.seed, _WRONG
     )
     curves: list[dict[str, str | float | None]] = [
         {"setting": name, "run": run.name, "epoch": epoch}
         | {"train_loss": t, "validation_loss": v, "weight_norm": w}
-        for name, scene in (("classic", classic), ("second", second))
-        for run in scene.summary.runs
+        for name, experiment in (("classic", classic), ("second", second))
+        for run in experiment.summary.runs
         for epoch, t, v, w in zip(*vars(run.curves).values(), strict=True)
     ]
     tables = [*_tables(classic.summary, ""), *_tables(second.summary, ", second setting")]
@@ -152,7 +152,7 @@ def _read(path: Path | None) -> Digits:
     return Digits(pl.DataFrame(pixels[kept], names, orient="row"), digits[kept] // 7, [3, 7])
 
 
-def _page(classic: Scene, second: Scene) -> Page:
+def _page(classic: Experiment, second: Experiment) -> Page:
     first, then = (VERDICT_PHRASES[s.summary.verdict] for s in (classic, second))
     base, cured = classic.summary.base, second.summary
     classic_setting = (
@@ -170,7 +170,7 @@ def _page(classic: Scene, second: Scene) -> Page:
         answers=[
             Answer("The classic setting", f"{classic_setting} {_finding(classic.summary)}"),
             Answer("The second setting", f"{second_setting} {_finding(cured)}"),
-            Answer("What was chosen there", findings.what_was_chosen(cured)),
+            Answer("What was chosen there", findings.what_was_chosen(cured, explain=True)),
             Answer("Its test, once", quality.how_sure(cured)),
         ],
         exhibits=["The second setting's choice:", key_facts(cured), before_and_after(cured)],
@@ -193,9 +193,9 @@ def _finding(summary: Summary) -> str:
     return f"{helped} The choice then had {accuracy} accuracy on {summary.test.rows:,} test images."
 
 
-def _blocks(scene: Scene) -> list[Block]:
-    digits, summary = scene.digits, scene.summary
-    some = np.random.default_rng(0).permutation(scene.rows)[:_SHOWN]
+def _blocks(experiment: Experiment) -> list[Block]:
+    digits, summary = experiment.digits, experiment.summary
+    some = np.random.default_rng(0).permutation(experiment.rows)[:_SHOWN]
     images = {
         f"image {row + 1}, labelled {digits.names[digits.labels[row]]}": digits.values[row]
         for row in some
@@ -208,15 +208,14 @@ def _blocks(scene: Scene) -> list[Block]:
             )
             slider = family_slider(summary, family)
             blocks.append(replace(slider, label=f"L2, in {name}"))
-            blocks += _weights(scene, [run.recipe for run in family.runs], name)
-    effects = effects_section(summary).blocks
-    return [*blocks, *effects[1:], runs_table(summary)]
+            blocks += _weights(experiment, [run.recipe for run in family.runs], name)
+    return [*blocks, *effects_tables(summary), runs_table(summary)]
 
 
-def _weights(scene: Scene, recipes: list[Recipe], name: str) -> list[Block]:
-    """Each recipe, trained once more on the plain pixels, as the sum of its paths from each."""
-    digits, images = scene.digits, {}
-    data = digits.values[scene.rows], digits.labels[scene.rows]
+def _weights(experiment: Experiment, recipes: list[Recipe], name: str) -> list[Block]:
+    """Train each recipe again on the raw pixels, and draw the product of its weight matrices."""
+    digits, images = experiment.digits, {}
+    data = digits.values[experiment.rows], digits.labels[experiment.rows]
     for run in train([recipe.without(["patience"]) for recipe in recipes], data):
         matrices = [np.eye(digits.pixels.width), *(weight for weight, _ in run.weights)]
         images[f"l2={spell(run.recipe.l2)}"] = np.linalg.multi_dot(matrices)[:, -1]
@@ -236,24 +235,14 @@ def _weights(scene: Scene, recipes: list[Recipe], name: str) -> list[Block]:
 def _tables(tested: Summary, ending: str) -> list[TableBlock]:
     """The study's figures as plain numbers, since `--json` prints these cells unformatted."""
     runs = [
-        (
-            r.name,
-            run_verdict(r.verdict, r.recipe, r.best_epoch, r.stopped_epoch),
-            r.train_loss,
-            r.validation_loss,
-            r.best_epoch,
-            r.weight_norm,
-        )
+        (r.name, verdict_of(r), r.train_loss, r.validation_loss, r.best_epoch, r.weight_norm)
         for r in tested.runs
     ]
     effects = [(e.name, e.against, e.finding, *vars(e.change).values()) for e in tested.effects]
-    assert tested.test
+    test = tested.test
+    assert test
     scores = [
-        (
-            METRIC_NAMES.get(name, name),
-            tested.test.metrics[name],
-            tested.test.constant_metrics[name],
-        )
+        (METRIC_NAMES.get(name, name), test.metrics[name], test.constant_metrics[name])
         for name in ("log_loss", "accuracy", "auc")
     ]
     headings = ["run", "verdict", "training", "validation", "best epoch", "weights"]

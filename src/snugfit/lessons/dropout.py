@@ -11,16 +11,7 @@ from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import counted
 from snugfit.records.settings import spell
-from snugfit.report.blocks import (
-    Answer,
-    Cell,
-    Fact,
-    Frame,
-    Page,
-    Section,
-    Switcher,
-    TableBlock,
-)
+from snugfit.report.blocks import Answer, Cell, Fact, Frame, Page, Section, Switcher, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
 from snugfit.report.curves import thinned
 from snugfit.report.wording.formatting import number
@@ -91,7 +82,7 @@ def teach(options: LessonOptions) -> LessonResult:
 
 
 def _slider(activations: Floats, asked: Sequence[float], seed: int) -> Switcher:
-    """Some draws of the engine's masks at each of many rates."""
+    """A slider over dropout rates, with several random masks to step through at each."""
     rates, units = sorted({*asked, *_RATES}), activations[:_UNITS_DRAWN]
     frames = []
     for rate, draw in product(rates, range(_TAKES)):

@@ -22,7 +22,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class Whisker:
-    """A cell drawn as an estimate and its interval. Positions are shares of the cell's width."""
+    """A cell drawn as a point with an error bar. Positions are shares of the cell's width."""
 
     zero: float
     low: float
@@ -134,7 +134,7 @@ class Switcher:
     overlay: bool = False
     """Whether a second menu lays another frame's curves over the first's."""
     takes: int = 1
-    """Each position has so many frames in a row, and a button moves on to the next of them."""
+    """How many consecutive frames each position has. Above 1, a button cycles through them."""
     note: str = ""
 
 
@@ -158,7 +158,7 @@ class Pictures:
 
     title: str
     images: Sequence[tuple[str, Floats]]
-    """Each with its label."""
+    """Pairs of a label and a `[height, width]` array."""
     caption: str = ""
 
 

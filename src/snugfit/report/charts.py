@@ -5,8 +5,9 @@ A colour is the name of a variable in the style sheet, so charts follow dark mod
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, Literal
 
 import numpy as np
@@ -69,7 +70,7 @@ class Dots:
 
 @dataclass(frozen=True)
 class Heatmap:
-    """Values over a grid, running along `x` fastest, in tints spread evenly over `span`."""
+    """A value `z` for each grid point, row by row. The `tints` are spread evenly over `span`."""
 
     x: Values
     y: Values
@@ -159,8 +160,14 @@ class Chart:
         return {"data": [part.trace() for part in self.series], "layout": layout}
 
 
+def distinct_lines(curves: Mapping[str, Sequence[Values]]) -> list[Line]:
+    """A line for each named `(x, y)`, each in a different colour and dash."""
+    styles = zip(curves.items(), cycle(COLOURS), cycle(DASHES))
+    return [Line(name, x, y, colour, dash) for (name, (x, y)), colour, dash in styles]
+
+
 def padded(values: Iterable[float | None], share: float = 0.05) -> tuple[float, float] | None:
-    """A span a little wider than the finite values; `None` if they span nothing."""
+    """An axis range a little wider than the finite values, or `None` if they are all equal."""
     finite = [value for value in _plain(values) if value is not None]
     if not finite or min(finite) == max(finite):
         return None

@@ -46,28 +46,28 @@ class LossScale:
             losses = np.append(np.minimum(losses, _HEADROOM * constant), constant)
         epochs = _floats(np.concatenate([run.epochs for run in runs]))
         x = Axis("epoch", (0, 1.02 * epochs.max(initial=1)))
-        return LossScale(x, Axis(loss_name, _span(losses)), constant)
+        span = padded([losses.min(), losses.max()]) if len(losses) else None
+        return LossScale(x, Axis(loss_name, span), constant)
 
     def with_training_constant(self, loss: float) -> "LossScale":
-        """With a line for the constant guess on the training rows too."""
+        """A copy that draws a line for the constant guess on the training rows too."""
         low, high = self.y.span or (loss, loss)
         span = padded([low, high, loss], 0.02)
         return replace(self, y=replace(self.y, span=span), training_constant=loss)
 
-    def constant_line(self) -> list[Series]:
+    def constant_lines(self) -> list[Series]:
         if self.constant is None or self.x.span is None:
             return []
+        line = Line("constant guess", self.x.span, [self.constant] * 2, "grey", "dot")
         if self.training_constant is None:
-            return [Line("constant guess", self.x.span, [self.constant] * 2, "grey", "dot")]
-        return [
-            Line("constant guess, validation", self.x.span, [self.constant] * 2, "grey", "dot"),
-            Line(
-                "constant guess, training", self.x.span, [self.training_constant] * 2, "sky", "dot"
-            ),
-        ]
+            return [line]
+        training = Line(
+            "constant guess, training", line.x, [self.training_constant] * 2, "sky", "dot"
+        )
+        return [replace(line, name="constant guess, validation"), training]
 
     def beyond(self, *curves: Values) -> str:
-        """A sentence if a curve leaves the chart."""
+        """A caption that says how high a curve goes if it leaves the chart; otherwise empty."""
         highest = np.nanmax(_floats(np.concatenate([*curves, [-np.inf]])))
         if self.y.span is None or highest <= self.y.span[1]:
             return ""
@@ -79,7 +79,7 @@ class LossScale:
         series = [
             Line("training", *_known(epochs, train), "blue", "dash"),
             Line("validation", *_known(epochs, validation), "orange", shaded="gap"),
-            *self.constant_line(),
+            *self.constant_lines(),
             *_epoch_markers(curves),
         ]
         caption = f"{caption} {self.beyond(train, validation)}".strip()
@@ -104,12 +104,13 @@ def thinned(epochs: Values, *curves: Values) -> list[Floats]:
 
 def curves_of(run: RunSummary) -> LossCurves:
     """A run's curves. It is marked as stopped only if it ended before its last epoch."""
-    curves = run.curves
-    early = run.recipe.patience and run.stopped_epoch < run.recipe.epochs
+    own, early = run.curves, run.recipe.patience and run.stopped_epoch < run.recipe.epochs
     stopped = run.stopped_epoch if early else None
-    return LossCurves(
-        curves.epochs, curves.train_loss, curves.validation_loss, run.best_epoch, stopped
-    )
+    return LossCurves(own.epochs, own.train_loss, own.validation_loss, run.best_epoch, stopped)
+
+
+def baseline_of(summary: Summary) -> RunSummary:
+    return next(run for run in summary.runs if run.role == "baseline")
 
 
 def scale_of(summary: Summary, runs: Sequence[RunSummary]) -> LossScale:
@@ -119,11 +120,10 @@ def scale_of(summary: Summary, runs: Sequence[RunSummary]) -> LossScale:
 
 def before_and_after(summary: Summary) -> Chart:
     """The first screen's chart: the baseline's curves, and the chosen run's validation loss."""
-    baseline = next(run for run in summary.runs if run.role == "baseline")
+    baseline = baseline_of(summary)
     chosen = next((run for run in summary.runs if run.name == summary.chosen.name), baseline)
-    epochs, train, validation = thinned(
-        baseline.curves.epochs, baseline.curves.train_loss, baseline.curves.validation_loss
-    )
+    whole = baseline.curves
+    epochs, train, validation = thinned(whole.epochs, whole.train_loss, whole.validation_loss)
     series: list[Line | Dots] = [
         Line("baseline, on rows it trained on", epochs, train, "blue", "dash"),
         Line("baseline, on new rows", epochs, validation, "orange"),
@@ -139,7 +139,7 @@ def before_and_after(summary: Summary) -> Chart:
     scale = scale_of(summary, [baseline, chosen])
     title = "Loss as training goes on: lower is better"
     caption = scale.beyond(*(line.y for line in series))
-    return Chart(title, [*series, *scale.constant_line()], scale.x, scale.y, caption)
+    return Chart(title, [*series, *scale.constant_lines()], scale.x, scale.y, caption)
 
 
 def _known(epochs: Floats, losses: Floats) -> tuple[Floats, Floats]:
@@ -162,10 +162,6 @@ def _epoch_markers(curves: LossCurves) -> list[Series]:
     if (stopped := curves.stopped_epoch) is not None:
         markers.append(Dots(f"stopped, {stopped:,g}", *at(stopped), "red", "square", 9))
     return markers
-
-
-def _span(values: Floats) -> tuple[float, float] | None:
-    return padded([values.min(), values.max()]) if len(values) else None
 
 
 def _floats(values: Values) -> Floats:

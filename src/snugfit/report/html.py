@@ -1,10 +1,7 @@
 """Draws blocks as HTML. The markup, styles and script are in `templates/`."""
 
-import zlib
-from base64 import b64encode
 from functools import cache
 from importlib.resources import files
-from struct import pack
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -25,18 +22,12 @@ def render_framed(page: Page) -> str:
 
 
 def _png(values: Floats) -> str:
-    """A data address. The colours are fixed, and the strength of a value is its opacity."""
-    height, width = values.shape
+    """An image as a data URI: blue below 0 and orange above, more opaque further from 0."""
+    from plotly.utils import image_array_to_data_uri  # Slow to import, and most pages need none.
+
     colours = np.where(values[..., None] < 0, [0, 114, 178], [217, 130, 0])
     pixels = np.dstack([colours, np.abs(values).clip(max=1) * 255]).astype(np.uint8)
-    lines = np.pad(pixels.reshape(height, -1), ((0, 0), (1, 0))).tobytes()
-    chunks = (
-        b"IHDR" + pack(">IIBBxxx", width, height, 8, 6),
-        b"IDAT" + zlib.compress(lines),
-        b"IEND",
-    )
-    body = b"".join(pack(">I", len(c) - 4) + c + pack(">I", zlib.crc32(c)) for c in chunks)
-    return "data:image/png;base64," + b64encode(b"\x89PNG\r\n\x1a\n" + body).decode()
+    return str(image_array_to_data_uri(pixels, backend="pypng"))
 
 
 @cache

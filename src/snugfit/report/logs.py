@@ -10,11 +10,11 @@ import numpy as np
 from snugfit.data.logs.curves import Log, Moment
 from snugfit.records.diagnosis import Diagnosis
 from snugfit.report.blocks import Answer, Block, Cell, Fact, Facts, Page, Section, TableBlock
-from snugfit.report.charts import COLOURS, DASHES, Chart, Line
+from snugfit.report.charts import Chart, distinct_lines
 from snugfit.report.curves import LossCurves, LossScale, thinned
 from snugfit.report.diagnose import diagnose
 from snugfit.report.html import render
-from snugfit.report.wording.diagnosis import VERDICT_MEANINGS, VERDICT_PHRASES
+from snugfit.report.wording.diagnosis import explained
 from snugfit.report.wording.formatting import number
 
 _COMPARABLE = "Losses compare only if the runs share their validation rows and their loss function."
@@ -22,6 +22,8 @@ _COMPARABLE = "Losses compare only if the runs share their validation rows and t
 
 @dataclass(frozen=True, eq=False)
 class LoggedRun:
+    """A run that was read from a log, with its diagnosis."""
+
     name: str
     log: Log
     diagnosis: Diagnosis
@@ -50,7 +52,7 @@ class LoggedRun:
         return LossCurves(np.array(epochs), train, log.validation_loss, best)
 
     def as_data(self) -> dict[str, Any]:
-        """Epochs are the run's own, from 1. A log may validate more or less often."""
+        """What `--json` prints. It counts epochs, where the diagnosis counts validations."""
         log, best = self.log, self.best
         return asdict(self.diagnosis) | {
             "log": self.name,
@@ -65,7 +67,7 @@ class LoggedRun:
 
 
 def ranked(runs: Iterable[LoggedRun]) -> list[LoggedRun]:
-    """By their lowest validation loss, with those that diverged last."""
+    """The runs in order of their lowest validation loss, with those that diverged last."""
 
     def rank(run: LoggedRun) -> tuple[bool, float]:
         loss = run.diagnosis.best_validation_loss
@@ -75,6 +77,7 @@ def ranked(runs: Iterable[LoggedRun]) -> list[LoggedRun]:
 
 
 def blocks(runs: Sequence[LoggedRun]) -> list[Block | Section]:
+    """What the terminal prints: one run in full, or else a ranking with each run's reason."""
     if not runs[1:]:
         return list(_lines(runs[0]))
     reasons = (Section(run.name, [run.diagnosis.reason, *run.log.notes]) for run in runs)
@@ -95,7 +98,7 @@ def page(runs: Sequence[LoggedRun]) -> str:
         Fact("last validation loss", number(found.validation_loss)),
         Fact("last gap", number(found.gap)),
     ]
-    verdict = f"{VERDICT_PHRASES[found.verdict]}: {VERDICT_MEANINGS[found.verdict]}."
+    verdict = explained(found.verdict)
     shown = Page(
         subject=first.name,
         headline=f"This run {verdict}",
@@ -115,16 +118,9 @@ def page(runs: Sequence[LoggedRun]) -> str:
 
 
 def _overlay(runs: Sequence[LoggedRun], scale: LossScale) -> Chart:
-    lines = []
-    for at, run in enumerate(runs):
-        epochs, losses = thinned(run.curves.epochs, run.curves.validation)
-        lines.append(
-            Line(run.name, epochs, losses, COLOURS[at % len(COLOURS)], DASHES[at % len(DASHES)])
-        )
-    caption = scale.beyond(*(line.y for line in lines))
-    return Chart(
-        "Validation loss by epoch", [*lines, *scale.constant_line()], scale.x, scale.y, caption
-    )
+    lines = distinct_lines({r.name: thinned(r.curves.epochs, r.curves.validation) for r in runs})
+    series, caption = [*lines, *scale.constant_lines()], scale.beyond(*(line.y for line in lines))
+    return Chart("Validation loss by epoch", series, scale.x, scale.y, caption)
 
 
 def _ranking(runs: Sequence[LoggedRun]) -> TableBlock:
@@ -138,10 +134,9 @@ def _lines(run: LoggedRun) -> list[str]:
     found, data = run.diagnosis, run.as_data()
     lines = [f"Verdict: {found.verdict}", found.reason, ""]
     if run.best:
-        names = [f"epoch {data['logged_best_epoch']}"] * (
-            data["logged_best_epoch"] not in (None, data["best_epoch"])
-        )
-        names += [f"step {data['best_step']}"] * (data["best_step"] is not None)
+        logged, step = data["logged_best_epoch"], data["best_step"]
+        names = [] if logged in (None, data["best_epoch"]) else [f"epoch {logged}"]
+        names += [] if step is None else [f"step {step}"]
         in_the_log = f" ({', '.join(names)} in the log)" if names else ""
         lines += [
             f"Best epoch: {data['best_epoch']} of {data['epochs']}{in_the_log}, "
@@ -158,7 +153,7 @@ def _lines(run: LoggedRun) -> list[str]:
 
 
 def _tidy(count: float | None) -> float | None:
-    """3 rather than 3.0, and 0.6667 for two thirds."""
+    """Round an epoch or a step for display, so that 3.0 is 3 and two thirds is 0.6667."""
     if count is None:
         return None
     return int(count) if count % 1 == 0 else round(count, 4)

@@ -5,17 +5,7 @@ from snugfit.records.summary import Summary
 from snugfit.report.blocks import Answer, Fact, Facts, Page
 from snugfit.report.curves import before_and_after
 from snugfit.report.html import render, render_framed
-from snugfit.report.sections.model import (
-    columns_section,
-    metrics_table,
-    repeat_section,
-    sealed_rows_section,
-    split_section,
-    surface_section,
-    validation_section,
-)
-from snugfit.report.sections.runs import curves_section, effects_section, runs_section
-from snugfit.report.sections.sweeps import more_rows_section, stopping_section, strengths_section
+from snugfit.report.sections import model, runs, sweeps
 from snugfit.report.wording import findings, quality
 from snugfit.report.wording.formatting import number
 from snugfit.report.wording.next_step import next_command, what_next
@@ -35,7 +25,7 @@ def notebook_view(summary: Summary) -> str:
 def key_facts(summary: Summary) -> Facts:
     """The model's leading metrics: on the test rows once scored, else on the validation rows."""
     scores, sealed = quality.latest_scores(summary)[1], summary.split.test_rows
-    facts = metrics_table(scores, quality.leading_metrics(summary)[:4]).as_facts()
+    facts = model.metrics_table(scores, quality.leading_metrics(summary)[:4]).as_facts()
     state = "scored once" if summary.test else "still sealed" if sealed else "none set aside"
     return Facts([*facts, Fact("test rows", number(sealed), state)])
 
@@ -49,24 +39,24 @@ def _page(summary: Summary) -> Page:
         headline=quality.headline(summary),
         answers=[
             Answer("How sure that is", sure),
-            Answer("What helped", findings.what_happened(summary)),
-            Answer("What was chosen", findings.what_was_chosen(summary)),
+            Answer("What helped", findings.what_helped(summary, explain=True)),
+            Answer("What was chosen", findings.what_was_chosen(summary, explain=True)),
             Answer("What to do next", what_next(summary), next_command(summary)),
         ],
         exhibits=[key_facts(summary), before_and_after(summary)],
         warnings=[notice.message for notice in summary.notices],
         sections=[
-            strengths_section(summary),
-            effects_section(summary),
-            curves_section(summary),
-            stopping_section(summary),
-            more_rows_section(summary),
-            surface_section(summary),
-            runs_section(summary),
-            validation_section(summary),
-            sealed_rows_section(summary),
-            columns_section(summary),
-            split_section(summary),
-            repeat_section(summary),
+            sweeps.strengths_section(summary),
+            runs.effects_section(summary),
+            runs.curves_section(summary),
+            sweeps.stopping_section(summary),
+            sweeps.more_rows_section(summary),
+            model.surface_section(summary),
+            runs.runs_section(summary),
+            model.validation_section(summary),
+            model.sealed_rows_section(summary),
+            model.columns_section(summary),
+            model.split_section(summary),
+            model.repeat_section(summary),
         ],
     )

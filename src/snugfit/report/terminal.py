@@ -30,7 +30,7 @@ _PLURALS = {"category": "categories"}
 _MOST_NAMES = 12
 _MOST_CLASSES = 20
 _MOST_FIGURES = 4
-"""With more columns of figures, a table needs two-line headings to fit 80 characters."""
+"""With more columns of figures than this, a table needs two-line headings to fit 80 characters."""
 
 
 def show(*blocks: Printable) -> None:
@@ -73,7 +73,7 @@ def results(
     yield _how_good(summary, verbose)
     matter = [one.column for one in weighty(summary.importance)[:5]]
     sentences = [
-        findings.what_was_chosen(summary, explained=False),
+        findings.what_was_chosen(summary),
         f"Columns that matter most: {', '.join(matter)}." * bool(matter and summary.beats_constant),
     ]
     answers = (
@@ -106,7 +106,7 @@ def _how_good(summary: Summary, with_recall: bool) -> Section:
     metrics = metrics_table(
         scores, quality.leading_metrics(summary), f"{scores.rows:,} {rows} rows"
     )
-    tables = [_untitled(metrics), *(_recall(scores, "recall") if with_recall else [])]
+    tables = [_untitled(metrics), *(_recall(scores) if with_recall else [])]
     text = " ".join([quality.how_sure(summary), *quality.about_decisions(summary)])
     return Section(quality.headline(summary), [*tables, text])
 
@@ -207,9 +207,9 @@ def _untitled(table: TableBlock) -> TableBlock:
     return replace(table, title="", caption="")
 
 
-def _recall(scores: Scores, heading: str) -> list[TableBlock]:
+def _recall(scores: Scores) -> list[TableBlock]:
     """The recall table, cut short if there are many classes; none for a regression."""
-    table = _untitled(recall_table(scores, heading))
+    table = _untitled(recall_table(scores))
     rows = list(table.rows[:_MOST_CLASSES])
     if more := len(table.rows) - len(rows):
         rows.append([f"and {more:,} more, in the report", *[Numeral("")] * 3])

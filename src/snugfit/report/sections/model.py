@@ -10,35 +10,18 @@ from snugfit.records.recipe import BUILT_IN_ONLY, MODULE_ONLY
 from snugfit.records.settings import of as settings_of
 from snugfit.records.settings import spell_all
 from snugfit.records.summary import ColumnNote, Point, Scores, Shape, Summary
-from snugfit.report.blocks import (
-    Bar,
-    Block,
-    Cell,
-    Code,
-    Facts,
-    Numeral,
-    Row,
-    Section,
-    TableBlock,
-)
+from snugfit.report.blocks import Bar, Block, Cell, Code, Facts, Numeral, Row, Section, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, PredictionPlot, padded
 from snugfit.report.wording import quality
 from snugfit.report.wording.findings import ENCODING_MEANINGS
-from snugfit.report.wording.formatting import (
-    METRIC_NAMES,
-    capitalized,
-    metric,
-    number,
-    percent,
-    signed,
-)
+from snugfit.report.wording.formatting import METRIC_NAMES, metric, number, percent, signed
 
 _MOST_CLASSES_IN_A_MATRIX = 10
 _MOST_COLUMNS = 5_000
 
 
 def surface_section(summary: Summary) -> Section:
-    """The baseline's and the model's predictions drawn; empty with more than two inputs."""
+    """Plots of the baseline's and the model's predictions; empty with more than two inputs."""
     surface, data = summary.surface, summary.data
     if surface is None:
         return Section("The fit", [])
@@ -78,11 +61,10 @@ def sealed_rows_section(summary: Summary) -> Section:
 
 def columns_section(summary: Summary) -> Section:
     """How much each column matters, and what was done to it."""
-    importance, treatments = (
-        [t] if t.rows else [] for t in (_importance(summary), _treatments(summary))
-    )
     charts = [_shape(shape, summary) for shape in summary.shapes]
     pairs = [Row(charts[at : at + 2]) for at in range(0, len(charts), 2)]
+    importance = [_importance(summary)] if summary.importance else []
+    treatments = [_treatments(summary)] if summary.data.columns else []
     return Section("Columns", [*importance, *pairs, *treatments])
 
 
@@ -93,7 +75,7 @@ def split_section(summary: Summary) -> Section:
     logarithm = " Losses are those of its logarithm." if data.log_target else ""
     source = (
         f"{counted(data.rows, 'row')} came from {data.source}{read}. Predicting {data.target} is "
-        f"a {data.task}. {capitalized(data.task_reason).rstrip('.')}.{logarithm}"
+        f"a {data.task}. {data.task_reason}{logarithm}"
     )
     folds = enumerate(zip(split.train_rows, split.validation_rows, strict=True), start=1)
     rows: list[list[Cell]] = [[f"fold {at}", *counts, split.test_rows] for at, counts in folds]
@@ -126,7 +108,7 @@ def repeat_section(summary: Summary) -> Section:
 
 
 def metrics_table(scores: Scores, names: Iterable[str], heading: str = "metric") -> TableBlock:
-    """Those metrics of the model beside the constant guess's."""
+    """A row for each named metric, with the model's figure and the constant guess's."""
     rows: list[list[Cell]] = [
         [
             METRIC_NAMES.get(name, name),
@@ -139,14 +121,14 @@ def metrics_table(scores: Scores, names: Iterable[str], heading: str = "metric")
     return TableBlock("Metrics", [heading, "model", "constant guess"], rows)
 
 
-def recall_table(scores: Scores, heading: str = "recall") -> TableBlock:
-    """Each class's rows, the model's recall under `heading`, and the constant guess's recall."""
+def recall_table(scores: Scores) -> TableBlock:
+    """A row for each class, with the model's recall and the constant guess's."""
     rows: list[list[Cell]] = [
         [str(c.label), c.rows, Numeral(percent(c.recall)), Numeral(percent(c.constant_recall))]
         for c in scores.classes
     ]
     caption = "Recall is the share of a class's rows that were recognized."
-    return TableBlock("Recall", ["class", "rows", heading, "constant guess"], rows, caption)
+    return TableBlock("Recall", ["class", "rows", "recall", "constant guess"], rows, caption)
 
 
 def columns_table(columns: Sequence[ColumnNote]) -> TableBlock:

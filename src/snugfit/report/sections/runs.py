@@ -4,7 +4,15 @@ import math
 from collections.abc import Iterable, Sequence
 
 from snugfit.records.recipe import REGULARIZERS
-from snugfit.records.summary import Effect, Finding, RunSummary, Summary
+from snugfit.records.settings import differences
+from snugfit.records.summary import (
+    BoostedTrees,
+    ConstantGuess,
+    Effect,
+    Finding,
+    RunSummary,
+    Summary,
+)
 from snugfit.report.blocks import (
     Block,
     Bullets,
@@ -19,7 +27,7 @@ from snugfit.report.blocks import (
     Whisker,
 )
 from snugfit.report.charts import padded
-from snugfit.report.curves import LossScale, curves_of, scale_of
+from snugfit.report.curves import LossScale, baseline_of, curves_of, scale_of
 from snugfit.report.wording import findings
 from snugfit.report.wording.diagnosis import run_verdict
 from snugfit.report.wording.findings import ENCODING_MEANINGS
@@ -35,7 +43,8 @@ _STEPS = (
     "Each step lets more runs compete, and names the new winner. A step without one is left out. "
     "Each row is scored by the winner on other rows, so a step can hurt."
 )
-_RISE, _HOLDS = 1.15, 0.03
+_CLEAR_RISE, _SLIGHT_DROP = 1.15, 0.03
+"""A run is overconfident if its loss rises by this factor while its accuracy drops less."""
 _MEANINGS = {
     **{name: regularizer.meaning for name, regularizer in REGULARIZERS.items()},
     "patience": (
@@ -53,14 +62,6 @@ _MEANINGS = {
 
 def effects_section(summary: Summary) -> Section:
     """The change in validation loss from each regularizer and each step of the search."""
-    tables = []
-    for against in dict.fromkeys(effect.against for effect in summary.effects):
-        effects = [effect for effect in summary.effects if effect.against == against]
-        tables.append(effects_table(_CONTROLS[against], "remedy", effects))
-    if summary.gains:
-        title = "Step by step, each on top of the one before"
-        tables.append(effects_table(title, "step", summary.gains, _STEPS))
-    blocks = [table.without("against") for table in tables]  # The titles say it.
     introduction = (
         f"Each change in {summary.loss_name} is measured on the same validation rows with and "
         "without the remedy; left of the line is better. A 95% interval that crosses the line "
@@ -68,7 +69,22 @@ def effects_section(summary: Summary) -> Section:
         "constant guess gets no credit, and is marked as having no skill."
     )
     given = filter(None, [findings.against_as_given(summary)])
-    return Section("What helped", [introduction, *blocks, *given] if blocks else [])
+    tables = effects_tables(summary)
+    return Section("What helped", [introduction, *tables, *given] if tables else [])
+
+
+def effects_tables(summary: Summary) -> list[TableBlock]:
+    """A table for each control that regularizers were compared with, and one of the steps."""
+    tables = [
+        effects_table(
+            _CONTROLS[against], "remedy", [e for e in summary.effects if e.against == against]
+        )
+        for against in dict.fromkeys(effect.against for effect in summary.effects)
+    ]
+    if summary.gains:
+        title = "Step by step, each on top of the one before"
+        tables.append(effects_table(title, "step", summary.gains, _STEPS))
+    return [table.without("against") for table in tables]  # The titles say it.
 
 
 def effects_table(
@@ -94,7 +110,7 @@ def effects_table(
 
 def curves_section(summary: Summary) -> Section:
     """Any run's loss curves, picked from a menu, and the baseline's diagnosis."""
-    runs = [run for run in summary.runs if not _repeats_a_picture(run, summary)]
+    runs = [run for run in summary.runs if not _has_duplicate_curves(run, summary)]
     frames = [run_frame(run.name, run, scale_of(summary, [run]), summary) for run in runs]
     start = next((at for at, run in enumerate(runs) if run.role == "baseline"), 0)
     diagnosis = summary.diagnosis
@@ -120,7 +136,7 @@ def run_frame(label: str, run: RunSummary, scale: LossScale, summary: Summary) -
     """A run's loss chart and its main figures, as one position of a slider or a menu."""
     kept = "best" if run.recipe.patience else "last"
     facts = [
-        Fact("verdict", _verdict(run)),
+        Fact("verdict", verdict_of(run)),
         Fact("training", number(run.train_loss), f"at the {kept} epoch"),
         Fact("validation", number(run.validation_loss), f"at the {kept} epoch"),
         Fact("gap", number(run.gap)),
@@ -142,7 +158,7 @@ def run_frame(label: str, run: RunSummary, scale: LossScale, summary: Summary) -
     return Frame(label, scale.chart(run.name, curves_of(run), " ".join(remarks)), facts)
 
 
-def _verdict(run: RunSummary) -> str:
+def verdict_of(run: RunSummary) -> str:
     return run_verdict(run.verdict, run.recipe, run.best_epoch, run.stopped_epoch)
 
 
@@ -157,8 +173,8 @@ def _is_twin(stopped: RunSummary, whole: RunSummary) -> bool:
     return is_alike and vars(stopped.recipe) | {"patience": None} == vars(whole.recipe)
 
 
-def _repeats_a_picture(run: RunSummary, summary: Summary) -> bool:
-    """Whether it only goes back to the best epoch of a run that is shown."""
+def _has_duplicate_curves(run: RunSummary, summary: Summary) -> bool:
+    """Whether its curves equal another run's, from which it differs only in the epoch it keeps."""
     went_to_the_end = run.recipe.patience and run.stopped_epoch == run.recipe.epochs
     return bool(went_to_the_end) and any(_is_twin(run, other) for other in summary.runs)
 
@@ -168,7 +184,8 @@ def _overconfidence(run: RunSummary, summary: Summary) -> str:
     twin = stopped_twin(run, summary.runs)
     if not (summary.data.classes and twin and twin.metric and run.metric):
         return ""
-    if loss_or_infinity(run) < _RISE * loss_or_infinity(twin) or run.metric < twin.metric - _HOLDS:
+    loss_rose = loss_or_infinity(run) >= _CLEAR_RISE * loss_or_infinity(twin)
+    if not loss_rose or run.metric < twin.metric - _SLIGHT_DROP:
         return ""
     return (
         f"Its accuracy hardly suffers ({percent(twin.metric)} at the best epoch, and "
@@ -199,11 +216,10 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     )
     runs = summary.runs if compact else [*complete, *dropped]
     rows = {run.name: _run_row(run, summary, compact) for run in runs}
-    guess = {_CONSTANT: _constant_row(summary)}
+    guess = {_CONSTANT: _reference_row(_CONSTANT, summary.constant, Numeral(""), summary)}
     if trees := summary.boosted_trees:
-        figures = trees.train_loss, trees.validation_loss, trees.metric
         name = "boosted trees" + _folds_remark(trees.folds, summary) * compact
-        guess = {name: _yardstick_row(name, *figures, trees.folds, summary)} | guess
+        guess = {name: _reference_row(name, trees, trees.folds, summary)} | guess
     rows = rows | guess if compact else guess | rows
 
     headings = ["run", "verdict", "training loss", "validation loss", "gap", "best epoch"]
@@ -216,7 +232,8 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     marked = [at for at, name in enumerate(rows) if name in members]
     title = "Every run, with those in the model marked"
     table = TableBlock(title, headings, list(rows.values()), caption, marked)
-    table = table.without(summary.loss_name)  # An RMSE is not listed twice.
+    if summary.metric_name == summary.loss_name:  # An RMSE is not listed twice.
+        table = table.without(summary.metric_name)
     return table.without("verdict", "last epoch", "folds") if compact else table
 
 
@@ -231,11 +248,6 @@ def loss_or_infinity(run: RunSummary) -> float:
     return math.inf if run.validation_loss is None else run.validation_loss
 
 
-def kept_epoch(run: RunSummary) -> int | None:
-    """The epoch whose weights the run returned."""
-    return run.best_epoch if run.recipe.patience else run.stopped_epoch
-
-
 def _run_row(run: RunSummary, summary: Summary, with_remark: bool) -> list[Cell]:
     name = run.name
     if with_remark and run.verdict == "diverged":
@@ -245,21 +257,16 @@ def _run_row(run: RunSummary, summary: Summary, with_remark: bool) -> list[Cell]
     losses: list[Cell] = [run.train_loss, run.validation_loss, Numeral(signed(run.gap))]
     training = [run.best_epoch or None, run.stopped_epoch, run.weight_norm]
     score = Numeral(metric(summary.metric_name, run.metric))
-    return [name, _verdict(run), *losses, *training, score, run.folds]
+    return [name, verdict_of(run), *losses, *training, score, run.folds]
 
 
-def _constant_row(summary: Summary) -> list[Cell]:
-    guess = summary.constant
-    figures = guess.train_loss, guess.validation_loss, guess.metric
-    return _yardstick_row(_CONSTANT, *figures, Numeral(""), summary)
-
-
-def _yardstick_row(
-    name: str, train: float, validation: float, score: float, folds: Cell, summary: Summary
+def _reference_row(
+    name: str, found: ConstantGuess | BoostedTrees, folds: Cell, summary: Summary
 ) -> list[Cell]:
-    gap, blank = Numeral(signed(validation - train)), Numeral("")
-    shown = Numeral(metric(summary.metric_name, score))
-    return [name, "", train, validation, gap, blank, blank, blank, shown, folds]
+    """The row of a predictor that is no network, and so has no verdict, epochs or weights."""
+    train, validation, blank = found.train_loss, found.validation_loss, Numeral("")
+    gap, score = signed(validation - train), metric(summary.metric_name, found.metric)
+    return [name, "", train, validation, Numeral(gap), blank, blank, blank, Numeral(score), folds]
 
 
 def _folds_remark(folds: int, summary: Summary) -> str:
@@ -268,19 +275,22 @@ def _folds_remark(folds: int, summary: Summary) -> str:
 
 
 def _glossary(summary: Summary) -> TableBlock:
-    used = {
-        word.partition("=")[0] for run in summary.runs for word in run.name.replace(",", "").split()
-    }
+    """The meaning of each setting and encoding that sets some run apart from the baseline."""
+    baseline, used = baseline_of(summary), {run.encoding for run in summary.runs}
+    for run in summary.runs:
+        changed = set(differences(run.recipe, baseline.recipe))
+        if run.role == "linear":
+            changed = (changed - {"hidden"}) | {"linear"}
+        if run.recipe.patience == run.recipe.epochs:  # Its name says so in plain words.
+            changed.discard("patience")
+        used |= changed
     rows = [[word, meaning] for word, meaning in _MEANINGS.items() if word in used]
     title = "A run is named by how it differs from the baseline"
     return TableBlock(title, ["word", "meaning"], rows)
 
 
 def _whisker(effect: Effect, span: tuple[float, float]) -> Whisker:
-    def place(value: float | None) -> float:
-        known = effect.change.estimate if value is None else value
-        return (known - span[0]) / (span[1] - span[0])
-
-    change = effect.change
-    places = (place(0), place(change.low), place(change.estimate), place(change.high))
-    return Whisker(*places, _COLOURS.get(effect.finding, "grey"))
+    low, estimate, high = effect.change.low, effect.change.estimate, effect.change.high
+    values = 0, estimate if low is None else low, estimate, estimate if high is None else high
+    zero, left, middle, right = ((value - span[0]) / (span[1] - span[0]) for value in values)
+    return Whisker(zero, left, middle, right, _COLOURS.get(effect.finding, "grey"))

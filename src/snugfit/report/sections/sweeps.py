@@ -11,31 +11,18 @@ from snugfit.records import settings
 from snugfit.records.errors import counted
 from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.settings import differences, spell
-from snugfit.records.summary import RunSummary, Summary, SweepPoint
-from snugfit.report.blocks import (
-    Cell,
-    Frame,
-    Numeral,
-    Row,
-    Section,
-    Switcher,
-    TableBlock,
-)
+from snugfit.records.summary import LearningPoint, RunSummary, Summary, SweepPoint
+from snugfit.report.blocks import Cell, Frame, Numeral, Row, Section, Switcher, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series
-from snugfit.report.curves import curves_of, scale_of
-from snugfit.report.sections.runs import (
-    complete_runs,
-    kept_epoch,
-    loss_or_infinity,
-    run_frame,
-    stopped_twin,
-)
+from snugfit.report.curves import baseline_of, curves_of, scale_of
+from snugfit.report.sections.runs import complete_runs, loss_or_infinity, run_frame, stopped_twin
 from snugfit.report.wording.findings import would_more_rows_help
 from snugfit.report.wording.formatting import capitalized
 
 _PENALTIES = ("l2", "weight_decay")
 _STRENGTHS = (*_PENALTIES, "dropout")
 _ABOUT_RIGHT = 1.02
+"""A strength is about right if its validation loss is within this factor of the best."""
 
 
 @dataclass(frozen=True)
@@ -83,13 +70,10 @@ def family_slider(summary: Summary, family: Family) -> Switcher:
         stopped = [twin.validation_loss if twin else None for twin in twins]
     train, validation = [f.train_loss for f in figures], [f.validation_loss for f in figures]
     scale = scale_of(summary, runs)
-    lines: list[Series] = [
-        Line("training", positions, train, "blue", "dash", True),
-        Line("validation", positions, validation, "orange", markers=True),
-    ]
+    lines = _loss_lines(figures)
     if all(stopped):
         lines.append(Line("validation, stopped early", positions, stopped, "green", "dot", True))
-    lines += replace(scale, x=Axis("", (0, len(runs) - 1))).constant_line()
+    lines += replace(scale, x=Axis("", (0, len(runs) - 1))).constant_lines()
     losses = [math.inf if loss is None else loss for loss in validation]
     best = int(np.argmin(losses))
 
@@ -136,22 +120,24 @@ def sweeps_table(summary: Summary) -> TableBlock:
 def more_rows_section(summary: Summary) -> Section:
     """The learning curve, and what its last doubling shows."""
     points = summary.learning_curve
-    positions, labels = range(len(points)), [f"{point.rows:,}" for point in points]
-    lines = [
-        Line("training", positions, [point.train_loss for point in points], "blue", "dash", True),
-        Line("validation", positions, [p.validation_loss for p in points], "orange", markers=True),
-    ]
     caption = "The leading recipe, stopped early, on growing shares of the training rows."
-    x = Axis("training rows", labels=labels)
-    chart = Chart("Learning curve", lines, x, Axis(summary.loss_name), caption)
+    x = Axis("training rows", labels=[f"{point.rows:,}" for point in points])
+    chart = Chart("Learning curve", _loss_lines(points), x, Axis(summary.loss_name), caption)
     return Section("More rows", [would_more_rows_help(summary), chart] if points else [])
+
+
+def _loss_lines(points: Sequence[SweepPoint | RunSummary | LearningPoint]) -> list[Series]:
+    places = range(len(points))
+    return [
+        Line("training", places, [point.train_loss for point in points], "blue", "dash", True),
+        Line("validation", places, [p.validation_loss for p in points], "orange", markers=True),
+    ]
 
 
 def stopping_section(summary: Summary) -> Section:
     """Early stopping beside a weight penalty; empty if no runs show a penalty alone."""
     title = "Stopping or penalizing"
-    folds = next(run.folds for run in summary.runs if run.role == "baseline")
-    found = find_contrast([run for run in summary.runs if run.folds == folds])
+    found = find_contrast([run for run in summary.runs if run.folds == baseline_of(summary).folds])
     if found is None:
         return Section(title, [])
     plain, stopped, penalized = found.plain, found.stopped, found.penalized
@@ -167,7 +153,7 @@ def stopping_section(summary: Summary) -> Section:
         scale.chart("A penalty: what we minimize", curves_of(penalized), penalty),
     ]
     rows: list[list[Cell]] = [
-        [cure, run.name, kept_epoch(run), run.weight_norm, run.train_loss, run.validation_loss]
+        [cure, run.name, _kept_epoch(run), run.weight_norm, run.train_loss, run.validation_loss]
         for cure, run in (("neither", plain), ("early stopping", stopped), ("penalty", penalized))
         if run
     ]
@@ -209,6 +195,10 @@ def find_contrast(runs: Sequence[RunSummary]) -> Contrast | None:
         key=lambda c: (c.stopped is None, c.plain.recipe.dropout, c.plain.role != "baseline"),
         default=None,
     )
+
+
+def _kept_epoch(run: RunSummary) -> int:
+    return run.recipe.kept_epoch(run.best_epoch, run.stopped_epoch)
 
 
 def _differ(run: RunSummary, other: RunSummary, *settings: str) -> bool:

@@ -17,7 +17,7 @@ VERDICT_PHRASES: dict[Verdict, str] = {
     "good-fit": "fit well",
     "inconclusive": "gave no clear verdict",
 }
-VERDICT_MEANINGS: dict[Verdict, str] = {
+_MEANINGS: dict[Verdict, str] = {
     "diverged": "its errors grew out of control",
     "not-learning": "it did no better than ignoring the inputs",
     "underfitting": "it had more to learn, even from the rows it trained on",
@@ -114,6 +114,11 @@ _REASON_AND_ADVICE: dict[Symptom, tuple[str, str]] = {
         "regularization.",
     ),
 }
+
+
+def explained(verdict: Verdict) -> str:
+    """The verdict and its meaning, to end a sentence such as `This run ...`."""
+    return f"{VERDICT_PHRASES[verdict]}: {_MEANINGS[verdict]}."
 
 
 def worded(found: Assessment) -> Diagnosis:

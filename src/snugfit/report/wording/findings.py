@@ -3,8 +3,8 @@
 from snugfit.records.errors import counted
 from snugfit.records.recipe import REGULARIZERS, Recipe
 from snugfit.records.settings import spell
-from snugfit.records.summary import Effect, Finding, Summary
-from snugfit.report.wording.diagnosis import VERDICT_MEANINGS, VERDICT_PHRASES
+from snugfit.records.summary import Finding, Summary
+from snugfit.report.wording.diagnosis import VERDICT_PHRASES, explained
 from snugfit.report.wording.formatting import joined, signed, with_interval
 
 ENCODING_MEANINGS = {
@@ -21,8 +21,6 @@ _TREE_ANSWERS: dict[Finding, str] = {
 _ROW_ANSWERS: dict[Finding, str] = {
     "helped": "More rows would probably help",
     "hurt": "More rows did not help",
-    "no detectable difference": "There is no clear sign that more rows would help",
-    "no skill": "There is no clear sign that more rows would help",
 }
 _GAIN_MEANINGS = {
     "other recipes": "trying other recipes",
@@ -31,22 +29,19 @@ _GAIN_MEANINGS = {
 }
 
 
-def what_happened(summary: Summary) -> str:
-    """How the baseline did, and which remedies helped."""
-    story = (
-        f"The baseline is the network that all others are compared with. It "
-        f"{VERDICT_PHRASES[summary.verdict]}: {VERDICT_MEANINGS[summary.verdict]}."
-    )
+def what_helped(summary: Summary, explain: bool = False) -> str:
+    """How the baseline did, and which remedies helped. `explain` says what the words mean."""
+    story = f"The baseline {VERDICT_PHRASES[summary.verdict]}."
+    if explain:
+        role = "The baseline is the network that all others are compared with."
+        story = f"{role} It {explained(summary.verdict)}"
     return f"{story} {_remedies(summary)}".strip()
 
 
-def what_helped(summary: Summary) -> str:
-    """`what_happened` in fewer words."""
-    return f"The baseline {VERDICT_PHRASES[summary.verdict]}. {_remedies(summary)}".strip()
-
-
 def _remedies(summary: Summary) -> str:
-    if not (effects := _leading_effects(summary)):
+    # Beating the baseline's last epoch is easy, so that counts only if no run stopped early.
+    stopped = [effect for effect in summary.effects if effect.against != "baseline"]
+    if not (effects := stopped or summary.effects):
         return ""
     helped = [effect for effect in effects if effect.finding == "helped"]
     names = [
@@ -57,17 +52,17 @@ def _remedies(summary: Summary) -> str:
     outcome = (
         f"{joined(names)} helped" if helped else "no regularizer made a detectable improvement"
     )
-    if not helped and any(
-        g.name == "regularizers" and g.finding == "helped" for g in summary.gains
-    ):
+    steps = [gain.name for gain in summary.gains if gain.finding == "helped"]
+    if not helped and "regularizers" in steps:
         outcome = "no one regularizer made a detectable improvement, but picking the best did"
     control = "its last epoch" if effects[0].against == "baseline" else "stopping it early"
-    story, gains = f"Compared with {control}, {outcome}.", _other_gains(summary)
+    story = f"Compared with {control}, {outcome}."
+    gains = [meaning for name, meaning in _GAIN_MEANINGS.items() if name in steps]
     return f"{story} A clear gain came from {joined(gains)}." if gains else story
 
 
 def against_as_given(summary: Summary) -> str:
-    """Empty unless the user's module ran with its own dropout."""
+    """How the choice compares with the user's module as written; empty if that was not run."""
     if (effect := summary.as_given) is None:
         return ""
     if effect.change.estimate == 0:
@@ -82,7 +77,7 @@ def against_as_given(summary: Summary) -> str:
 
 
 def would_trees_do_better(summary: Summary) -> str:
-    """Empty if no trees were run."""
+    """How boosted trees compare with the model; empty if none were run."""
     if (trees := summary.boosted_trees) is None:
         return ""
     answer = _TREE_ANSWERS[trees.finding]
@@ -91,22 +86,23 @@ def would_trees_do_better(summary: Summary) -> str:
 
 
 def would_more_rows_help(summary: Summary) -> str:
-    """Empty if there is no learning curve."""
+    """What the last doubling of the rows did; empty if there is no learning curve."""
     if (effect := summary.more_rows) is None:
         return ""
+    answer = _ROW_ANSWERS.get(effect.finding, "There is no clear sign that more rows would help")
     return (
-        f"{_ROW_ANSWERS[effect.finding]}: going from {effect.against} to {effect.name} changed the "
+        f"{answer}: going from {effect.against} to {effect.name} changed the "
         f"{summary.loss_name} by {with_interval(effect.change)}."
     )
 
 
-def what_was_chosen(summary: Summary, explained: bool = True) -> str:
-    """The chosen model and its regularizers in words."""
+def what_was_chosen(summary: Summary, explain: bool = False) -> str:
+    """The chosen model and its regularizers in words. `explain` says what each of those does."""
     chosen = summary.chosen
     if not chosen.networks:
         return "The constant guess, which ignores the inputs: no network did better."
     recipe = chosen.recipe
-    restraints = [_regularizer(name, recipe, explained) for name in recipe.regularizers]
+    restraints = [_regularizer(name, recipe, explain) for name in recipe.regularizers]
     uses = joined(restraints) or "no regularizer"
     kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
     if len(chosen.members) > 1:
@@ -119,19 +115,8 @@ def what_was_chosen(summary: Summary, explained: bool = True) -> str:
     return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."
 
 
-def _regularizer(name: str, recipe: Recipe, explained: bool) -> str:
+def _regularizer(name: str, recipe: Recipe, explain: bool) -> str:
     strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
     strength += " epochs long" * (name == "ema")
     strength += " toward the start" * (name == "l2" and recipe.l2_toward == "start")
-    return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explained
-
-
-def _leading_effects(summary: Summary) -> list[Effect]:
-    """Those against early stopping or, where that was not run, against the baseline."""
-    stopped = [effect for effect in summary.effects if effect.against != "baseline"]
-    return stopped or summary.effects
-
-
-def _other_gains(summary: Summary) -> list[str]:
-    helped = [gain.name for gain in summary.gains if gain.finding == "helped"]
-    return [meaning for name, meaning in _GAIN_MEANINGS.items() if name in helped]
+    return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explain

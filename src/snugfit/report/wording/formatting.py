@@ -20,7 +20,7 @@ _SHARES = ("accuracy", "precision", "recall", "total_ratio")
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """`0.4312`, `12.50`, `21,480`, `3.200e-07`; a dash for what is unknown."""
+    """A number to so many significant digits, as in `12.50` or `21,480`; a dash if unknown."""
     if value is None or not math.isfinite(value):
         return UNKNOWN
     if isinstance(value, int) or value == 0 or 10 ** (digits - 1) <= abs(value) < 1e12:
@@ -57,7 +57,7 @@ def with_interval(change: Interval) -> str:
 
 
 def joined(words: Sequence[str]) -> str:
-    """`a`, `a and b`, `a, b and c`."""
+    """The words as a list in a sentence: `a`, `a and b`, or `a, b and c`."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 

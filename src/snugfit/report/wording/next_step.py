@@ -39,7 +39,7 @@ def next_command(summary: Summary) -> str:
 
 
 def _code_options(summary: Summary, *names: str) -> list[str]:
-    """`--model` and `--loss` as `fit` got them. Users repeat them, as a folder imports no code."""
+    """`--model` and `--loss` as given to `fit`: a study never imports their code by itself."""
     given = [name for name in names if name in summary.code]
     return [word for name in given for word in (f"--{name}", summary.code[name])]
 

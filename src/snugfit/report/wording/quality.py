@@ -6,7 +6,7 @@ from snugfit.records.summary import Interval, Scores, SecondFigure, Summary
 from snugfit.report.wording.formatting import METRIC_NAMES, ends, metric, number, percent
 
 _RARE = 0.15
-"""With a smaller share of one of two classes, accuracy says little."""
+"""When one of two classes has a smaller share of the rows than this, accuracy says little."""
 
 
 def shows_skill(summary: Summary) -> bool:
@@ -18,7 +18,7 @@ def shows_skill(summary: Summary) -> bool:
 
 
 def latest_scores(summary: Summary) -> tuple[str, Scores]:
-    """The test rows' once they are scored, and else the validation rows'."""
+    """The test scores once there are any, or else the validation scores, after the rows' name."""
     return ("test", summary.test) if summary.test else ("validation", summary.validation)
 
 
@@ -28,7 +28,7 @@ def has_rare_class(summary: Summary) -> bool:
 
 
 def leading_metrics(summary: Summary) -> list[str]:
-    """The metrics to show first, of those that the latest scores have."""
+    """The names of the metrics to show, the most telling first. Unknown ones are left out."""
     names = ["cost", "accuracy", "auc", "log_loss", "rmse", "mae", "r2", "total_ratio"]
     if has_rare_class(summary):
         names = ["cost", "auc", "average_precision", "precision", "recall", "log_loss"]
@@ -45,7 +45,7 @@ def headline(summary: Summary) -> str:
     quality = {"cost": f"a cost of {figure} a row", "accuracy": f"{figure} accuracy"}.get(
         name, f"an {METRIC_NAMES.get(name)} of {figure}"
     )
-    if name == "log_loss" or summary.loss_name.startswith("pinball"):
+    if name == "log_loss" or summary.chosen.recipe.loss == "quantile":
         loss = test.loss if test else summary.chosen.validation_loss.estimate
         quality = f"a {summary.loss_name} of {number(loss)}"
     return f"The model predicts {summary.data.target} with {quality} on {rows} rows."
@@ -91,7 +91,7 @@ def _strength_of_evidence(change: Interval, may_claim: bool) -> str:
 
 
 def scope(summary: Summary) -> list[str]:
-    """Which new rows the figures hold for, and the second figures for other rows."""
+    """Sentences on which new rows the figures hold for, and on the loss for other kinds of row."""
     others = [second_figure(figure, summary.loss_name) for figure in summary.second_figures]
     return list(filter(None, [summary.split.holds_for, *others]))
 
@@ -114,7 +114,7 @@ def positive_cutoff(summary: Summary) -> float:
 
 
 def about_decisions(summary: Summary) -> list[str]:
-    """The cutoff, or the advice to set one; and how the intervals did."""
+    """Sentences on the cutoff between two classes, and on the prediction intervals' coverage."""
     sentences, scores = [], summary.validation
     if summary.chosen.cutoff is not None and scores.positive is not None:
         own = positive_cutoff(summary)
