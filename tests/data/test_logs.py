@@ -118,6 +118,14 @@ def test_every_format_gives_the_same_run(read, name, encoding):
     assert bool(log.notes) == (name in ("resumed.csv", "rerun.csv", "fitted twice.csv"))
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp1251", "потери обучения"), ("cp1252", "coût d'entraînement")]
+)
+def test_a_logs_encoding_is_detected(read, encoding, name):
+    log = read(KERAS.replace(",loss", f",{name}"), train=name, encoding=encoding)
+    assert (log.train_column, log.train_loss.tolist()) == (name, TRAIN)
+
+
 def test_a_workbook(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
         sheet = book.add_worksheet()

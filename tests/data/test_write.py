@@ -9,6 +9,9 @@ import pytest
 from polars.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 
+from snugfit.data.read.files import open_source
+from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.table import as_text_table
 from snugfit.data.write import write_table
 from snugfit.records.errors import SnugfitError
 
@@ -31,6 +34,12 @@ def test_text_files_hold_no_formulas(suffix, delimiter, dtype, tmp_path):
     with path.open(encoding="utf-8", newline="") as file:
         cells = [cell for (cell,) in csv.reader(file, delimiter=delimiter)]
     assert cells == ["'=name", *(f"'{text}" for text in FORMULAS), *PLAIN, MARKUP]
+
+
+def test_guarded_text_reads_back_as_it_was(tmp_path):
+    write_table([TEXTS.with_row_index("row")], tmp_path / "out.csv")
+    cells = as_text_table(open_source(tmp_path / "out.csv", ReadOptions(), ["row"]))
+    assert cells["=name"].to_list() == [text.strip() for text in TEXTS["=name"]]
 
 
 def test_sheets_hold_text_as_text(tmp_path):
@@ -91,6 +100,9 @@ def test_what_a_format_cannot_hold_is_refused(frame, name, message, tmp_path):
 FULL_DISK = """
 import pathlib, resource, signal, sys
 import numpy as np, polars as pl
+from snugfit.data.read.files import open_source
+from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.table import as_text_table
 from snugfit.data.write import write_table
 from snugfit.records.errors import SnugfitError
 

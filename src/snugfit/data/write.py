@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from snugfit.data.formulas import guard
 from snugfit.records.errors import SnugfitError
 from snugfit.records.limits import Limit
 from snugfit.records.storage import replacing
@@ -20,10 +21,6 @@ _SHEET_COLUMNS = Limit("columns in an xlsx file", 16_384, _OTHER_FORMAT)
 _SHEET_TEXT = Limit("characters in an xlsx cell", 32_767, _OTHER_FORMAT)
 _SHEET_WHOLE = 10**15
 """A spreadsheet rounds whole numbers from here up."""
-
-_FORMULA = r"^(?:[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20])"
-_HARMLESS = r"^ *[-+][0-9., ]*(?:[0-9][eE][-+]?[0-9]+)?%? *$"
-_PLAIN = r"^(?:[0-9A-Za-z]|-[0-9.]+$)"
 
 
 def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> int:
@@ -58,12 +55,12 @@ def _write_text(frames: Iterator[pl.DataFrame], path: Path, delimiter: str) -> N
         for index, frame in enumerate(frames):
             header = [pl.DataFrame([frame.columns], orient="row")] if index == 0 else []
             for part in (*header, frame):
-                safe = _defused(pl.DataFrame([_flat(column) for column in part]))
+                safe = guard(pl.DataFrame([_flat(column) for column in part]))
                 file.write(safe.write_csv(separator=delimiter, include_header=False))
 
 
 def _flat(column: pl.Series) -> pl.Series:
-    """Anything but numbers, truth values and naive dates as text."""
+    """The column as text, unless it holds numbers, truth values or dates without a time zone."""
     dtype = column.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
         texts = [None if value is None else str(value) for value in column.to_list()]
@@ -72,18 +69,6 @@ def _flat(column: pl.Series) -> pl.Series:
     if zoned or dtype in (pl.Categorical, pl.Enum, pl.Time):
         return column.cast(pl.String)
     return column
-
-
-def _defused(frame: pl.DataFrame) -> pl.DataFrame:
-    """With an apostrophe before text that a spreadsheet would run as a formula."""
-    # Most columns hold words or numbers alone, which one quick look at them all shows.
-    for is_plain in frame.select(pl.col(pl.String).str.contains(_PLAIN).all()):
-        if not is_plain[0]:
-            column = frame[is_plain.name]
-            risky = column.str.contains(_FORMULA) & ~column.str.contains(_HARMLESS)
-            safe = ("'" + column).zip_with(risky, column).alias(column.name)
-            frame = frame.with_columns(safe)
-    return frame
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:

@@ -1,7 +1,9 @@
 """However a table was saved, it is read as the clean one or refused with the cause."""
 
 import csv
+import gzip
 import io
+import random
 from datetime import date, datetime
 
 import pandas as pd
@@ -89,6 +91,68 @@ def test_encodings(encoding, mark, shown, repeats, saved, read):
 def test_a_late_first_accent_decides_the_encoding(saved, read):
     path = saved("x,y\n" + "a,0\n" * 40_000 + "é,1\n", encoding="cp1252")
     assert read(path).frame["x"][-1] == "é"
+
+
+CITIES = [
+    ("cp1252", "München Köln Gießen Berlin"),
+    ("cp1252", "Orléans Sète Nîmes Châlons Évry Paris"),
+    ("cp1252", "Málaga Logroño Jaén Almería Madrid"),
+    ("cp1250", "Łódź Kraków Gdańsk Białystok Warszawa"),
+    ("cp1250", "Plzeň Třebíč Děčín Přerov Praha"),
+    ("cp1251", "Москва Казань Пермь"),
+    ("cp1253", "Αθήνα Πάτρα Θεσσαλονίκη"),
+    ("cp1254", "İstanbul Eskişehir Muğla Diyarbakır Şanlıurfa"),  # noqa: RUF001
+    ("shift_jis", "東京 大阪 さいたま"),
+    ("gbk", "北京 上海 广州 深圳 成都"),
+    *((wide, "Łódź 12€ Gießen 東京 🙂") for wide in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le")),
+]
+
+
+@pytest.mark.parametrize(("plain_rows", "repeats"), [(0, 1), (0, 2_000), (20_000, 1)])
+@pytest.mark.parametrize(("encoding", "cities"), CITIES)
+def test_the_encoding_is_detected(encoding, cities, plain_rows, repeats, saved):
+    cells = ["Oslo"] * plain_rows + cities.split() * repeats
+    rows = "".join(f"{at / 8},{cell},yes\r\n" for at, cell in enumerate(cells))
+    path = saved(f"amount,city,y\r\n{rows}", encoding=encoding)
+    assert read_cells(path, ReadOptions(), ["y"])["city"].to_list() == cells
+
+
+@pytest.mark.parametrize(
+    "cell", ["Hélène", "Muñoz", "Noël", "Tromsø", "Città", "KÖLN", "à la", "5 µg", "£5", "±3 °C"]
+)
+def test_a_lone_western_cell_is_not_taken_for_another_language(cell, saved):
+    path = saved(f"x,y\nplain,0\n{cell},1\n", encoding="cp1252")
+    assert read_cells(path, ReadOptions(), ["y"])["x"][1] == cell
+
+
+@pytest.mark.parametrize("kind", ["gzip", "parquet", "xlsx", "noise"])
+def test_a_file_that_is_not_text_is_refused(kind, tmp_path, read):
+    frame = pl.DataFrame({"x": range(500), "y": range(500)})
+    writers = {
+        "gzip": lambda file: file.write(gzip.compress(frame.write_csv().encode(), mtime=0)),
+        "parquet": frame.write_parquet,
+        "xlsx": frame.write_excel,
+        "noise": lambda file: file.write(random.Random(0).randbytes(5_000)),
+    }
+    with (tmp_path / "table.csv").open("wb") as file:
+        writers[kind](file)
+    with pytest.raises(SnugfitError, match="table.csv is not text. Save it as"):
+        read(tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "names", "first_row"),
+    [
+        ("y\n1,5\n2,5\n", ["y"], (), ("1,5",)),
+        ("x,y\na;y;b,1\nc,2\n", ["y"], (), ("a;y;b", "1")),
+        ("x, y\n1, 2\n3, 4\n", ["y"], (), ("1", "2")),
+        ("1,5;2,5;a\n3,5;4,5;b\n", [], ("p", "q", "y"), ("1,5", "2,5", "a")),
+        ("p|q\nSmith, J|1\nLee|2\n", [], (), ("Smith, J", "1")),
+        ("p,q\na;b;c,1\nd,2\n", [], (), ("a;b;c", "1")),
+    ],
+)
+def test_the_delimiter_is_found_when_cells_hold_another(text, expected, names, first_row, saved):
+    assert read_cells(saved(text), ReadOptions(names=names), expected).row(0) == first_row
 
 
 def test_a_named_encoding_is_used(saved, read):

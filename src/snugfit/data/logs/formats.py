@@ -10,7 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from snugfit.data.read.delimited import open_delimited, read_lines
+from snugfit.data.read.decoding import detect_encoding, read_lines
+from snugfit.data.read.delimited import open_delimited
 from snugfit.data.read.files import open_source, opening
 from snugfit.data.read.schema import ReadOptions
 from snugfit.data.read.table import as_text_table
@@ -45,7 +46,7 @@ def read_cells(
     if path.suffix.lower() in _WORKBOOKS:
         return as_text_table(open_source(path, options, expected))
     with opening(path):
-        lines = list(read_lines(path, options.encoding))
+        lines = list(read_lines(path, options.encoding or detect_encoding(path)))
         if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or lines[0].startswith('{"'):
             return _table(_json_rows(lines, path, validation_freq), path)
         if path.suffix.lower() not in (".csv", ".tsv") and (rows := _text_rows(lines)):

@@ -11,10 +11,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 
+from snugfit.data.formulas import unguard, unguard_cell
 from snugfit.data.read.cells import (
     HEAD_ROWS,
     Block,
@@ -25,14 +25,12 @@ from snugfit.data.read.cells import (
     find_header,
     names_found,
 )
+from snugfit.data.read.decoding import detect_encoding, read_lines
 from snugfit.data.read.schema import ReadOptions
 from snugfit.records.errors import SnugfitError, counted
 
-_DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-_FORMULA_START = r"\s*[-+=@\t\uff0b\uff0d\uff1d\uff20]"
-_UNDEFUSED = re.compile(f"^'(?={_FORMULA_START})")
-"""The apostrophe that keeps a spreadsheet from running a cell, as snugfit writes it."""
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+"""A tie goes to the earlier one, which is less likely to stand inside a cell."""
 _COMMENTS = ("# ", "```")
 
 # The default limit of 131,072 characters would refuse a long cell. It can only be set globally.
@@ -43,9 +41,9 @@ def open_delimited(
     path: Path, options: ReadOptions, expected: Sequence[str], lines: Sequence[str] | None = None
 ) -> Cells:
     """Open a text file, or its `lines`. `expected` names help to find the delimiter and header."""
-    encoding = options.encoding or _detect_encoding(path)
+    encoding = options.encoding or detect_encoding(path)
     sample = list(islice(lines or read_lines(path, encoding), HEAD_ROWS))
-    delimiter = _detect_delimiter(sample, expected, len(options.names))
+    delimiter = max(_DELIMITERS, key=lambda mark: _merit(mark, sample, expected, options.names))
     header = find_header(_head(sample, delimiter), expected, path.name, options.names)
     decimals: set[int] = set()
 
@@ -66,75 +64,34 @@ def open_delimited(
     )
 
 
-def _detect_encoding(path: Path) -> str:
-    """The first of the supported encodings that decodes the whole file."""
-    # These settings turn off the scoring of text as prose, which a table is not.
-    match = charset_normalizer.from_path(
-        path,
-        cp_isolation=list(_ENCODINGS),
-        steps=1,
-        chunk_size=1,
-        threshold=100,
-        preemptive_behaviour=False,
-    ).best()
-    if match is None:
-        raise _undecodable(path, "UTF-8")
-    return _ENCODINGS[match.encoding]
-
-
-def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """The file's lines, without a byte order mark. An empty file has one empty line."""
-    encoding = encoding or _detect_encoding(path)
-    try:
-        with path.open(encoding=encoding) as file:
-            if (first := file.readline()).count("\0") > 1:
-                raise UnicodeError
-            yield first.removeprefix("\ufeff")
-            yield from file
-    except LookupError:
-        raise SnugfitError(
-            f"--encoding takes a name such as utf-8, cp1250 or shift_jis; got {encoding!r}."
-        ) from None
-    except UnicodeError:
-        raise _undecodable(path, encoding) from None
-
-
-def _undecodable(path: Path, encoding: str) -> SnugfitError:
-    return SnugfitError(
-        f"{path.name} is not {encoding} text. Give its encoding with --encoding (such as cp1250 "
-        "or utf-16-le), or save it as UTF-8 CSV, xlsx or Parquet."
-    )
-
-
 def _head(sample: Sequence[str], delimiter: str) -> list[list[str]]:
     """The first rows, read leniently: the delimiter may be wrong, and a title may hold anything."""
     rows = csv.reader(_aligned(sample, delimiter), delimiter=delimiter, skipinitialspace=True)
-    return [[_UNDEFUSED.sub("", cell) if "'" in cell else cell for cell in row] for row in rows]
+    return [[unguard_cell(cell) if "'" in cell else cell for cell in row] for row in rows]
 
 
 def _aligned(lines: Iterable[str], delimiter: str) -> Iterator[str]:
-    """Columns that are lined up by spaces have spare ones around them."""
+    """Strip the lines if spaces are the delimiter, as lined-up columns are padded with them."""
     return map(str.strip, lines) if delimiter == " " else iter(lines)
 
 
-def _detect_delimiter(sample: Sequence[str], expected: Sequence[str], columns: int) -> str:
-    """The delimiter that brings out the expected names or so many `columns`, or the likeliest."""
-    heads = {mark: _head(sample, mark) for mark in _DELIMITERS}
-    found = {mark: names_found(head, expected) for mark, head in heads.items()}
-    if columns:
-        found = {mark: sum(len(row) == columns for row in head) for mark, head in heads.items()}
-    # Spaces are inside titles, names and cells too, so they count only if they split rows evenly.
-    widths = Counter(map(len, filter(None, heads[" "])))
-    is_even = max(widths.values(), default=0) >= 0.9 * widths.total() > 0
-    if found.pop(" ") * is_even > max(found.values()):
-        return " "
-    best = [mark for mark, number in found.items() if number == max(found.values())]
-    if found[best[0]] and len(best) in (1, len(found)):
-        return best[0]
-    from clevercsv import Detector  # Slow to import, and seldom needed.
+def _merit(
+    delimiter: str, sample: Sequence[str], expected: Sequence[str], names: Sequence[str]
+) -> tuple[int, bool, float]:
+    """A key that is highest for the file's real delimiter.
 
-    dialect = Detector().detect("".join(line[:500] for line in sample[:30]), delimiters=best)
-    return str(dialect.delimiter) if dialect and dialect.delimiter in best else best[0]
+    That one brings out the `expected` names or, without a header, a cell for each of the `names`.
+    Among equals, it gives the most rows of one width.
+    """
+    head = _head(sample, delimiter)
+    widths = Counter(len(row) for row in head if row)
+    found = widths[len(names)] if names else names_found(head, expected)
+    alike = max((rows for width, rows in widths.items() if width > 1 or found), default=0)
+    evenness = alike / max(widths.total(), 1)
+    # Titles, names and cells hold spaces too, so those must split nearly all rows alike.
+    if delimiter == " " and evenness < 0.9:
+        found = 0
+    return found, delimiter != " ", evenness
 
 
 def _standard_rows(
@@ -142,6 +99,7 @@ def _standard_rows(
 ) -> Iterator[str]:
     """The rows below the header as standard CSV of the header's width; `""` for a blank line."""
     lines, marks = _aligned(text, delimiter), header.width - 1
+    # Skip the titles and the header.
     list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), header.row))
     mark = re.escape(delimiter)
     cell = f'(?:(?:"[^"]*+")++|[^"{mark}\n]*+)'
@@ -179,7 +137,7 @@ def _next_row(lines: Iterator[str], delimiter: str) -> list[str]:
             return line
         mark = re.escape(delimiter)
         padded = rf'(?<![^{mark}]) *("(?:[^"]++|"")*+"?)(?: +(?={mark}|$))?'
-        opening = '"' if index else ""  # A row goes on only inside a quoted cell.
+        opening = '"' if index else ""  # A row's later lines start inside a quoted cell.
         return re.sub(padded, r"\1", opening + line).removeprefix(opening)
 
     # Unless it is strict, the reader lets an unclosed quote swallow the rows that follow.
@@ -204,6 +162,7 @@ def _fit(row: list[str], number: int, delimiter: str, header: Header, source: st
 def _blocks(
     rows: Iterator[str], delimiter: str, header: Header, source: str, decimals: Collection[int]
 ) -> Iterator[Block]:
+    """Parse standard rows, a block at a time. A value in a column without a name is refused."""
     places, empty = list(header.places.values()), _quoted([""] * header.width, delimiter)
     number, position = header.row, -1
     while lines := list(islice(rows, block_height(header.width))):
@@ -226,7 +185,7 @@ def _blocks(
 def _parse(text: str, delimiter: str, width: int, decimals: Collection[int]) -> list[pl.Series]:
     """The columns, with null for an empty cell: `decimals` as floats if they all are, else text."""
     schema = {str(at): pl.Float64 if at in decimals else pl.String for at in range(width)}
-    # Behind a header, no cell can pass for the first bytes of a compressed file.
+    # Without a header line, polars could take a first cell such as x^2 for compressed data.
     content = f"{delimiter.join(schema)}\n{text}".encode()
     blanks = dict.fromkeys(map(str, decimals), "NA") or None
     try:
@@ -238,5 +197,5 @@ def _parse(text: str, delimiter: str, width: int, decimals: Collection[int]) -> 
     if '"' in text and '""' in text:
         frame = frame.with_columns(pl.col(pl.String).replace("", None))
     if "'" in text:
-        frame = frame.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA_START})", "${1}"))
+        frame = unguard(frame)
     return frame.get_columns()

@@ -1,0 +1,67 @@
+"""Turning the bytes of a table or a log into lines of text."""
+
+import re
+from collections.abc import Iterator
+from itertools import filterfalse
+from pathlib import Path
+
+from snugfit.records.errors import SnugfitError
+
+_SAMPLE_BYTES = 300_000
+_WESTERN = "Windows-1252"
+
+
+def detect_encoding(path: Path) -> str:
+    """The name of a text file's likeliest encoding. A file that is not text is refused."""
+    import chardet
+
+    sample, era = _sample(path), chardet.EncodingEra.MODERN_WEB
+    guesses = chardet.detect_all(sample, True, encoding_era=era, prefer_superset=True)
+    scores = {guess["encoding"]: guess["confidence"] for guess in guesses}
+    # chardet holds all encodings equally likely, and alone would read some Western files
+    # as Czech or Thai. This head start was measured to be just enough to prevent that.
+    if "\ufffd" not in sample.decode(_WESTERN, "replace"):
+        scores[_WESTERN] = 2 * scores.get(_WESTERN, 0) + 0.022
+    if (best := max(scores, key=scores.__getitem__)) is None:
+        raise _undecodable(path, "text")
+    return best.replace("utf", "UTF").removesuffix("-SIG")
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """The file's lines. An empty file has one empty line."""
+    try:
+        with path.open(encoding=encoding) as file:
+            # Python keeps the byte order mark as a character under names such as utf-8.
+            yield file.readline().removeprefix("\ufeff")
+            yield from file
+    except LookupError:
+        raise SnugfitError(
+            f"--encoding takes a name such as utf-8, cp1250 or shift_jis; got {encoding!r}."
+        ) from None
+    except UnicodeError:
+        raise _undecodable(path, f"{encoding} text") from None
+
+
+def _sample(path: Path) -> bytes:
+    """The bytes to detect from: each of the file's words that is not ASCII, once.
+
+    chardet is made for prose, and weighs only the start of what it is given. In a table, numbers
+    and repeated cells would drown the words that show the encoding, and those may come late.
+    """
+    with path.open(encoding="latin-1", newline="") as file:  # One character for each byte.
+        text = file.readline() + file.readline()
+        if "\0" in text:  # UTF-16 and binary files cannot be cut into words byte by byte.
+            return (text + file.read(_SAMPLE_BYTES)).encode("latin-1")
+        for line in filterfalse(str.isascii, file):
+            text += line
+            if len(text) > _SAMPLE_BYTES:
+                break
+    words = dict.fromkeys(re.findall(r"[^\t\r\n\x1b ,;0-9]+", text))
+    return ",".join(filterfalse(str.isascii, words)).encode("latin-1")
+
+
+def _undecodable(path: Path, expected: str) -> SnugfitError:
+    return SnugfitError(
+        f"{path.name} is not {expected}. Save it as UTF-8 CSV, xlsx or Parquet, under that suffix, "
+        "or give its encoding with --encoding (such as cp1250 or utf-16-le)."
+    )
