@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy import sparse
 from support import quick_fit
 
 import snugfit
@@ -125,3 +126,18 @@ def test_a_study_of_format_2_opens_whole(tmp_path, monkeypatch):
     for name, expected in json.loads(Path("expected.json").read_text()).items():
         np.testing.assert_allclose(found[name], expected, atol=1e-4)
     assert study.refit(progress=False).predict(rows).shape == (5,)
+
+
+def test_a_study_of_a_sparse_matrix_in_format_2_opens_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FORMAT_1.with_name("format-2-sparse"), tmp_path / "second"))
+    study, X, y = snugfit.load("study"), sparse.load_npz("X.npz"), np.load("y.npy")
+    found = {
+        "predictions": snugfit.load("study/model.safetensors").predict(X[:8]),
+        "test_loss": study.test()["loss"],
+        "refitted": study.refit(progress=False).predict(X[:8]),
+    }
+    for name, expected in json.loads(Path("expected.json").read_text()).items():
+        np.testing.assert_allclose(found[name], expected, atol=1e-4)
+    validated = pl.read_parquet("study/out_of_fold.parquet")["row"]
+    quick_fit((X, y), None, out="study", seed=1)
+    assert set(pl.read_parquet("study/out_of_fold.parquet")["row"]) == set(validated)

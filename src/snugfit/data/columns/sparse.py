@@ -33,7 +33,7 @@ class Sparse(Column, frozen=True):
 
     def bag(self, feature: int, values: pl.Series | Sequence[Any]) -> Bag:
         rows = pl.Series(values, dtype=pl.List(_ENTRY))
-        columns, numbers = map(np.array, rows.explode(empty_as_null=False).struct.unnest())
+        columns, numbers = map(np.array, rows.explode().struct.unnest())
         finite, width = np.nan_to_num(numbers, posinf=0, neginf=0), self.name.removesuffix(_NAME)
         return Bag(
             feature, csr_rows(rows.list.len().to_numpy(), columns, finite, int(width)), False
@@ -43,10 +43,14 @@ class Sparse(Column, frozen=True):
 def sparse_column(matrix: Any) -> pl.Series:
     """A SciPy sparse matrix as a named series."""
     csr = matrix.tocsr()
-    entries = pl.DataFrame([csr.indices, csr.data], _ENTRY.to_schema(), orient="col").to_struct()
-    rows = pl.lit(entries.implode()).list.slice(
-        pl.lit(csr.indptr[:-1]), pl.lit(np.diff(csr.indptr))
-    )
+    lengths = np.diff(csr.indptr)
+    # An empty row gets one entry of 0. Stored models count a row's entries, and learned it so.
+    entries = [
+        np.insert(part, csr.indptr[:-1][lengths == 0], 0) for part in (csr.indices, csr.data)
+    ]
+    lengths = lengths.clip(1)
+    whole = pl.DataFrame(entries, ["column", "value"], orient="col").to_struct().cast(_ENTRY)
+    rows = pl.lit(whole.implode()).list.slice(pl.lit(lengths.cumsum() - lengths), pl.lit(lengths))
     return pl.select(rows.alias(f"{csr.shape[1]}{_NAME}")).to_series()
 
 

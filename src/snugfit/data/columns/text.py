@@ -106,4 +106,4 @@ def _pieces(term: str) -> list[str]:
 
 def _ones(rows: Sequence[Sequence[int]], width: int) -> Any:
     columns = np.fromiter(chain.from_iterable(rows), np.int32)
-    return csr_rows(np.array([len(row) for row in rows]), columns, np.ones(len(columns)), width)
+    return csr_rows(np.fromiter(map(len, rows), int), columns, np.ones(len(columns)), width)

@@ -1,0 +1,185 @@
+"""Each kind of column reads a value alike from a series, a single cell, an array and ONNX."""
+
+from datetime import datetime
+from functools import cache
+from typing import NamedTuple, get_args
+
+import msgspec
+import numpy as np
+import onnxruntime
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import helper
+from scipy import sparse
+
+from snugfit.data.columns.base import UNLISTED
+from snugfit.data.columns.kinds import AnyColumn
+from snugfit.data.columns.values import NotPlain
+from snugfit.data.features import Features
+from snugfit.data.read.schema import ReadOptions, Roles
+from snugfit.data.read.table import read_chunks, read_table
+from snugfit.data.screening import screen
+from snugfit.data.tracing import Graph, Traced
+
+NEW = "a value that training never saw"
+
+
+class Case(NamedTuple):
+    """A training column, and new cells, each paired with what it means: `None` for a blank."""
+
+    trained: list
+    everywhere: st.SearchStrategy
+    """Cells that every form must read."""
+    besides_onnx: st.SearchStrategy = st.nothing()
+    """Cells that a series and a single cell must read."""
+    in_series: st.SearchStrategy = st.nothing()
+    """Cells that a single cell may leave to the table reader, but must not misread."""
+
+
+def written(values, *ways, meaning=lambda value: value):
+    return st.builds(lambda value, way: (way(value), meaning(value)), values, st.sampled_from(ways))
+
+
+def blanks(*cells):
+    return st.sampled_from([(cell, None) for cell in cells])
+
+
+AMOUNTS = st.integers(-(10**8), 10**8).map(lambda cents: cents / 100)
+PERCENTAGES = st.integers(0, 100)
+MOMENTS = st.datetimes(datetime(1951, 1, 1), datetime(2049, 1, 1))
+TOWNS = st.sampled_from(["Paris", "New York", "Łódź"])
+WORDS = st.lists(st.sampled_from(["good", "Tea", "très", "未见", "new"]), min_size=1).map(" ".join)
+AS_DAY = {"meaning": lambda moment: f"{moment:%F}"}
+CASES = {
+    "number": Case(
+        [1.5, 2.25, 7.0],
+        written(AMOUNTS, float) | blanks(np.nan),
+        written(AMOUNTS, str, " {:+.2f} ".format, np.float64) | blanks(None, "", "N/A", "-"),
+        written(AMOUNTS, "{:,.2f}".format, "${:.2f}".format, "{:.10e}".format) | blanks(np.inf),
+    ),
+    "share": Case(
+        ["5%", "50%", "99%"],
+        written(PERCENTAGES.map(lambda whole: whole / 100), float),
+        written(PERCENTAGES, "{}%".format, meaning=lambda whole: whole / 100),
+    ),
+    "code": Case(
+        list(range(100, 130)),
+        written(st.integers(100, 129), float, meaning=str) | st.just((7.0, NEW)) | blanks(np.nan),
+        written(st.integers(100, 129), int, str, "{}.0".format, meaning=str) | blanks("NA"),
+    ),
+    "boolean": Case(
+        [True, False],
+        written(st.sampled_from(["yes", "no"]), str, str.upper, lambda word: word[0])
+        | blanks("", "n/a"),
+        st.sampled_from([(True, "yes"), (0, "no"), (1.0, "yes"), (" False", "no"), (None, None)]),
+    ),
+    "date": Case(
+        ["1990-01-31", "2010-02-01"],
+        written(MOMENTS, "{:%F}".format, "{:%F %R}".format, "{:%FT%T}".format, **AS_DAY)
+        | blanks(""),
+        written(MOMENTS, datetime.date, lambda m: np.datetime64(m, "m"), **AS_DAY) | blanks("?"),
+        written(MOMENTS, "{:%b %d, %Y}".format, "{:%d %B %y}".format, **AS_DAY),
+    ),
+    "category": Case(
+        ["Paris", "New York", "Łódź", "paris", "Paris"],
+        written(TOWNS, str, str.upper, str.lower) | st.just(("Rome", NEW)) | blanks(""),
+        written(TOWNS, " {} ".format, "{}.".format, str.swapcase) | blanks(None, np.nan),
+    ),
+    "category of digits": Case(
+        ["007", "012", "345"],
+        written(st.sampled_from([7, 12, 345]), str, "{}.0".format, meaning="{:03}".format)
+        | blanks("NA"),
+        written(st.sampled_from([7, 12, 345]), int, float, meaning="{:03}".format),
+    ),
+    "category of truths": Case(
+        ["Y", "N", "?"], st.sampled_from([("yes", "Y"), ("FALSE", "N"), ("?", "?"), ("X", NEW)])
+    ),
+    "text": Case(
+        ["good tea", "très good", "未见"],
+        st.nothing(),
+        written(WORDS, str, " {} ".format) | blanks(None, ""),
+    ),
+}
+
+
+def fitted(X, **roles):
+    roles = Roles("y", **roles)
+    table = read_table((X, np.arange(X.shape[0]) % 2), roles, ReadOptions())
+    (column,) = screen(table.frame, table.columns, roles, (), table.frame).features.inputs
+    # As a model file gives it back.
+    return msgspec.json.decode(msgspec.json.encode(column), type=AnyColumn)
+
+
+@cache
+def column_of(name):
+    header = "shop_id" if name == "code" else "x"
+    frame = pl.DataFrame({header: CASES[name].trained * 3})
+    return fitted(frame, text=[header] * (name == "text"))
+
+
+def from_series(column, source):
+    (chunk,) = read_chunks(source, [column], ReadOptions(), lambda _: None)
+    return Features((column,)).matrix(chunk.typed)
+
+
+@cache
+def session_of(column):
+    graph, code = Graph(), helper.np_dtype_to_tensor_dtype(np.dtype(column.onnx_type))
+    source = Traced(graph, "x", np.dtype(column.onnx_type))
+    outputs = [
+        helper.make_empty_tensor_value_info(p.onnx_feature(source).name) for p in column.parts
+    ]
+    inputs = [helper.make_tensor_value_info("x", code, ["rows"])]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "column", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", 20), helper.make_opsetid("ai.onnx.ml", 4)],
+        ir_version=9,
+    )
+    return onnxruntime.InferenceSession(model.SerializeToString())
+
+
+def test_every_kind_has_a_case():
+    tested = {type(column_of(name)).__name__ for name in CASES} | {"Sparse", "Empty"}
+    assert tested == {kind.__name__ for kind in get_args(AnyColumn)}
+
+
+@pytest.mark.parametrize("name", CASES)
+@given(data=st.data())
+def test_every_form_gives_the_feature_that_the_value_means(name, data):
+    column, (_, *tiers) = column_of(name), CASES[name]
+    tier = data.draw(st.sampled_from([at for at, one in enumerate(tiers) if not one.is_empty]))
+    cells, meanings = zip(*data.draw(st.lists(tiers[tier], min_size=1, max_size=6)), strict=True)
+    matrix = from_series(column, [{column.name: cell} for cell in cells])
+    if column.is_bag:
+        for other in (cells, meanings):
+            assert (column.bag(0, other).matrix != matrix.bags[0].matrix).nnz == 0
+        return
+
+    expected = matrix.values.T[: len(column.parts)]
+    shown = [None if np.isnan(x) else x if x == UNLISTED else column.shown(x) for x in expected[0]]
+    assert shown == pytest.approx([UNLISTED if one == NEW else one for one in meanings])
+    forms = []
+    try:
+        forms.append([list(map(part.cell_feature, cells)) for part in column.parts])
+        array = np.array(cells, None if len(set(map(type, cells))) == 1 else object)
+        forms.append([part.array_feature(array) for part in column.parts])
+    except NotPlain:
+        assert tier == 2
+    if tier == 0:
+        forms.append(session_of(column).run(None, {"x": np.array(cells, column.onnx_type)}))
+    for found in forms:
+        np.testing.assert_allclose(np.where(np.isinf(found), np.nan, found), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("dtype", "form"), [("f4", "csr"), ("i4", "coo"), (bool, "dok")])
+@given(rows=st.integers(1, 30), density=st.sampled_from([0, 0.002, 0.1]))
+def test_a_sparse_matrix_comes_back_as_it_was_given(rows, density, dtype, form):
+    column = fitted(sparse.eye_array(4, 300))
+    matrix = (99 * sparse.random_array((rows, 300), density=density, rng=0, format=form)).astype(
+        dtype
+    )
+    (chunk,) = read_chunks(matrix, [column], ReadOptions(), print)
+    for cells in (chunk.typed.to_series(), [row[column.name] for row in chunk.typed.to_dicts()]):
+        np.testing.assert_array_equal(column.bag(0, cells).matrix.toarray(), matrix.toarray())
