@@ -16,6 +16,7 @@ from speed_peers import CORES, FORMS
 from workloads import DROPOUT, LEARNING_RATE, WORKLOADS
 
 import snugfit
+from snugfit.tasks import task_for
 from snugfit.training.compiled.trainer import CompiledTrainer
 from snugfit.training.protocol import Examples, Fold, Job
 from snugfit.training.workers import Threads
@@ -30,7 +31,7 @@ def snugfit_sweep(workload, jobs=None):
     # `snugfit.train` would spell the lookups out, so this hands them over as a study does.
     (X, y), _ = parts = workload.data(lookups=True)
     rows = (Examples.weighted(*part, np.ones(len(part[1]))) for part in parts)
-    fold = Fold(workload.classes, *rows, seed=0)
+    fold = Fold(task_for(range(workload.classes)), *rows, seed=0)
     work = [Job((recipe,), fold) for recipe in recipes]
     finished = Threads(jobs).run(CompiledTrainer(), work, lambda *_: False)
     predicted = {run.recipe: run for _, (run,) in finished}[recipes[0]].predict(X)

@@ -20,6 +20,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from snugfit import Recipe
+from snugfit.tasks import task_for
 from snugfit.torch.data import rows_of
 from snugfit.torch.devices import CPU
 from snugfit.torch.module import Architecture
@@ -102,7 +103,9 @@ def by_snugfit(workload, train, validation):
         batch_size=BATCH_SIZE, epochs=epochs, dropout=DROPOUT, weight_decay=DECAY, patience=epochs
     )
     panels = np.arange(len(validation)) % 5
-    job = Job((recipe,), Fold(CLASSES, examples(train), examples(validation), 0, panels))
+    job = Job(
+        (recipe,), Fold(task_for(range(CLASSES)), examples(train), examples(validation), 0, panels)
+    )
     trainer = ModuleTrainer(
         architecture=Architecture(workload.factory), loss=None, device=CPU, typical=job, trainings=1
     )

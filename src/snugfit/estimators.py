@@ -18,7 +18,7 @@ from snugfit.data.read.cells import free_name
 from snugfit.data.read.frames import open_memory
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
-from snugfit.records.objective import Task
+from snugfit.records.recipe import TaskName
 from snugfit.report.progress import Progress
 from snugfit.study.fit import fit
 from snugfit.study.options import Effort
@@ -55,7 +55,9 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, X: Any, y: NDArray[Any], task: Task, sample_weight: Any, groups: Any) -> Self:
+    def _fit(
+        self, X: Any, y: NDArray[Any], task: TaskName, sample_weight: Any, groups: Any
+    ) -> Self:
         frame, categorical = _table(self._checked(X, fitting=True))
         if isinstance(sample_weight, Real):
             sample_weight = np.full(len(y), sample_weight)

@@ -4,8 +4,8 @@ from scipy import stats
 
 from snugfit.evidence.blending import greedy_shares
 from snugfit.evidence.intervals import Sample, finding
-from snugfit.records.objective import Objective
 from snugfit.records.summary import Interval
+from snugfit.tasks import Regression
 
 VALUES = np.random.default_rng(0).normal(1, 2, 40)
 
@@ -57,6 +57,6 @@ def test_findings_follow_the_interval():
 
 def test_a_blend_finds_errors_that_cancel():
     errors = np.array([VALUES, -VALUES, VALUES + 9, -9 * VALUES])
-    assert greedy_shares(Objective.of(0), errors, np.zeros(40), np.ones(40)) == pytest.approx(
+    assert greedy_shares(Regression(), errors, np.zeros(40), np.ones(40)) == pytest.approx(
         [0.5, 0.5, 0, 0]
     )

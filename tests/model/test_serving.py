@@ -39,7 +39,7 @@ def test_the_stack_gives_what_its_networks_give_one_by_one(study, fresh, encodin
     dataset, generator, members = study._dataset, np.random.default_rng(0), []
     for at, rows in enumerate(dataset.split.folds):
         preprocessor, fold = dataset.prepare(rows, encoding, at)
-        shapes = (fold.train.inputs.shape[1], 5), (5, dataset.objective.outputs)
+        shapes = (fold.train.inputs.shape[1], 5), (5, dataset.task.outputs)
         layers = [(generator.normal(0, 0.3, s).astype("f4"), np.ones(s[1], "f4")) for s in shapes]
         like = study.model.ensemble.members[0]
         own = {"recipe": snugfit.Recipe(hidden=(5,), activation="silu"), "share": 0.2}

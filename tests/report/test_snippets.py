@@ -11,6 +11,7 @@ from support import loans, quick_fit
 
 from snugfit import Recipe, train
 from snugfit.report.snippets import Context, module_snippet, snippets
+from snugfit.tasks import task_for
 
 ROWS, INPUTS = 48, 5
 BASE = Recipe(hidden=(7, 6), batch_size=None, epochs=12, lr=0.02)
@@ -57,7 +58,8 @@ def problem(recipe, classes):
 
 def defined(recipe, classes):
     """What the snippet defines, without its loop over the folds."""
-    snippet, names = snippets(recipe, Context(classes, recipe.epochs), "[]")["PyTorch"], {}
+    context = Context(task_for(range(classes)), recipe.epochs)
+    snippet, names = snippets(recipe, context, "[]")["PyTorch"], {}
     exec(snippet.partition("total = 0")[0], names)
     return names
 
@@ -120,7 +122,7 @@ def test_batches_are_allowed_for(torch):
 
 def test_a_library_that_cannot_follow_the_recipe_gets_no_snippet():
     def libraries(**changes):
-        return list(snippets(replace(BASE, **changes), Context(2, 5), "[]"))
+        return list(snippets(replace(BASE, **changes), Context(task_for(range(2)), 5), "[]"))
 
     assert libraries(l2=0.1) == libraries(optimizer="muon", hidden=(7,)) == ["PyTorch", "Keras"]
     assert libraries(optimizer="muon") == ["PyTorch"]
@@ -155,9 +157,9 @@ def test_a_modules_snippet_regularizes_as_the_study_did_and_names_the_targets_sc
     recipe = replace(
         BASE, weight_decay=0.1, dropout=0.2, mixup=0.2, l2=0.01, l2_toward="start", ema=1
     )
-    snippet = module_snippet(replace(recipe, epochs=80), Context(0, 80), ROWS, (100.0, 5.0))[
-        "PyTorch"
-    ]
+    snippet = module_snippet(
+        replace(recipe, epochs=80), Context(task_for([]), 80), ROWS, (100.0, 5.0)
+    )["PyTorch"]
     exec(snippet, names)
     assert "outputs * 5 + 100" in snippet
     X = torch.randn(ROWS, INPUTS, generator=torch.Generator().manual_seed(0))

@@ -52,9 +52,11 @@ import numpy as np
 from snugfit import Recipe
 from snugfit.training.cluster import connected
 from snugfit.training.compiled.trainer import CompiledTrainer
+from snugfit.tasks import Regression
 from snugfit.training.protocol import Examples, Fold, Job
 
-job = Job((Recipe(epochs=1),), Fold(0, Examples(np.ones((1, 1)), np.ones(1), np.ones(1)), None, 0))
+rows = Examples(np.ones((1, 1)), np.ones(1), np.ones(1))
+job = Job((Recipe(epochs=1),), Fold(Regression(), rows, None, 0))
 with connected({client.scheduler.address!r}) as cluster:
     print(len(list(cluster.run(CompiledTrainer(), [job, job], lambda *_: False))), flush=True)
     input()

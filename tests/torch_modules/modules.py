@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from snugfit.tasks import task_for
 from snugfit.torch.devices import CPU
 from snugfit.torch.module import Architecture
 from snugfit.torch.trainer import ModuleTrainer
@@ -23,7 +24,7 @@ def examples(rows, classes, seed, weighted=False):
 
 def fold_of(classes=3, rows=70, weighted=False):
     train, validation = examples(rows, classes, 1, weighted), examples(45, classes, 2, weighted)
-    return Fold(classes, train, validation, seed=7, panels=np.arange(45) % 3)
+    return Fold(task_for(range(classes)), train, validation, seed=7, panels=np.arange(45) % 3)
 
 
 def net(outputs=3, *middle):

@@ -38,8 +38,8 @@ BUILT_IN_SETTINGS = [
 ]
 
 
-def both(job, pulse=lambda _: False):
-    return (trainer.train(job, pulse) for trainer in (NetworkTrainer(CPU), CompiledTrainer()))
+def both(job, on_progress=lambda _: False):
+    return (trainer.train(job, on_progress) for trainer in (NetworkTrainer(CPU), CompiledTrainer()))
 
 
 def assert_same(found, expected, inputs):
@@ -119,10 +119,10 @@ def test_dropout_acts_in_training_alone():
         for rate in (0.0, 0.5)
     )
     assert dropped.history.train_loss[-1] > plain.history.train_loss[-1]
-    losses = dropped.objective.row_losses(dropped.predict(fold.train.inputs), fold.train.targets)
+    losses = dropped.task.row_losses(dropped.predict(fold.train.inputs), fold.train.targets)
     assert dropped.history.train_loss[-1] == pytest.approx(losses.mean(), rel=1e-5)
 
 
-def test_a_pulse_makes_the_current_epoch_the_last():
+def test_the_progress_callback_makes_the_current_epoch_the_last():
     (found,) = NetworkTrainer(CPU).train(Job((BASE,), fold_of()), lambda share: share >= 0.5)
     assert found.history.epochs == 3

@@ -11,7 +11,6 @@ from torch.utils.data import DataLoader
 from torch_modules.modules import Jittered, fold_of, net, run, trainer_for
 
 from snugfit import Recipe, SnugfitError
-from snugfit.records.objective import Objective
 from snugfit.torch.checks import inspect_module
 from snugfit.torch.data import rows_of
 from snugfit.torch.devices import CPU, find_device
@@ -199,7 +198,7 @@ def test_dropout_and_decay_reach_inside_attention_and_recurrent_layers():
 
 def test_dropout_is_offered_only_with_dropout_layers():
     def has_dropout(model):
-        return inspect_module(model, None, Objective.of(3), fold_of(), {}, CPU)[0].has_dropout
+        return inspect_module(model, None, fold_of(), {}, CPU)[0].has_dropout
 
     assert (has_dropout(net), has_dropout(nn.Linear)) == (True, False)
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.metrics import log_loss
 
 from snugfit import Recipe, SnugfitError, train
+from snugfit.tasks import Classification
 from snugfit.training.compiled.layers import drop_out
 from snugfit.training.compiled.loop import advance
 from snugfit.training.compiled.trainer import CompiledTrainer, _start
@@ -40,7 +41,14 @@ def same(one, other):
 
 def job_of(*recipes, panels=None):
     return Job(
-        recipes, Fold(2, Examples.weighted(*DATA), Examples.weighted(*VALIDATION), 0, panels)
+        recipes,
+        Fold(
+            Classification((0, 1)),
+            Examples.weighted(*DATA),
+            Examples.weighted(*VALIDATION),
+            0,
+            panels,
+        ),
     )
 
 
@@ -68,7 +76,7 @@ def test_the_best_weights_return_after_divergence():
     [([1, 0.8, 0.9, 0.9, 0.1], 4, 2), ([1, 1, 1, 0.1], 3, 1), ([1, np.nan, np.nan, 0.1], 3, 1)],
 )
 def test_patience_counts_epochs_without_a_strictly_lower_loss(losses, stops_after, restores):
-    watch = start_watch(job_of(Recipe(patience=2)), outputs=1)
+    watch = start_watch(job_of(Recipe(patience=2)))
     rows, outputs = np.zeros(60, np.float32), np.zeros((60, 1), np.float32)
     goes_on = [
         watch_epoch(watch, at, float(loss), rows, outputs) for at, loss in enumerate(losses, 1)

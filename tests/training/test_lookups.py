@@ -8,6 +8,7 @@ from scipy import sparse
 
 from snugfit import Recipe, train
 from snugfit.records.inputs import Inputs, Ramps
+from snugfit.tasks import Regression
 from snugfit.training.compiled.trainer import CompiledTrainer, _start
 from snugfit.training.protocol import Examples, Fold, Job
 
@@ -44,7 +45,7 @@ def problem(columns, rows=320):
 def job_of(recipe, inputs, y):
     parts = (slice(30, None), slice(30))
     rows = (Examples.weighted(inputs[part], y[part], np.ones_like(y[part])) for part in parts)
-    return Job((recipe,), Fold(0, *rows, seed=1))
+    return Job((recipe,), Fold(Regression(), *rows, seed=1))
 
 
 def both(recipe, columns):

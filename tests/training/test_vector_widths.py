@@ -15,11 +15,12 @@ AVX512 = "+avx,+avx2,+fma,+avx512f,+avx512vl,+avx512dq,+avx512bw"
 ASSEMBLY = """
 from numba import typeof
 from snugfit import Recipe
+from snugfit.tasks import Regression
 from snugfit.training.compiled import layers, matmul
 from snugfit.training.compiled.trainer import Examples, Fold, Job, _start, np
 
 rows = Examples(np.zeros((1, 1), np.float32), np.zeros(1), np.ones(1))
-state = _start(Job((Recipe(),), Fold(0, rows, None, seed=0)))
+state = _start(Job((Recipe(),), Fold(Regression(), rows, None, seed=0)))
 for kernel, arguments in (
     (layers.forward, (state.net, state.settings, 0, False, 0, 0)),
     (layers.backward, (state.net, 0, False)),

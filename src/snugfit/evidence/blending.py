@@ -3,7 +3,7 @@
 import numpy as np
 
 from snugfit.records.arrays import Floats
-from snugfit.records.objective import Objective
+from snugfit.tasks import Task
 
 VOTES = 10
 """A blend is this many equal votes, which bounds both its size and how far it can overfit."""
@@ -12,12 +12,12 @@ _OWN_LOSS = 0.1
 offset the others' errors on these rows."""
 
 
-def greedy_shares(objective: Objective, terms: Floats, targets: Floats, weights: Floats) -> Floats:
-    """Each model's share of the blend, from its `Objective.terms`: `[models, rows]`."""
+def greedy_shares(task: Task, terms: Floats, targets: Floats, weights: Floats) -> Floats:
+    """Each model's share of the blend, from its `Task.terms`: `[models, rows]`."""
     votes, total = np.zeros(len(terms)), np.zeros(terms.shape[1])
-    own = objective.term_losses(terms, targets) @ weights
+    own = task.term_losses(terms, targets) @ weights
     for count in range(1, VOTES + 1):
-        blended = objective.term_losses((total + terms) / count, targets) @ weights
+        blended = task.term_losses((total + terms) / count, targets) @ weights
         best = int(np.argmin(blended + _OWN_LOSS * own / count))
         votes[best] += 1
         total += terms[best]

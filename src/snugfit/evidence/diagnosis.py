@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from snugfit.evidence.metrics import finite
 from snugfit.evidence.symptoms import FEWEST_EPOCHS, Constant, scale_factor, symptom
-from snugfit.records.arrays import Floats
+from snugfit.records.arrays import Floats, finite
 from snugfit.records.diagnosis import Assessment, Symptom, Verdict
 
 _NEARLY_PERFECT = 0.99

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from snugfit.evidence.intervals import Sample
 from snugfit.records.arrays import Floats, Ints, Mask
-from snugfit.records.objective import Objective
+from snugfit.tasks import Classification, Task
 
 MOST_CLASSES = 100
 """Each round grows a tree for each class."""
@@ -39,7 +39,11 @@ class TreeData:
     is_category: Mask
     targets: Floats
     weights: Floats
-    objective: Objective
+    task: Task
+
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.task, Classification)
 
 
 def boosted_trees(
@@ -51,18 +55,18 @@ def boosted_trees(
     """
     is_large = len(train) * data.features.shape[1] > _CELLS_FOR_THREADS
     with threadpool_limits(threads if is_large else 1, "openmp"):
-        pace = _FASTER if data.objective.outputs > _FEW_CLASSES else {}
+        pace = _FASTER if data.task.outputs > _FEW_CLASSES else {}
         trees = _Trees(data, train, validation, max_iter=_MOST_ROUNDS, **pace)
         lowest = np.full(panels.max() + 1, np.inf)
         held_out = trees.predictions(validation)
         for predictions in trees.by_round(validation):
-            losses = data.objective.row_losses(predictions, data.targets[validation])
+            losses = data.task.row_losses(predictions, data.targets[validation])
             own = np.bincount(panels, losses * data.weights[validation])
             improved = own.sum() - own < lowest
             lowest[improved] = (own.sum() - own)[improved]
             held_out[improved[panels]] = predictions[improved[panels]]
         some = np.random.default_rng(0).permutation(train)[:_ROWS_FOR_TRAINING_LOSS]
-        losses = data.objective.row_losses(trees.predictions(some), data.targets[some])
+        losses = data.task.row_losses(trees.predictions(some), data.targets[some])
         return float(np.average(losses, weights=data.weights[some])), held_out
 
 
@@ -93,11 +97,11 @@ def later_rows_are_harder(data: TreeData, is_time: Mask, times: Floats, units: I
     # Where there are no seasons, looking for them only fits noise.
     past, any_time = min(losses[:2, later], key=sample.mean), any_time[later]
     least = sample.interval(past - any_time, comparisons=2).low
-    harder = _HARDER_CLASSES if data.objective.classes else _HARDER_NUMBERS
+    harder = _HARDER_CLASSES if data.has_classes else _HARDER_NUMBERS
     # Where a column all but decides the target, a large ratio of two tiny losses says nothing.
-    guess = data.objective.constant_guess(data.targets, data.weights).repeat(later.sum(), axis=0)
-    at_stake = sample.mean(data.objective.row_losses(guess, data.targets[later]))
-    if data.objective.classes and sample.mean(past - any_time) < _NEGLIGIBLE * at_stake:
+    guess = data.task.constant_guess(data.targets, data.weights).repeat(later.sum(), axis=0)
+    at_stake = sample.mean(data.task.row_losses(guess, data.targets[later]))
+    if data.has_classes and sample.mean(past - any_time) < _NEGLIGIBLE * at_stake:
         return False
     return (least or 0) > 0 and sample.mean(past) > harder * sample.mean(any_time)
 
@@ -105,9 +109,9 @@ def later_rows_are_harder(data: TreeData, is_time: Mask, times: Floats, units: I
 def _quick_losses(data: TreeData, train: Mask, judged: Mask) -> Floats:
     if not len(rows := np.flatnonzero(judged)):
         return np.zeros(0)
-    rounds = max(15, 120 // max(data.objective.outputs, 3))
+    rounds = max(15, 120 // max(data.task.outputs, 3))
     trees = _Trees(data, np.flatnonzero(train), max_iter=rounds, **_SMALL_TREES)
-    return data.objective.row_losses(trees.predictions(rows), data.targets[rows])
+    return data.task.row_losses(trees.predictions(rows), data.targets[rows])
 
 
 def _with_level(data: TreeData, times: Floats, train: Mask) -> TreeData:
@@ -129,7 +133,7 @@ class _Trees:
         self, data: TreeData, train: Ints, validation: Ints | None = None, **settings: Any
     ) -> None:
         self._data, targets = data, data.targets[train]
-        self._constant = data.objective.constant_guess(targets, data.weights[train])
+        self._constant = data.task.constant_guess(targets, data.weights[train])
         features = data.features[train]
         # The trees cannot bin a column that is all blank.
         self._used = ~np.isnan(features).all(axis=0)
@@ -141,18 +145,12 @@ class _Trees:
         del features  # A large table is not worth holding twice.
         stopping = {}
         if validation is not None:
-            known = validation[
-                np.isin(data.targets[validation], targets) | (not data.objective.classes)
-            ]
+            known = validation[np.isin(data.targets[validation], targets) | (not data.has_classes)]
             stopping = {"X_val": self._inputs(known), "y_val": data.targets[known]}
             stopping["sample_weight_val"] = data.weights[known]
         # Weights make the binning several times slower, even equal ones.
         weights = data.weights[train] if np.ptp(data.weights) else None
-        kind = (
-            HistGradientBoostingClassifier
-            if data.objective.classes
-            else HistGradientBoostingRegressor
-        )
+        kind = HistGradientBoostingClassifier if data.has_classes else HistGradientBoostingRegressor
         self._model = kind(
             categorical_features=data.is_category[self._used],
             early_stopping=bool(stopping),
@@ -178,7 +176,7 @@ class _Trees:
 
     def _widened(self, predicted: Floats) -> Floats:
         """With a column for every class. One that the training rows lack gets the constant's."""
-        if not self._data.objective.classes:
+        if not self._data.has_classes:
             return predicted[:, None]
         seen = self._model.classes_.astype(np.intp)
         predictions = self._constant.repeat(len(predicted), axis=0)

@@ -91,15 +91,15 @@ class CircleRuns:
         return CircleRuns(noise, training, validation, fresh, dict(zip(recipes, runs, strict=True)))
 
     def constant_loss(self, rows: Rows) -> float:
-        objective, labels = self.runs[PLAIN].objective, self.training[1]
-        guess = objective.constant_guess(labels, np.ones_like(labels))
-        return float(objective.row_losses(guess.repeat(len(rows[1]), axis=0), rows[1]).mean())
+        task, labels = self.runs[PLAIN].task, self.training[1]
+        guess = task.constant_guess(labels, np.ones_like(labels))
+        return float(task.row_losses(guess.repeat(len(rows[1]), axis=0), rows[1]).mean())
 
     def fresh_losses(self, name: str) -> Floats:
         """The named run's loss on each fresh point."""
         run, (inputs, labels) = self.runs[name], self.fresh
-        predictions = run.objective.predictions(run.fitted.outputs(inputs))
-        return run.objective.row_losses(predictions, labels)
+        predictions = run.task.predictions(run.fitted.outputs(inputs))
+        return run.task.row_losses(predictions, labels)
 
     def diagnosis(self, name: str) -> Diagnosis:
         history = self.runs[name].history

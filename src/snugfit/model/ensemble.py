@@ -14,38 +14,10 @@ from snugfit.model.stacked import StackedEnsemble
 from snugfit.records.arrays import Floats
 from snugfit.records.inputs import with_sparse
 from snugfit.records.network import Fitted, Network
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
+from snugfit.tasks import TargetScale, Task
 
 _ROWS_FOR_THREADS = 2_000
-
-
-@dataclass(frozen=True)
-class TargetScale:
-    """Networks learn a standardized number; their predictions are scaled back and bounded."""
-
-    centre: float = 0.0
-    scale: float = 1.0
-    low: float = 0.0
-    high: float = 1.0
-
-    @staticmethod
-    def learn(objective: Objective, targets: Floats, weights: Floats) -> "TargetScale":
-        if objective.classes:
-            return TargetScale()
-        centre = float(np.average(targets, weights=weights))
-        spread = float(np.sqrt(np.average((targets - centre) ** 2, weights=weights)))
-        if objective.loss == "poisson":  # A rate may be scaled, but not shifted.
-            centre, spread = 0.0, centre
-        low, high = float(targets.min()), float(targets.max())
-        floor = 0.0 if low == 0 else 2 * low - high  # Counts and amounts stop at 0.
-        return TargetScale(centre, spread or 1.0, floor, 2 * high - low)
-
-    def apply(self, targets: Floats) -> Floats:
-        return (targets - self.centre) / self.scale
-
-    def undo(self, predictions: Floats) -> Floats:
-        return np.clip(predictions * self.scale + self.centre, self.low, self.high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +52,7 @@ class EnsembleMember:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    objective: Objective
+    task: Task
     members: list[EnsembleMember]
     constant: Floats
     """The constant guess, which gets whatever share the members leave."""
@@ -130,6 +102,6 @@ class Ensemble:
         for preprocessor, members in self.by_preprocessor().items():
             encoded = preprocessor.encode(inputs)
             for member in members:
-                own = self.objective.predictions(member.fitted.outputs(encoded))
+                own = self.task.predictions(member.fitted.outputs(encoded))
                 total += member.share * preprocessor.target_scale.undo(own)
         return total

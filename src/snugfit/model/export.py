@@ -12,6 +12,7 @@ from snugfit.data.features import Features
 from snugfit.data.tracing import Graph, Traced
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.storage import write_whole
+from snugfit.tasks import Classification
 
 if TYPE_CHECKING:
     from snugfit.model.model import Model
@@ -65,13 +66,13 @@ def export(model: "Model", features: Features, path: Path) -> None:
 
 
 def _outputs(model: "Model", graph: Graph, predictions: Any) -> list[Traced]:
-    decoder = model.decoder
-    if not decoder.classes:
-        numbers = decoder.in_units(predictions.take(0, axis=0))
+    task = model.task
+    if not isinstance(task, Classification):
+        numbers = task.in_units(predictions.take(0, axis=0))
         return [graph.node("Identity", [numbers], float, output="prediction")]
-    labels = decoder.labels
+    labels = task.labels
     labels = labels.astype(str).astype(_TEXT) if labels.dtype == _TEXT else labels
-    weighted = predictions * np.reshape(decoder.factors or 1.0, (-1, 1))
+    weighted = predictions * np.reshape(task.factors or 1.0, (-1, 1))
     decisions = graph.node("ArgMax", [weighted], np.int64, axis=0, keepdims=0)
     return [
         graph.node("Gather", [labels, decisions], labels.dtype, output="prediction"),

@@ -1,6 +1,7 @@
 """The model file: everything that predicting needs, and no training rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,35 @@ import numpy as np
 from snugfit.data.encoding import Encoder
 from snugfit.data.target_encoding import TargetEncoder
 from snugfit.model.conformal import Conformal, ErrorQuantiles
-from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor, TargetScale
-from snugfit.model.model import ArrayReader, Decoder, Model, TableReader
+from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor
+from snugfit.model.model import ArrayReader, Model, TableReader
 from snugfit.model.module import restore_module
 from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Fitted, Network
-from snugfit.records.objective import Objective
-from snugfit.records.recipe import Recipe
+from snugfit.records.recipe import LossName, Recipe
 from snugfit.records.storage import Tensors, nested, read_tensors, reading, under, write_tensors
+from snugfit.records.summary import Label
+from snugfit.tasks import Classification, Regression, TargetScale, Task
 from snugfit.torch.optional import ModuleInfo
+
+
+class LossHeader(msgspec.Struct):
+    loss: LossName
+    quantile: float = 0.5
+
+
+class TaskHeader(msgspec.Struct):
+    """The fields of any `Task` but its loss. A regression has no classes."""
+
+    classes: tuple[Label, ...] = ()
+    log_target: bool = False
+    factors: tuple[float, ...] | None = None
+    are_costs: bool = False
+
+    def task(self) -> Task:
+        if self.classes:
+            return Classification(self.classes, self.factors, self.are_costs)
+        return Regression(self.log_target)
 
 
 class GroupHeader(msgspec.Struct):
@@ -33,7 +54,7 @@ class GroupHeader(msgspec.Struct):
 class EnsembleHeader(msgspec.Struct, kw_only=True):
     """Group `G` has the arrays `G/encoder/*`, `G/effects/*` and `G/N/*`."""
 
-    objective: Objective
+    loss: LossHeader = msgspec.field(name="objective")
     constant: list[float]
     groups: list[GroupHeader] = msgspec.field(name="committees")
 
@@ -43,7 +64,7 @@ class ModelHeader(EnsembleHeader, kw_only=True):
 
     reader: TableReader | None
     """`None` for a module that takes its inputs as they are."""
-    decoder: Decoder = msgspec.field(name="answers")
+    task: TaskHeader = msgspec.field(name="answers")
     module_info: ModuleInfo | None = msgspec.field(name="form", default=None)
     conformal: tuple[EnsembleHeader, ErrorQuantiles] | None = None
     """That ensemble's arrays are under `difficulty/`."""
@@ -58,7 +79,7 @@ def save_model(model: Model, path: Path) -> None:
     header = ModelHeader(
         **msgspec.structs.asdict(ensemble),
         reader=model.reader if isinstance(model.reader, TableReader) else None,
-        decoder=model.decoder,
+        task=msgspec.convert(model.task, TaskHeader, from_attributes=True),
         module_info=model.module_info,
         conformal=conformal,
     )
@@ -79,12 +100,14 @@ def load_model(path: Path, factory: Any = None) -> Model:
         )
     fitted = partial(restore_module, factory=factory) if header.module_info else _network
     with reading(path):
-        ensemble, conformal = _restored(header, tensors, fitted), None
+        ensemble, conformal = _restored(header, header.task.task(), tensors, fitted), None
         if header.conformal:
-            difficulty = _restored(header.conformal[0], under("difficulty", tensors), _network)
+            difficulty = _restored(
+                header.conformal[0], Regression(), under("difficulty", tensors), _network
+            )
             conformal = Conformal(difficulty, header.conformal[1])
     reader = header.reader or ArrayReader()
-    return Model(reader, ensemble, header.decoder, header.module_info, conformal)
+    return Model(reader, ensemble, ensemble.task, header.module_info, conformal)
 
 
 def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
@@ -110,12 +133,16 @@ def _stored(ensemble: Ensemble) -> tuple[EnsembleHeader, dict[str, Any]]:
             tensors |= nested(f"{at}/{place}", member.fitted.tensors())
         parts = [(member.recipe, member.share) for member in members]
         groups.append(GroupHeader(preprocessor.target_scale, parts, preprocessor.has_lookups))
+    loss = LossHeader(ensemble.task.loss, ensemble.task.quantile)
     constant = ensemble.constant[0].tolist()
-    return EnsembleHeader(objective=ensemble.objective, constant=constant, groups=groups), tensors
+    return EnsembleHeader(loss=loss, constant=constant, groups=groups), tensors
 
 
 def _restored(
-    header: EnsembleHeader, tensors: Tensors, fitted: Callable[[Tensors, Recipe], Fitted]
+    header: EnsembleHeader,
+    task: Task,
+    tensors: Tensors,
+    fitted: Callable[[Tensors, Recipe], Fitted],
 ) -> Ensemble:
     members = []
     for at, group in enumerate(header.groups):
@@ -131,7 +158,8 @@ def _restored(
             EnsembleMember(preprocessor, recipe, fitted(under(str(place), own), recipe), share)
             for place, (recipe, share) in enumerate(group.members)
         ]
-    return Ensemble(header.objective, members, np.array([header.constant]))
+    task = replace(task, loss=header.loss.loss, quantile=header.loss.quantile)
+    return Ensemble(task, members, np.array([header.constant]))
 
 
 def _network(tensors: Tensors, recipe: Recipe) -> Network:

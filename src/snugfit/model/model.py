@@ -27,9 +27,10 @@ from snugfit.model.ensemble import Ensemble
 from snugfit.model.explain import shapley_values
 from snugfit.model.module import plain_module
 from snugfit.model.plain_rows import PlainRows
-from snugfit.records.arrays import Floats, Ints
+from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError, SnugfitWarning, counted, listing
 from snugfit.records.summary import Label, Notice
+from snugfit.tasks import Classification, Regression, Task
 from snugfit.torch.optional import ModuleInfo
 
 if TYPE_CHECKING:
@@ -94,63 +95,14 @@ class ArrayReader:
             yield inputs, pl.DataFrame({"row": np.arange(len(inputs))})
 
 
-@dataclass(frozen=True)
-class Decoder:
-    """Turns predictions into what the user wants: labels as given, and numbers in their units."""
-
-    classes: tuple[Label, ...]
-    """Empty for a regression."""
-    log_target: bool = False
-    factors: tuple[float, ...] | None = None
-    """What each class's probability is multiplied by before the largest wins."""
-    are_costs: bool = False
-    """Whether the factors are what missing each class costs, and not those of `balance`."""
-
-    @cached_property
-    def labels(self) -> NDArray[Any]:
-        """The classes as an array that turns none of them into text."""
-        is_text = any(isinstance(label, str) for label in self.classes)
-        return np.array(self.classes, dtype=object if is_text else None)
-
-    @property
-    def cutoff(self) -> float | None:
-        if self.factors is None or len(self.factors) != 2:
-            return None
-        return self.factors[0] / sum(self.factors)
-
-    def decisions(self, probabilities: Floats) -> Ints:
-        """The predicted classes' indices."""
-        return np.asarray((probabilities * (self.factors or 1.0)).argmax(axis=1))
-
-    def in_units(self, numbers: Floats) -> Floats:
-        return np.exp(numbers) if self.log_target else numbers
-
-    def decode(self, predictions: Floats) -> NDArray[Any]:
-        if self.classes:
-            return self.labels[self.decisions(predictions)]
-        return self.in_units(predictions[:, 0])
-
-    def columns(self, predictions: Floats) -> list[pl.Series]:
-        """`prediction` and, for classes, a `probability_LABEL` for each."""
-        if not self.classes:
-            return [pl.Series("prediction", self.decode(predictions))]
-        labels = pl.Series("prediction", self.classes, strict=False)
-        return [
-            labels.gather(self.decisions(predictions)),
-            *(
-                pl.Series(f"probability_{label}", column)
-                for label, column in zip(self.classes, predictions.T, strict=True)
-            ),
-        ]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """`rows` is a file's path, a frame, a dict or a list of them, or an array."""
 
     reader: TableReader | ArrayReader
     ensemble: Ensemble
-    decoder: Decoder
+    task: Task
+    """The ensemble's task, with the rule that decides between classes."""
     module_info: ModuleInfo | None = None
     """`None` for the built-in network."""
     conformal: Conformal | None = None
@@ -165,21 +117,18 @@ class Model:
     @property
     def classes(self) -> tuple[Label, ...]:
         """The labels, in the order of `predict_proba`'s columns; empty for a regression."""
-        return self.decoder.classes
-
-    @property
-    def positive(self) -> int:
-        """The index of the class that was rarest in training; of equals, the last."""
-        return len(self.classes) - 1 - int(self.ensemble.constant[0, ::-1].round(3).argmin())
+        return self.task.classes if isinstance(self.task, Classification) else ()
 
     @property
     def flagged(self) -> Label | None:
         """Of two classes, the rarer. Reasons are about it, so that their signs keep one meaning."""
-        return self.classes[self.positive] if len(self.classes) == 2 else None
+        if isinstance(self.task, Classification) and len(self.classes) == 2:
+            return self.classes[self.task.rarest(self.ensemble.constant)]
+        return None
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """A label or a number per row."""
-        return self.decoder.decode(self._for_each(rows, self.ensemble.predictions))
+        return self.task.decode(self._for_each(rows, self.ensemble.predictions))
 
     def predict_proba(self, rows: Any) -> Floats:
         """`[rows, classes]`"""
@@ -224,7 +173,7 @@ class Model:
 
     def interval(self, inputs: Any, predictions: Floats, level: float) -> Floats:
         """`predict_interval` for rows that have been read and predicted."""
-        return self.decoder.in_units(self._require_intervals().interval(inputs, predictions, level))
+        return self.task.in_units(self._require_intervals().interval(inputs, predictions, level))
 
     def scored(
         self,
@@ -239,7 +188,7 @@ class Model:
         `level` adds an interval, and `reasons` so many of the columns with the largest shares.
         """
         for inputs, original in self.reader.batches(rows, options, tell):
-            added = self.decoder.columns(predictions := self.ensemble.predictions(inputs))
+            added = self.task.columns(predictions := self.ensemble.predictions(inputs))
             if level is not None:
                 added += map(
                     pl.Series, ("lower", "upper"), self.interval(inputs, predictions, level).T
@@ -281,18 +230,18 @@ class Model:
 
     def _shares(self, inputs: FeatureMatrix, label: Label | None = None) -> Floats:
         reader, predictions = self._explained(), self.ensemble.predictions(inputs)
-        outputs = self.decoder.decisions(predictions)
+        outputs = self.task.decisions(predictions)
         if label is not None:
             outputs[:] = self.classes.index(label)
 
         def predict(variants: FeatureMatrix, rows: slice) -> Floats:
             own, found = outputs[rows], self.ensemble.predictions(variants)
             by_row = found.reshape(len(own), -1, found.shape[1])
-            return self.decoder.in_units(by_row[np.arange(len(own)), :, own])
+            return self.task.in_units(by_row[np.arange(len(own)), :, own])
 
         shares = shapley_values(predict, reader.features, inputs, np.array(reader.typical, float))
         # float32 rounds differently in another batch, and a row is to add up exactly.
-        rows, total = np.arange(len(inputs)), self.decoder.in_units(predictions)
+        rows, total = np.arange(len(inputs)), self.task.in_units(predictions)
         shares[rows, np.abs(shares).argmax(axis=1)] += total[rows, outputs] - shares.sum(axis=1)
         return shares
 
@@ -307,7 +256,7 @@ class Model:
         return self.reader
 
     def _require_intervals(self) -> Conformal:
-        if self.classes:
+        if not isinstance(self.task, Regression):
             raise SnugfitError("Only numbers have intervals; for classes, use predict_proba.")
         if self.conformal is None:
             raise SnugfitError(

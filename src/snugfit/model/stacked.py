@@ -17,6 +17,7 @@ from snugfit.data.target_encoding import TargetEncoder
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Layer, Network, activate
 from snugfit.records.recipe import Activation
+from snugfit.tasks import Regression
 
 if TYPE_CHECKING:
     from snugfit.model.ensemble import Ensemble, Preprocessor
@@ -60,7 +61,7 @@ class StackedEnsemble:
     """For built-in networks on `features` features, none of them a bag."""
 
     def __init__(self, ensemble: "Ensemble", features: int) -> None:
-        self._objective, groups = ensemble.objective, ensemble.by_preprocessor()
+        self._task, groups = ensemble.task, ensemble.by_preprocessor()
         sources = self._plan_effects([one.effects for one in groups], features)
         inputs = self._plan_inputs(list(groups), sources)
         alike = defaultdict(list)
@@ -93,8 +94,8 @@ class StackedEnsemble:
                 values = weight @ (activate(values, stack.activation) if depth else values)
                 values += bias
             outputs.append(values)
-        own = self._objective.predictions(np.concatenate(outputs))
-        if not self._objective.classes:
+        own = self._task.predictions(np.concatenate(outputs))
+        if isinstance(self._task, Regression):
             centre, scale, low, high = self._units
             own = np.minimum(np.maximum(own * scale + centre, low), high)
         total: Floats = (own * self._shares).sum(axis=0) + self._rest

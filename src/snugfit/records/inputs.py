@@ -1,7 +1,7 @@
-"""A network's inputs, with the bins and the mostly empty columns held as lookups.
+"""A network's inputs, with binned numbers and mostly empty columns held in compact form.
 
-`Inputs` stands for a float32 `[rows, inputs]` matrix, which `np.asarray` spells out. A network has
-the same weights for either form, but multiplies the lookups by reading a few rows of them.
+`Inputs` stands for a float32 `[rows, inputs]` matrix, which `np.asarray` gives in full. The compact
+columns are called *lookups*, because a product with them reads only a few rows of the weights.
 """
 
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Ramps(NamedTuple):
     starts: Ints
     """`[numbers + 1]`: each number's first column, and then the count of columns."""
     means: Floats
-    """`[columns]`"""
+    """`[columns]`: each column's mean over the training rows."""
 
     @staticmethod
     def none(rows: int) -> "Ramps":
@@ -64,7 +64,7 @@ class Inputs:
 
     @staticmethod
     def of(sparse: Any, dense: Floats | None = None) -> "Inputs":
-        """Without ramps, from any SciPy sparse matrix and the dense columns before it."""
+        """Inputs without ramps, from any SciPy sparse matrix and the dense columns before it."""
         rows = sparse.shape[0]
         dense = np.zeros((rows, 0)) if dense is None else dense
         return Inputs(np.asarray(dense, np.float32), Ramps.none(rows), _csr_array(sparse))

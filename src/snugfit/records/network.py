@@ -62,7 +62,7 @@ class Network:
 
 
 def activate(values: Floats, activation: Activation) -> Floats:
-    """It may overwrite `values`."""
+    """Apply the activation. This may overwrite `values`."""
     if activation == "relu":
         return np.maximum(values, 0, out=values)
     values *= 0.5

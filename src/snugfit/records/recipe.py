@@ -9,7 +9,6 @@ from msgspec import Meta
 
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError
-from snugfit.records.objective import LossName, Objective
 from snugfit.records.rules import (
     Count,
     Fraction,
@@ -20,6 +19,9 @@ from snugfit.records.rules import (
     field_types,
 )
 
+TaskName = Literal["classification", "regression"]
+LossName = Literal["cross-entropy", "mse", "mae", "quantile", "poisson"]
+"""Each is defined in `tasks/losses.py`."""
 Activation = Literal["relu", "sigmoid", "silu"]
 Epochs = Annotated[int, Meta(ge=1, le=limits.EPOCHS.most)]
 Widths = Annotated[
@@ -51,7 +53,7 @@ class Regularizer:
 
     title: str
     meaning: str
-    """Completes a sentence that starts with the title."""
+    """What it does, in words that can follow the title in a sentence."""
     formula: str
 
 
@@ -148,7 +150,7 @@ class Recipe:
     ] = None
 
     model: Keywords = ()
-    """For the factory of a user's module. Each is the setting `model.NAME`."""
+    """Keywords for the factory of a user's module. Each is the setting `model.NAME`."""
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -172,15 +174,6 @@ class Recipe:
     def regularizers(self) -> tuple[str, ...]:
         """The names of the regularizer fields that are on."""
         return tuple(name for name in REGULARIZERS if getattr(self, name) != getattr(Recipe, name))
-
-    def objective(self, classes: int) -> Objective:
-        objective = Objective.of(classes, self.loss, self.quantile)
-        if self.label_smoothing and objective.loss != "cross-entropy":
-            raise SnugfitError(
-                f"label_smoothing is for classes under cross-entropy, and the loss here is "
-                f"{objective.loss}. Leave it out."
-            )
-        return objective
 
     def check_suits_built_in_network(self) -> None:
         if own := [name for name in MODULE_ONLY if getattr(self, name) != getattr(Recipe, name)]:

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from snugfit.records.diagnosis import Diagnosis, Verdict
-from snugfit.records.objective import Task
-from snugfit.records.recipe import Recipe
+from snugfit.records.recipe import Recipe, TaskName
 
 STOPPED = "stopped at its best epoch"
 """Ends the name of a search's run whose `patience` is as long as its training."""
@@ -57,7 +56,7 @@ class DataSummary:
     """How a file was read (text encoding, delimiter, sheet); empty for data from memory."""
     rows: int
     target: str
-    task: Task
+    task: TaskName
     task_reason: str
     classes: list[Label]
     log_target: bool

@@ -7,12 +7,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from snugfit.records.recipe import Recipe
 from snugfit.records.settings import spell
+from snugfit.tasks import Classification, Task
 
 
 @dataclass(frozen=True)
 class Context:
-    classes: int
-    """0 for a regression."""
+    task: Task
     epochs: int
     """Where to stop, which may be before the end of the recipe's schedule."""
 
@@ -35,8 +35,9 @@ def module_snippet(
 def _render(name: str, recipe: Recipe, context: Context, **more: object) -> str:
     # Multiplying a parameter by `pace` makes it learn `input_scale` times as fast.
     pace = recipe.input_scale ** (0.5 if recipe.optimizer == "sgd" else 1)
-    objective = recipe.objective(context.classes)
-    values = {"recipe": recipe, "objective": objective, "epochs": context.epochs, "pace": pace}
+    task = context.task.under(recipe)
+    values = {"recipe": recipe, "task": task, "epochs": context.epochs, "pace": pace}
+    values |= {"has_classes": isinstance(task, Classification), "formula": task.definition.code}
     return _environment().get_template(f"{name}.py.jinja").render(values | more).strip()
 
 

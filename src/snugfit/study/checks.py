@@ -1,6 +1,6 @@
 """Checks a study's data: refuses what cannot be learned, and notes what no regularizer cures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -11,10 +11,10 @@ from snugfit.data.read.table import Table
 from snugfit.data.split import RowsBySource, Split
 from snugfit.evidence.leaks import gives_part_away, likely_leaks, unexplained
 from snugfit.records.arrays import Floats, Mask
-from snugfit.records.errors import SnugfitError, counted, listing, suggestion
-from snugfit.records.objective import Objective
-from snugfit.records.summary import DataSummary, Label, Notice
+from snugfit.records.errors import SnugfitError, counted, listing
+from snugfit.records.summary import DataSummary, Notice
 from snugfit.study.options import Options
+from snugfit.tasks import Classification, Regression, Task, task_for
 
 _LARGEST_TARGET = 1e70
 KEEPS_TOTALS = "--set loss=poisson suits skewed amounts, and keeps their total."
@@ -39,43 +39,20 @@ def check_target(table: Table, weighs: Mask, options: Options) -> None:
             f"A target must stay within {_LARGEST_TARGET:g}, or its squared error overflows; "
             f"{target.name!r} reaches {largest:g}. Correct that value, or change the unit."
         )
-    if (options.balance or options.cost) and not target.classes:
+    task = task_for(target.classes, options.log_target)
+    if isinstance(task, Classification):
+        task.with_costs(options.cost)
+    elif options.balance or options.cost:
         raise SnugfitError(
             f"{'--cost' if options.cost else '--balance'} is for classes, and {target.name!r} is "
             "a number to predict. Drop it."
         )
-    class_costs(options.cost, target.classes)
-    if options.judged_by.loss == "poisson" and options.log_target:
-        raise SnugfitError("loss=poisson already learns a logarithm. Drop --log-target.")
-    if options.judged_by.loss == "poisson" and (lowest := values.min()) < 0:
-        raise SnugfitError(
-            f"loss=poisson needs every {target.name!r} to be 0 or more; found {lowest:g}. "
-            "Drop the setting or those rows."
-        )
-    if options.log_target and target.classes:
+    if options.log_target and not isinstance(task, Regression):
         raise SnugfitError(
             f"--log-target is for a regression, and {target.name!r} holds classes. "
             "Drop it, or pass --task regression."
         )
-    if options.log_target and (lowest := values.min()) <= 0:
-        raise SnugfitError(
-            f"--log-target needs every {target.name!r} above 0; found {lowest:g}. "
-            "Drop the option or those rows."
-        )
-
-
-def class_costs(given: Mapping[str, float], classes: Sequence[Label]) -> tuple[float, ...]:
-    """What missing each class costs, from `--cost`."""
-    places = {str(label): at for at, label in enumerate(classes)}
-    alike = {text.casefold().removesuffix(".0"): at for text, at in places.items()}
-    costs = [1.0] * len(classes)
-    for name, cost in given.items():
-        if (at := places.get(name, alike.get(name.casefold().removesuffix(".0")))) is None:
-            raise SnugfitError(
-                f"--cost names a class, and there is no {name!r}. {suggestion(name, places)}"
-            )
-        costs[at] = cost
-    return tuple(costs)
+    task.under(options.judged_by).targets(values, target.name)
 
 
 _FEW_ROWS = 100
@@ -138,24 +115,22 @@ def shared_rows(
     return [Notice("duplicate-rows", message)] if shared else []
 
 
-def wild_targets(
-    targets: Floats, split: Split, data: DataSummary, objective: Objective
-) -> list[Notice]:
-    if data.classes:
+def wild_targets(targets: Floats, split: Split, name: str, task: Task) -> list[Notice]:
+    if not isinstance(task, Regression):
         return []
     targets = targets[split.pool]
-    if found := _placeholder(np.exp(targets) if data.log_target else targets):
+    if found := _placeholder(task.in_units(targets)):
         message = (
-            f"{data.target!r} is {found[0]:.0f} in {counted(found[1], 'row')}, far from all its "
+            f"{name!r} is {found[0]:.0f} in {counted(found[1], 'row')}, far from all its "
             "other values, and that is learned as a number. If it means 'unknown', empty the cells."
         )
         return [Notice("wild-target", message)]
     low, median, high = np.quantile(targets, [0.05, 0.5, 0.95])
     wild = targets[np.abs(targets - median) > _WILD * (high - low)]
-    if data.log_target or objective.loss != "mse" or low == high or not len(wild):
+    if task.log_target or task.loss != "mse" or low == high or not len(wild):
         return []
     message = (
-        f"{data.target!r} is mostly between {low:g} and {high:g}, but lies far outside that in "
+        f"{name!r} is mostly between {low:g} and {high:g}, but lies far outside that in "
         f"{counted(len(wild), 'row')}, reaching {wild[np.abs(wild - median).argmax()]:g}. Such "
         "values rule the squared error: correct them if they are slips. If they are real, "
         + (KEEPS_TOTALS if targets.min() >= 0 else "--set loss=mae aims at a typical value.")
@@ -173,7 +148,7 @@ def _placeholder(values: Floats) -> tuple[float, int] | None:
     return None
 
 
-def too_few_rows(targets: Floats, split: Split, data: DataSummary) -> list[Notice]:
+def too_few_rows(targets: Floats, split: Split, task: Task) -> list[Notice]:
     notices = []
     if (rows := len(split.validation)) < _FEW_ROWS:
         message = (
@@ -186,10 +161,10 @@ def too_few_rows(targets: Floats, split: Split, data: DataSummary) -> list[Notic
             "does on new groups, however many rows each has. Intervals are wide for that reason."
         )
         notices.append(Notice("few-groups", message))
-    if data.classes:
+    if isinstance(task, Classification):
         seen = targets[split.pool].astype(np.intp)
-        counts = np.bincount(seen, minlength=len(data.classes))
-        if rare := [data.classes[at] for at in np.flatnonzero(counts < _FEW_IN_CLASS)]:
+        counts = np.bincount(seen, minlength=len(task.classes))
+        if rare := [task.classes[at] for at in np.flatnonzero(counts < _FEW_IN_CLASS)]:
             message = (
                 f"Fewer than {_FEW_IN_CLASS} rows hold the class {listing(rare)}: too few to tell "
                 "how well it is predicted."

@@ -5,18 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from snugfit.data.split import FoldRows
-from snugfit.evidence.metrics import balancing_factors
 from snugfit.model.ensemble import Ensemble, EnsembleMember
-from snugfit.model.model import Decoder, Model
+from snugfit.model.model import Model
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
-from snugfit.study.checks import class_costs
 from snugfit.study.dataset import Dataset
 from snugfit.study.options import Options
 from snugfit.study.runner import Runner
 from snugfit.study.search.search import Search
 from snugfit.study.selection import Selection, Selector
 from snugfit.study.trials import Candidate, Trial
+from snugfit.tasks import Classification
 from snugfit.torch.optional import NOT_THE_SAME
 from snugfit.training.protocol import Job
 
@@ -46,15 +45,13 @@ def choose(selector: Selector, search: Search, options: Options) -> tuple[Select
         search.steps.append("The choice was then trained afresh on all rows but the test rows.")
     else:
         ensemble = average_folds(runner, chosen.shares, range(runner.folds.count))
-    decoder = Decoder(tuple(dataset.summary.classes), options.log_target)
-    if options.cost:
-        costs = class_costs(options.cost, dataset.summary.classes)
-        decoder = replace(decoder, factors=costs, are_costs=True)
-    if options.balance:
+    task = dataset.task
+    if isinstance(task, Classification) and options.cost:
+        task = task.with_costs(options.cost)
+    if isinstance(task, Classification) and options.balance:
         targets = dataset.targets[selector.rows]
-        factors = balancing_factors(chosen.predictions, targets, selector.sample.weights)
-        decoder = replace(decoder, factors=tuple(factors.tolist()))
-    return chosen, Model(dataset.reader, ensemble, decoder, dataset.module)
+        task = task.balanced(chosen.predictions, targets, selector.sample.weights)
+    return chosen, Model(dataset.reader, ensemble, task, dataset.module)
 
 
 def retrains(dataset: Dataset, options: Options) -> bool:
@@ -75,7 +72,7 @@ def average_folds(runner: Runner, shares: dict[Trial, float], folds: Sequence[in
         for trial, share in shares.items()
     ]
     dataset = runner.dataset
-    return Ensemble(dataset.objective, members, dataset.constant_guess(dataset.split.pool))
+    return Ensemble(dataset.task, members, dataset.constant_guess(dataset.split.pool))
 
 
 def retrain(
@@ -105,4 +102,4 @@ def retrain(
         EnsembleMember(preprocessor, runs[at].recipe, runs[at].fitted, share)
         for at, (preprocessor, share) in enumerate(slots)
     ]
-    return Ensemble(dataset.objective, members, dataset.constant_guess(rows))
+    return Ensemble(dataset.task, members, dataset.constant_guess(rows))

@@ -23,16 +23,16 @@ from snugfit.data.split import (
 )
 from snugfit.data.target_encoding import TargetEncoder, learn_target_encoder, with_effects
 from snugfit.evidence.intervals import Sample
-from snugfit.model.ensemble import Preprocessor, TargetScale
+from snugfit.model.ensemble import Preprocessor
 from snugfit.model.explain import typical_row
-from snugfit.model.model import ArrayReader, Decoder, TableReader
+from snugfit.model.model import ArrayReader, TableReader
 from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.objective import Objective, Scorer
 from snugfit.records.summary import DataSummary, Notice
 from snugfit.study import checks
 from snugfit.study.options import Options, Sources
 from snugfit.study.structure import find_dependence, sketch_columns, unrelated_sample
+from snugfit.tasks import Regression, Scorer, TargetScale, Task, task_for
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Examples, Fold
 
@@ -68,11 +68,11 @@ class Dataset:
     inputs: Any
     """A table's `FeatureMatrix`, or a module's own inputs. `inputs[rows]` takes some rows."""
     targets: Floats
-    """Class indices or numbers; with `log_target`, their logarithms."""
+    """`[rows, ...]`, from `Task.targets`."""
     weights: Floats
-    objective: Objective
+    task: Task
     scorer: Scorer
-    """The objective, unless the user gave a loss function."""
+    """The task, unless the user gave a loss function."""
     module: ModuleInfo | None = None
     """`None` for the built-in network."""
     leaks: tuple[str, ...] = ()
@@ -91,18 +91,17 @@ class Dataset:
         tensors: Any = None,
     ) -> "Dataset":
         """From the typed table, as `RawData` and a study's folder both hold it."""
-        targets = frame[summary.target].to_numpy()
-        objective = options.judged_by.objective(len(summary.classes))
+        task = task_for(summary.classes, options.log_target).under(options.judged_by)
         return Dataset(
             summary=summary,
             notices=[],
             split=split,
             reader=reader,
             inputs=reader.features.matrix(frame) if isinstance(reader, TableReader) else tensors,
-            targets=np.log(targets) if options.log_target else targets,
+            targets=task.targets(frame[summary.target].to_numpy(), summary.target),
             weights=_weights(frame, options),
-            objective=objective,
-            scorer=objective,
+            task=task,
+            scorer=task,
         )
 
     @property
@@ -127,21 +126,17 @@ class Dataset:
     def mean_loss(self, predictions: Floats, rows: Ints) -> float:
         return float(np.average(self.row_losses(predictions, rows), weights=self.weights[rows]))
 
-    def metric(self, decoder: Decoder, predictions: Floats, rows: Ints) -> float:
-        """Accuracy, or RMSE in the user's units."""
-        targets, weights = self.targets[rows], self.weights[rows]
-        if decoder.classes:
-            return float(np.average(decoder.decisions(predictions) == targets, weights=weights))
-        errors = decoder.decode(predictions) - decoder.in_units(targets)
-        return float(np.sqrt(np.average(errors**2, weights=weights)))
+    def metric(self, task: Task, predictions: Floats, rows: Ints) -> float:
+        """`task` is the dataset's own, or a model's, which may decide by costs."""
+        return task.metric(predictions, self.targets[rows], self.weights[rows])
 
     def sample(self, rows: Ints) -> Sample:
         """These rows with their weights and dependence, for intervals."""
         return Sample(self.weights[rows], clusterings(self.split.structure, rows))
 
     def target_scale(self, rows: Ints) -> TargetScale:
-        usual = TargetScale.learn(self.objective, self.targets[rows], self.weights[rows])
-        if self.module is None or self.objective.classes:
+        usual = self.task.target_scale(self.targets[rows], self.weights[rows])
+        if self.module is None or not isinstance(self.task, Regression):
             return usual
         # A module is judged as it is handed back, so nothing bounds its outputs. It learns a
         # standardized target only if its last layer can undo that.
@@ -169,7 +164,7 @@ class Dataset:
 
         validates = len(rows.validation) > 0
         return preprocessor, Fold(
-            classes=self.objective.classes,
+            task=self.task,
             train=examples(rows.train, own),
             validation=examples(rows.validation) if validates else None,
             seed=self.seed(number),
@@ -188,7 +183,7 @@ class Dataset:
                 self.targets[train],
                 self.weights[train],
                 self.split.structure.units[train],
-                self.objective.classes,
+                len(self.summary.classes),
             )
         return self._effects[rows]
 
@@ -278,8 +273,8 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
         table.frame.drop(target.name) if raw.sketches is None else sketch_columns(raw.sketches)
     )
     notices += checks.shared_rows(compared, table.frame[target.name], split, raw.given, options)
-    notices += checks.wild_targets(targets, split, summary, dataset.objective)
-    notices += checks.too_few_rows(targets, split, summary)
+    notices += checks.wild_targets(targets, split, summary.target, dataset.task)
+    notices += checks.too_few_rows(targets, split, dataset.task)
     return replace(dataset, notices=notices, leaks=tuple(leaks))
 
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from snugfit.data.encoding import learn_encoder
 from snugfit.model.conformal import Conformal, ErrorQuantiles, at_least_easiest, difficulty_inputs
-from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor, TargetScale
-from snugfit.records.objective import weighted_quantiles
+from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor
+from snugfit.records.arrays import weighted_quantiles
 from snugfit.records.recipe import Recipe
 from snugfit.study.selection import Selection, Selector
+from snugfit.tasks import Regression
 from snugfit.training.protocol import Examples, Fold, Job
 from snugfit.training.workers import Threads
 
@@ -25,7 +26,7 @@ _QUANTILES = 2_001
 def learn_intervals(selector: Selector, chosen: Selection) -> Conformal | None:
     """`None` for classes, under a loss function of the user's, and with too few rows."""
     dataset, table = selector.dataset, selector.dataset.features
-    if dataset.objective.classes or dataset.scorer is not dataset.objective:
+    if not isinstance(dataset.task, Regression) or dataset.scorer is not dataset.task:
         return None
     used = np.random.default_rng(0).permutation(len(selector.rows))[:_MOST_ROWS]
     rows, panels, predicted = selector.rows[used], selector.panels[used], chosen.predictions[used]
@@ -37,8 +38,8 @@ def learn_intervals(selector: Selector, chosen: Selection) -> Conformal | None:
     features = difficulty_inputs(dataset.inputs[rows] if table else None, predicted).values
     is_category = table.is_category if table else np.zeros(0, bool)
     recipe, sizes = _recipe(len(rows)), np.abs(errors)
-    objective = recipe.objective(0)
-    scale = TargetScale.learn(objective, sizes, weights)
+    task = Regression().under(recipe)
+    scale = task.target_scale(sizes, weights)
     preprocessor = Preprocessor(learn_encoder(features, is_category, "plain"), scale)
     assert preprocessor.encoder
     inputs = preprocessor.encoder.encode(features)
@@ -52,7 +53,7 @@ def learn_intervals(selector: Selector, chosen: Selection) -> Conformal | None:
     # Neither half is scored at an epoch that it picked.
     halves = dataset.split.structure.units[rows] % 2
     jobs = [
-        Job((recipe,), Fold(0, examples(~mask), examples(mask), dataset.seed(at), halves[mask]))
+        Job((recipe,), Fold(task, examples(~mask), examples(mask), dataset.seed(at), halves[mask]))
         for at, mask in enumerate(masks)
     ]
     trainer = CompiledTrainer()
@@ -61,10 +62,10 @@ def learn_intervals(selector: Selector, chosen: Selection) -> Conformal | None:
     expected, members = np.empty(len(rows)), []
     for at, mask in enumerate(masks):
         (run,) = runs[at]
-        expected[mask] = scale.undo(objective.predictions(run.held_out))[:, 0]
+        expected[mask] = scale.undo(task.predictions(run.held_out))[:, 0]
         members.append(EnsembleMember(preprocessor, recipe, run.fitted, 1 / len(masks)))
 
-    mean = objective.constant_guess(sizes, weights)
+    mean = task.constant_guess(sizes, weights)
     scaled = errors / at_least_easiest(expected, mean[0])
     shares = np.linspace(0, 1, min(len(rows), _QUANTILES))
     found = ErrorQuantiles(
@@ -72,7 +73,7 @@ def learn_intervals(selector: Selector, chosen: Selection) -> Conformal | None:
         units=len(np.unique(dataset.split.structure.units[rows])),
         floor=0.0 if dataset.targets[rows].min() >= 0 and not dataset.summary.log_target else None,
     )
-    return Conformal(Ensemble(objective, members, mean), found)
+    return Conformal(Ensemble(task, members, mean), found)
 
 
 def _recipe(rows: int) -> Recipe:

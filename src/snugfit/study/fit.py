@@ -9,8 +9,7 @@ from typing import Any, cast
 
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.records.errors import SnugfitError
-from snugfit.records.objective import Task
-from snugfit.records.recipe import Recipe
+from snugfit.records.recipe import Recipe, TaskName
 from snugfit.report.progress import Progress
 from snugfit.study.backends.built_in import BuiltInBackend
 from snugfit.study.backends.modules import ModuleBackend
@@ -37,7 +36,7 @@ def fit(
     target: Any = None,
     *,
     out: str | os.PathLike[str] | None = None,
-    task: Task | None = None,
+    task: TaskName | None = None,
     ignore: Names = (),
     categorical: Names = (),
     numeric: Names = (),

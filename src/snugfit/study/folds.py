@@ -27,11 +27,11 @@ class Folds:
 
     def loss_unit(self, fold: int) -> float:
         """The factor that puts a trainer's losses on this fold in the user's units."""
-        return self.dataset.objective.loss_unit(self.scales[fold].scale)
+        return self.dataset.task.loss_unit(self.scales[fold].scale)
 
     def predictions(self, run: Run, fold: int) -> Floats:
         """A run's predictions for the fold's validation rows, in the user's units."""
-        return self.scales[fold].undo(run.objective.predictions(run.held_out))
+        return self.scales[fold].undo(run.task.predictions(run.held_out))
 
     def _prepare(self, fold: int, encoding: Encoding) -> tuple[Preprocessor, Fold]:
         return self.dataset.prepare(self.rows[fold], encoding, fold)

@@ -15,9 +15,9 @@ from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.records import rules, settings
 from snugfit.records.commands import pasteable
 from snugfit.records.errors import SnugfitError, listing
-from snugfit.records.objective import Task
-from snugfit.records.recipe import REGULARIZERS, Recipe
+from snugfit.records.recipe import REGULARIZERS, Recipe, TaskName
 from snugfit.records.settings import spell
+from snugfit.tasks.losses import LOSSES
 from snugfit.torch.optional import is_dataset, require_torch
 
 Effort = Literal["quick", "normal", "thorough"]
@@ -112,7 +112,7 @@ class Options:
             raise SnugfitError(
                 "--independent deals rows at random, and --group or --time says not to. Drop one."
             )
-        rules.check("task", self.roles.task, Task | None)
+        rules.check("task", self.roles.task, TaskName | None)
         fixed = {name: settings.checked(name, value) for name, value in sorted(self.set.items())}
         varied = {name: _values(name, values) for name, values in self.vary.items()}
         object.__setattr__(self, "set", fixed)
@@ -201,7 +201,8 @@ def as_encode_call(sources: Sources, options: Options, encoding: str) -> str:
     given = _arguments(sources, options, None)
     given.pop("set", None)
     arguments = {name: value for name, value in given.items() if name in ("target", *DATA_OPTIONS)}
-    arguments |= {"set": {"loss": "poisson"}} if options.judged_by.loss == "poisson" else {}
+    if (loss := options.judged_by.loss) and LOSSES[loss].log_link:  # It scales the target its way.
+        arguments["set"] = {"loss": loss}
     arguments |= {"inputs": encoding} if encoding != "plain" else {}
     return _call("encode", sources, {name: repr(value) for name, value in arguments.items()})
 

@@ -83,18 +83,15 @@ class Selector:
 
     def blend(self, trials: Sequence[Trial]) -> Selection:
         """A weighted average of a few of the trials and the constant guess."""
-        objective = self.dataset.objective
+        task = self.dataset.task
         used = np.random.default_rng(0).permutation(len(self.rows))[:_ROWS_TO_BLEND_ON]
         targets, weights = self.dataset.targets[self.rows[used]], self.sample.weights[used]
         terms = np.array(
-            [
-                objective.terms(self.runner.runs.predictions(trial)[used], targets)
-                for trial in trials
-            ]
-            + [objective.terms(self.constant.predictions[used], targets)]
+            [task.terms(self.runner.runs.predictions(trial)[used], targets) for trial in trials]
+            + [task.terms(self.constant.predictions[used], targets)]
         )
         final, *rotations = (
-            greedy_shares(objective, terms, targets, weights * (self.panels[used] != panel))[:-1]
+            greedy_shares(task, terms, targets, weights * (self.panels[used] != panel))[:-1]
             for panel in range(-1, PANELS)
         )
         shares = _best_first(

@@ -19,9 +19,9 @@ from snugfit.data.screening import screen
 from snugfit.data.split import RowsBySource, Structure
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import counted
-from snugfit.records.objective import Objective
 from snugfit.records.summary import Notice
 from snugfit.study.options import Options
+from snugfit.tasks import task_for
 
 _MOMENT = re.compile(r"^(date|datum|fecha|ds|day|week|month|period|(date)?time(stamp)?)$", re.I)
 _LONGEST_RECORD = 15 * 365
@@ -190,7 +190,7 @@ def _with_drift(
         features.is_category,
         targets,
         weights[rows],
-        Objective.of(classes),
+        task_for(table.target.classes),
     )
     is_time = np.array([one.name == column.name for one in features.inputs])[features.owners]
     if not later_rows_are_harder(data, is_time, times[rows], units[rows]):

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from snugfit.records.errors import SnugfitError
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import Keywords
 from snugfit.records.summary import Notice
+from snugfit.tasks import Classification, Regression, Task
 from snugfit.torch.data import Batch, Reader, Rows, arrays_in, in_order, probe, reads_alike
 from snugfit.torch.devices import CPU, Placement, forked
 from snugfit.torch.fitted import state_of
-from snugfit.torch.losses import OwnLoss, OwnObjective
+from snugfit.torch.losses import OwnLoss, OwnScorer
 from snugfit.torch.module import (
     Architecture,
     accepting,
@@ -34,7 +34,7 @@ from snugfit.training.protocol import Fold
 
 _CHECKED_ROWS = 13
 _LARGE = 10
-"""An untrained module's outputs are near 1 at most."""
+"""A target above this size is slow to learn unscaled, since untrained outputs stay near 1."""
 _NO_DROPOUT = Notice(
     "no-dropout-layers",
     "The module has no dropout layers, so dropout is left out. Add nn.Dropout layers to try it.",
@@ -44,7 +44,6 @@ _NO_DROPOUT = Notice(
 def inspect_module(
     factory: Any,
     function: Any,
-    objective: Objective,
     fold: Fold,
     judged: Mapping[str, Rows],
     device: torch.device,
@@ -66,8 +65,8 @@ def inspect_module(
     with forked(fold.seed, device):
         batch = first_rows(fold)
         shape = tuple(raw_outputs(module, [batch]).shape[1:])
-        own = loss and OwnObjective(objective, OwnLoss.of(function, CPU), shape)
-        is_plain = not fold.classes and objective.loss != "poisson"
+        own = loss and OwnScorer(fold.task, OwnLoss.of(function, CPU), shape)
+        is_plain = isinstance(fold.task, Regression) and not fold.task.definition.log_link
         may_standardize = is_plain and (not own or own.wants_the_targets(fold.train.targets))
         final_layer = final_linear_layer(module, batch) if may_standardize else None
     if (
@@ -109,7 +108,7 @@ def check_evaluation_rows(name: str, rows: Rows, module: nn.Module) -> None:
 
 
 def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[Notice]:
-    """Raise for what must be mended, and return what is worth knowing. This uses `module` up."""
+    """Raise for what must be mended, and return what is worth knowing. It alters `module`."""
     rows, frozen = Rows.of(fold.train.inputs), frozen_layers(module)
     notices = [] if dropout_rates(module) else [_NO_DROPOUT]
     set_dropout(module, 0.0)
@@ -117,9 +116,9 @@ def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[No
     with forked(fold.seed, Placement.of(module).device), torch.enable_grad():
         batch = next(Reader(rows).read(plan, fold.seed))
         raw = _first_outputs(module, batch)
-        _check_shape(raw, len(plan[0]), fold.classes)
+        _check_shape(raw, len(plan[0]), fold.task)
         _check_steady(module, probe(rows, fold.seed))
-        if fold.classes:
+        if isinstance(fold.task, Classification):
             _check_logits(raw)
         if loss:
             targets = torch.from_numpy(fold.train.targets[plan[0]]).to(raw.device)
@@ -140,13 +139,11 @@ def _first_outputs(module: nn.Module, batch: Batch) -> Tensor:
     return raw
 
 
-def _check_shape(raw: Tensor, rows: int, classes: int) -> None:
-    single = [(rows,), (rows, 1)] if classes <= 2 else []
-    allowed = [*single, (rows, classes)] if classes else single
+def _check_shape(raw: Tensor, rows: int, task: Task) -> None:
+    allowed = [(rows, *shape) for shape in task.output_shapes]
     if tuple(raw.shape) not in allowed:
-        task = f"{classes} classes" if classes else "a regression"
         raise SnugfitError(
-            f"For {task}, the module's outputs for {rows} rows must have the shape "
+            f"For {task.description}, the module's outputs for {rows} rows must have the shape "
             f"{' or '.join(map(str, allowed))}; got {tuple(raw.shape)}. "
             "Change the size of its last layer, or check the labels and the task."
         )
@@ -191,7 +188,7 @@ def _check_loss(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
 
 
 def _check_loss_follows_probabilities(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
-    """A study keeps and averages probabilities, and judges those."""
+    """Refuse a loss that probabilities do not determine, since a study keeps only those."""
     is_per_class = raw.numel() > len(raw)
     if is_per_class and _differ(*(loss.mean(z, targets) for z in (raw, raw.log_softmax(1)))):
         raise SnugfitError(

@@ -21,9 +21,9 @@ from snugfit.torch.devices import forked, reseed, seeds
 _LABELS = ("labels", "label", "targets", "target", "y")
 
 Part = NDArray[Any] | Inputs | DataLoader[Any]
-"""A loader lends its dataset, collate function and workers. The batches are dealt here.
+"""A source of rows. `Inputs` become dense a batch at a time.
 
-`Inputs` become dense a batch at a time.
+Of a loader, only the dataset, collate function and workers are used: snugfit picks the batches.
 """
 
 
@@ -80,8 +80,10 @@ class Reader:
             self._source = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
     def read(self, batches: Sequence[Ints], *key: int) -> Iterator[Batch]:
-        """Each batch starts from a seed of its own, so the key alone decides its augmentation,
-        however many numbers a module's dropout drew before it. Call this inside `forked`."""
+        """Yield the batches of these rows. Call this inside `forked`.
+
+        Each batch is seeded from `key`, so its augmentation does not depend on dropout's draws.
+        """
         source, (workers_seed, *batch_seeds) = self._source, seeds(len(batches) + 1, *key)
         if not isinstance(source, DataLoader):
             for rows, seed in zip(batches, batch_seeds, strict=True):
@@ -205,11 +207,12 @@ def arrays_in(value: Any) -> Iterator[NDArray[Any]]:
 
 
 def sketches_of(batch: Batch, rows: int) -> Ints:
+    """A batch's part of `Labelled.sketches`."""
     sums = np.zeros((rows, _SKETCH_PARTS), np.uint32)
     for values in arrays_in(batch.inputs):
         if values.shape[:1] == (rows,):
             for at in range(_SKETCH_PARTS):
-                # Not a stretch: unrelated images share blank margins, and texts their padding.
+                # Parts interleave, since unrelated images share margins, and texts padding.
                 part = values.reshape(rows, -1)[:, at::_SKETCH_PARTS].copy()
                 sums[:, at] = list(map(zlib.crc32, part, sums[:, at].tolist()))
     return sums
@@ -224,9 +227,9 @@ class Labelled:
     rows: Rows
     labels: NDArray[Any]
     fingerprint: str
-    """Changes when any input or label does."""
+    """A hash of all the inputs and labels."""
     sketches: Ints
-    """`[rows, parts]`: checksums of every eighth of a row's values, to find copies by."""
+    """`[rows, parts]`: checksums of eight parts of each row, by which near copies are found."""
 
 
 def labelled(name: str, data: Any) -> Labelled:
@@ -287,7 +290,7 @@ def reads_alike(rows: Rows, seed: int, other_seed: int) -> bool:
 
 
 def _is_plain_dataset(inputs: Any) -> bool:
-    """PyTorch takes anything with a length and numbered items, such as a list of pairs."""
+    """Whether PyTorch would take this as a dataset, as it does a list of pairs."""
     if isinstance(inputs, list | tuple):
         first = inputs[0] if inputs else None
         return isinstance(first, Mapping) or (isinstance(first, tuple) and np.ndim(first[0]) > 0)

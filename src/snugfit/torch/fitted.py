@@ -17,7 +17,7 @@ from snugfit.records.recipe import Recipe
 from snugfit.records.storage import nested, under
 from snugfit.torch.data import Batch, Reader, Rows, as_array, in_order, refuse_blanks
 from snugfit.torch.devices import forked
-from snugfit.torch.losses import objective_outputs
+from snugfit.torch.losses import task_outputs
 from snugfit.torch.module import (
     Architecture,
     Sizes,
@@ -32,7 +32,7 @@ from snugfit.torch.optional import NOT_THE_SAME
 _SIZES, _SEED, _PROBE, _PROBED = ".sizes", ".seed", ".probe", ".probed"
 _LOOSE, _EXTRA = ".loose", ".extra"
 _TOLERANCE = 0.02
-"""Of the outputs' size. A GPU's convolutions differ from a CPU's by far less."""
+"""A rebuilt module's outputs may be off by this share. A GPU's rounding explains far less."""
 
 State = dict[str, NDArray[Any]]
 
@@ -64,7 +64,7 @@ class Probe(msgspec.Struct, frozen=True):
 
     @staticmethod
     def like(batch: Batch, module: nn.Module) -> "Probe | None":
-        """`None` unless the batch holds plain tensors, and the module takes random ones."""
+        """A probe shaped like the batch, or `None` if the module cannot run on random tensors."""
 
         def like(values: Tensor) -> _Like:
             highest = 0 if values.is_floating_point() else max(int(values.max()), 0)
@@ -161,7 +161,7 @@ class FittedModule:
 def _outputs(module: nn.Module, batch: Batch) -> Floats:
     refuse_blanks("the data to predict", batch)
     with accepting(batch):
-        return objective_outputs(raw_outputs(module, [batch])).float().numpy(force=True)
+        return task_outputs(raw_outputs(module, [batch])).float().numpy(force=True)
 
 
 def _loose_tensors(module: nn.Module) -> Iterator[tuple[str, tuple[nn.Module, str]]]:

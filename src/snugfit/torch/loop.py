@@ -13,11 +13,10 @@ from torch import Tensor, nn
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Fitted
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import ADAM_EPSILON, Recipe
 from snugfit.torch.data import Reader, Rows, in_order
 from snugfit.torch.devices import Placement, forked
-from snugfit.torch.losses import TorchLoss, UsualLoss, objective_outputs
+from snugfit.torch.losses import TaskLoss, TorchLoss, task_outputs
 from snugfit.torch.module import (
     evaluation_batch_size,
     forward,
@@ -25,7 +24,7 @@ from snugfit.torch.module import (
     raw_outputs,
     train_mode,
 )
-from snugfit.training.protocol import Examples, Job, Pulse, Run
+from snugfit.training.protocol import Examples, Job, OnProgress, Run
 from snugfit.training.schedule import (
     MUON_SIZE,
     NEWTON_SCHULZ,
@@ -109,7 +108,7 @@ class Stepper:
 
     @torch.no_grad()
     def _regularize(self, rate: float) -> None:
-        """PyTorch's optimizers offer one of these or the other, and a recipe may have both."""
+        """Apply the penalties and the decay. PyTorch's optimizers cannot do both at once."""
         for values in self._penalized if self._l2 else ():
             if values.grad is not None:
                 distance = values - self._anchors[values] if self._anchors else values
@@ -136,7 +135,7 @@ def _muon_step(matrix: Tensor, momentum: Tensor, beta: float, rate: float) -> No
 
 
 class _MovingAverage:
-    """Of a module's trained parameters and its norm layers' statistics, over `length` steps."""
+    """Averages a module's trained parameters and norm statistics over about `length` steps."""
 
     def __init__(self, module: nn.Module, length: float) -> None:
         trained = [values for values in module.parameters() if values.requires_grad]
@@ -161,7 +160,7 @@ class _MovingAverage:
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        """Meanwhile, the module holds the average."""
+        """Inside this block, the module holds the average in place of its latest weights."""
         latest = [values.detach().clone() for values in self._values]
         self._load(self._averages)
         yield
@@ -173,23 +172,23 @@ class _MovingAverage:
             values.copy_(source)
 
 
-_SECONDS_PER_PULSE = 0.1
+_SECONDS_PER_REPORT = 0.1
 _SHARE_BEFORE_GIVING_UP = 0.15
 _EVALUATION = 0
-"""In place of an epoch's number: every evaluation sees the same augmentation of training rows."""
+"""Seeds every evaluation in place of an epoch's number, so all see the same augmentation."""
 
 
 class Training:
-    """The two halves of an epoch. Use it inside `forked`."""
+    """Takes an epoch's steps, and then measures its losses. Use it inside `forked`."""
 
     def __init__(self, learner: Learner, job: Job) -> None:
-        self._learner, self._recipe, self._fold = learner, job.recipes[0], job.fold
+        self._learner, self._recipe, self._fold = learner, job.recipe, job.fold
         self._place = Placement.of(learner.module)
         train, validation = job.fold.train, job.fold.validation
         self._train = Reader(Rows.of(train.inputs))
         self._validation = Reader(Rows.of(validation.inputs)) if validation else None
         self._training_loss = learner.loss
-        if isinstance(learner.loss, UsualLoss):
+        if isinstance(learner.loss, TaskLoss):
             self._training_loss = replace(learner.loss, smoothing=self._recipe.label_smoothing)
         self._is_weighted = bool((train.weights != 1).any())
         self._curve_rows = curve_rows(len(train), job.fold.seed)
@@ -235,7 +234,7 @@ class Training:
         """The validation loss, weight times loss for each row, and the rows' outputs."""
         validation = self._fold.validation
         if validation is None or self._validation is None:
-            outputs = Objective.of(self._fold.classes).outputs
+            outputs = self._fold.task.outputs
             return math.nan, np.zeros(0, np.float32), np.zeros((0, outputs), np.float32)
         row_losses, held = self._score(self._validation, validation, np.arange(len(validation)))
         return float(row_losses.mean(dtype=np.float64)), row_losses, held
@@ -251,7 +250,7 @@ class Training:
         losses = self._learner.loss.per_row(raw, self._tensor(examples.targets[rows]))
         with np.errstate(over="ignore", invalid="ignore"):
             weighted = losses.float().numpy(force=True) * examples.weights[rows]
-        return weighted, objective_outputs(raw).float().numpy(force=True)
+        return weighted, task_outputs(raw).float().numpy(force=True)
 
     def _tensor(self, values: Floats) -> Tensor:
         return torch.from_numpy(values).to(self._place.device)
@@ -274,15 +273,17 @@ def _mixed(value: Any, share: float, others: Ints) -> Any:
     return value
 
 
-def train(learner: Learner, job: Job, pulse: Pulse) -> list[Run]:
+def train(learner: Learner, job: Job, on_progress: OnProgress) -> list[Run]:
     with forked(job.fold.seed, Placement.of(learner.module).device), torch.enable_grad():
         training = Training(learner, job)
-        watch = start_watch(job, Objective.of(job.fold.classes).outputs)
+        watch = start_watch(job)
         best: list[Fitted | None] = [None] * len(watch.patience)
         curves: list[Sequence[float]] = []
-        epochs = job.last_epoch or job.recipes[0].epochs
-        for epoch in range(1, epochs + 1):
-            pulses = [pulse((epoch - 1 + done) / epochs) for done in _paced(training.learn(epoch))]
+        for epoch in range(1, job.epochs + 1):
+            hurried = [
+                on_progress((epoch - 1 + done) / job.epochs)
+                for done in _paced(training.learn(epoch))
+            ]
             with training.average.in_place():
                 train_loss, norm = training.train_loss(), training.weight_norm()
                 loss, row_losses, outputs = training.validate()
@@ -295,7 +296,7 @@ def train(learner: Learner, job: Job, pulse: Pulse) -> list[Run]:
                     best = [
                         now if better else kept for better, kept in zip(improved, best, strict=True)
                     ]
-            if any(pulses) or not go_on or _is_lost(job, curves):
+            if any(hurried) or not go_on or _should_give_up(job, curves):
                 break
     with training.average.in_place():
         last = learner.snapshot()
@@ -303,19 +304,19 @@ def train(learner: Learner, job: Job, pulse: Pulse) -> list[Run]:
     return finished_runs(job, watch, np.array(curves).T, outputs, last, kept)
 
 
-def _is_lost(job: Job, curves: Sequence[Sequence[float]]) -> bool:
+def _should_give_up(job: Job, curves: Sequence[Sequence[float]]) -> bool:
     """Whether a job that may give up has not begun to learn, a good way into its schedule."""
     if job.give_up_above is None or len(curves) < max(
-        2, _SHARE_BEFORE_GIVING_UP * job.recipes[0].epochs
+        2, _SHARE_BEFORE_GIVING_UP * job.recipe.epochs
     ):
         return False
     return min(train_loss for train_loss, *_ in curves) > job.give_up_above
 
 
 def _paced(shares: Iterator[float]) -> Iterator[float]:
-    """The last share, and before it one every so often."""
-    due = time.monotonic() + _SECONDS_PER_PULSE
+    """Thin out the progress of an epoch to a few reports a second, always keeping the last."""
+    due = time.monotonic() + _SECONDS_PER_REPORT
     for share in shares:
         if share == 1 or time.monotonic() >= due:
             yield share
-            due = time.monotonic() + _SECONDS_PER_PULSE
+            due = time.monotonic() + _SECONDS_PER_REPORT

@@ -1,4 +1,4 @@
-"""The data loss of a module's outputs: the objective's own, or the user's function.
+"""The data loss of a module's outputs: the task's own, or the user's function.
 
 *Raw* outputs are whatever the module returns: `[rows]` or `[rows, 1]` for a number or one logit,
 and `[rows, classes]` for a logit per class, even when there are two.
@@ -15,28 +15,30 @@ from torch import Tensor
 from torch.nn import functional
 
 from snugfit.records.arrays import Floats
-from snugfit.records.objective import Objective
+from snugfit.tasks import Classification, Task
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 
 
 class TorchLoss(Protocol):
-    """Both methods take raw outputs and float `[rows]` targets."""
+    """Both methods take raw outputs and float `[rows, ...]` targets."""
 
     def mean(self, raw: Tensor, targets: Tensor) -> Tensor: ...
 
     def per_row(self, raw: Tensor, targets: Tensor) -> Tensor: ...
 
 
-def objective_outputs(raw: Tensor) -> Tensor:
-    """Raw outputs as `Objective` has them: two logits become their difference."""
+def task_outputs(raw: Tensor) -> Tensor:
+    """Raw outputs as a `Task` takes them: two logits become their difference."""
     columns = raw.reshape(len(raw), -1)
     return columns[:, 1:] - columns[:, :1] if columns.shape[1] == 2 else columns
 
 
 @dataclass(frozen=True)
-class UsualLoss:
-    objective: Objective
+class TaskLoss:
+    """The task's loss, with any label smoothing."""
+
+    task: Task
     smoothing: float = 0.0
 
     def mean(self, raw: Tensor, targets: Tensor) -> Tensor:
@@ -46,25 +48,20 @@ class UsualLoss:
         return self._reduced(raw, targets, "none")
 
     def _reduced(self, raw: Tensor, targets: Tensor, reduction: str) -> Tensor:
-        loss = self.objective.loss
-        if loss == "cross-entropy" and _per_class(raw):
+        task, is_soft = self.task, targets.ndim == 2
+        if task.loss == "cross-entropy" and _per_class(raw):
+            labels = targets if is_soft else targets.long()
             return functional.cross_entropy(
-                raw, targets.long(), reduction=reduction, label_smoothing=self.smoothing
+                raw, labels, reduction=reduction, label_smoothing=self.smoothing
             )
-        values, targets = objective_outputs(raw).squeeze(1), targets.to(raw.dtype)
-        if loss == "cross-entropy":
+        values = raw[:, 1] - raw[:, 0] if _per_class(raw) else raw.reshape(-1)
+        targets = (targets[:, -1] if is_soft else targets).to(raw.dtype)
+        if task.loss == "cross-entropy":
             targets = targets + self.smoothing * (0.5 - targets) if self.smoothing else targets
             return functional.binary_cross_entropy_with_logits(values, targets, reduction=reduction)
-        if loss in ("poisson", "quantile"):
-            errors = targets - values
-            if loss == "poisson":
-                losses = 2 * (targets.xlogy(targets) - targets * values - targets + values.exp())
-            else:
-                losses = errors * (self.objective.quantile - (errors < 0).to(raw.dtype))
-            return losses.mean() if reduction == "mean" else losses
-        distance = functional.l1_loss if loss == "mae" else functional.mse_loss
-        values = values.sigmoid() if self.objective.classes else values
-        return distance(values, targets, reduction=reduction)
+        values = values.sigmoid() if isinstance(task, Classification) else values
+        losses: Tensor = task.definition.formula(torch, values, targets, task.quantile)
+        return losses.mean() if reduction == "mean" else losses
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,7 @@ class OwnLoss:
         return name if name.isidentifier() else "your loss"
 
     def standardized(self, centre: float, scale: float, loss_unit: float) -> "OwnLoss":
-        """For standardized outputs and targets. The function still sees the user's units.
+        """This loss for standardized outputs and targets. The function sees the user's units.
 
         Its result is divided by `loss_unit`, which a study multiplies every curve by again.
         """
@@ -130,24 +127,24 @@ def _expected(targets: Tensor, raw: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class OwnObjective:
-    """`Objective`'s row losses and constant guess, under the user's loss function."""
+class OwnScorer:
+    """A task's row losses and constant guess, under the user's loss function."""
 
-    usual: Objective
+    task: Task
     loss: OwnLoss
     output_shape: tuple[int, ...]
-    """Of the module's output for one row."""
+    """The shape of the module's output for one row."""
 
     @torch.no_grad()
     def row_losses(self, predictions: Floats, targets: Floats) -> Floats:
-        return self._losses(_tensor(self.usual.outputs_of(predictions)), targets).double().numpy()
+        return self._losses(_tensor(self.task.outputs_of(predictions)), targets).double().numpy()
 
     @torch.enable_grad()
     def constant_guess(self, targets: Floats, weights: Floats) -> Floats:
-        """The best constant under this loss: beating the mean at a quantile takes no skill."""
-        usual = self.usual.constant_guess(targets, weights)
-        start, shares = _tensor(self.usual.outputs_of(usual)), _tensor(weights / weights.sum())
-        reach = 1.0 if self.usual.classes else float(np.std(targets))
+        """Search for the best constant. Under some losses, beating the mean takes no skill."""
+        usual = self.task.constant_guess(targets, weights)
+        start, shares = _tensor(self.task.outputs_of(usual)), _tensor(weights / weights.sum())
+        reach = 1.0 if isinstance(self.task, Classification) else float(np.std(targets))
         move = torch.zeros_like(start, requires_grad=True)
         search = torch.optim.LBFGS([move], max_iter=50, line_search_fn="strong_wolfe")
         unit = float(np.abs(self.row_losses(usual.repeat(len(targets), 0), targets)).mean()) or 1.0
@@ -159,7 +156,7 @@ class OwnObjective:
             return loss
 
         before = search.step(mean_loss)  # type: ignore[no-untyped-call]
-        found = self.usual.predictions((start + reach * move).numpy(force=True))
+        found = self.task.predictions((start + reach * move).numpy(force=True))
         return found if mean_loss() < before else usual
 
     def wants_the_targets(self, targets: Floats) -> bool:
@@ -172,13 +169,12 @@ class OwnObjective:
 
     def signature(self) -> float:
         """The loss of some made-up rows. It tells functions apart, and a closure's settings too."""
-        classes, generator = self.usual.classes, np.random.default_rng(0)
-        sizes = generator.lognormal(0, 3, (2, max(classes, 64), self.usual.outputs))
+        classes = len(self.task.classes) if isinstance(self.task, Classification) else 0
+        sizes = np.random.default_rng(0).lognormal(0, 3, (2, max(classes, 64), self.task.outputs))
+        outputs, targets = sizes[0], sizes[1, :, 0]
         if classes:
-            outputs, targets = np.log(sizes[0]), np.arange(sizes.shape[1], dtype=float) % classes
-        else:
-            outputs, targets = sizes[0], sizes[1, :, 0]
-        losses = self.row_losses(self.usual.predictions(outputs), targets)
+            outputs, targets = np.log(outputs), np.arange(len(targets), dtype=float) % classes
+        losses = self.row_losses(self.task.predictions(outputs), targets)
         return float(np.arcsinh(losses[np.isfinite(losses)]).sum())
 
     def _losses(self, outputs: Tensor, targets: Floats) -> Tensor:

@@ -15,7 +15,6 @@ import torch
 from torch import Tensor, nn
 
 from snugfit.records.errors import SnugfitError, suggestion
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import Keywords, Recipe
 from snugfit.torch.data import Batch, Reader, Rows, arrays_in, as_array, content, in_order
 from snugfit.torch.devices import Placement, forked
@@ -26,7 +25,7 @@ _WHOLE_BATCH = ("batch", "data", "item", "sample", "example")
 
 
 class Sizes(NamedTuple):
-    """What a factory that takes two arguments is told."""
+    """The arguments for a factory that takes the numbers of inputs and outputs."""
 
     inputs: int
     """The number of values in a row."""
@@ -96,7 +95,7 @@ class Architecture:
         with forked(fold.seed, device), torch.no_grad():
             batch = first_rows(fold)
             first = next(arrays_in(batch.inputs))
-            sizes = Sizes(math.prod(first.shape[1:]), Objective.of(fold.classes).outputs)
+            sizes = Sizes(math.prod(first.shape[1:]), fold.task.outputs)
             module = self.build(sizes, fold.seed, keywords).to(device)
             modes = {layer: layer.training for layer in module.modules()}
             with accepting(batch):  # This is also when lazy layers draw their weights.
@@ -112,7 +111,7 @@ def first_rows(fold: Fold) -> Batch:
 
 
 def fingerprint(module: nn.Module) -> str:
-    """Changes with the module's layers, its weights and the code of each `forward`."""
+    """A hash of the module's layers, its weights and the code of each `forward`."""
     digest = hashlib.sha256()
     for values in module.state_dict().values():
         digest.update(content(as_array(values)) if isinstance(values, Tensor) else b"")
@@ -142,13 +141,13 @@ _MOST_ROWS_AT_ONCE = 4096
 
 
 def evaluation_batch_size(recipe: Recipe) -> int:
-    """Without gradients, several training batches fit in the memory that one needed."""
+    """The rows to evaluate at once. Without gradients, several batches fit where one did."""
     return min(4 * (recipe.batch_size or _MOST_ROWS_AT_ONCE), _MOST_ROWS_AT_ONCE)
 
 
 @contextmanager
 def accepting(batch: Batch) -> Iterator[None]:
-    """Around a module's first sight of some data: a failure says what the module was given."""
+    """Turn a module's failure on this batch into a message that says what it was given."""
     try:
         yield
     except SnugfitError:
@@ -183,7 +182,7 @@ def _parameters(module: nn.Module) -> tuple[list[str], list[str]]:
 
 @cache
 def _names_of(forward: Callable[..., Any]) -> tuple[list[str], list[str]]:
-    """Of its parameters, and of those that have no default."""
+    """The names of all the function's parameters, and of those that have no default."""
     every = inspect.signature(forward).parameters.values()
     own = [p for p in every if p.name != "self" and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     return [one.name for one in own], [one.name for one in own if one.default is one.empty]
@@ -220,10 +219,10 @@ def weights_of(module: nn.Module) -> list[nn.Parameter]:
 
 
 def frozen_layers(module: nn.Module) -> list[nn.Module]:
-    """Those that stay in eval mode while the rest train. Ask before changing any layer's mode.
+    """The layers that stay in eval mode while the rest train. Call this before changing any mode.
 
-    They are the layers that were put in eval mode apart from the whole, and in a part with no
-    parameter to train, the norm layers and anything in eval mode.
+    A layer is frozen if the user put it in eval mode and it is in no part that has weights to
+    train and is in eval mode as a whole. So are the norm layers of a part with nothing to train.
     """
     resting = [layer for layer in module.modules() if not layer.training]
     # A pretrained model comes in eval mode, which says nothing while it has weights to train.

@@ -26,20 +26,21 @@ class ModuleInfo:
     """What a study learned about the user's module and loss before training. It is stored."""
 
     output_shape: tuple[int, ...]
-    """Of the module's output for one row."""
+    """The shape of the module's output for one row."""
     final_layer: str | None
     """For a regression that learned a standardized target, the linear layer that can undo that."""
     loss_name: str | None
-    """Of the user's own loss function, as is `loss_signature`, which recognizes it."""
+    """The name of the user's own loss function, if there is one."""
     loss_signature: float
+    """That function's loss on made-up rows, by which it is recognized when given again."""
     has_dropout: bool
     weights: int
-    """How many values the penalties act on, and with `penalize_bias`, `parameters`."""
+    """How many values the penalties act on. With `penalize_bias` they act on all `parameters`."""
     parameters: int
     fingerprint: str
-    """Of the module as it starts, and of the loss."""
+    """A hash of the untrained module, followed by the loss's signature."""
     own_dropout: float = 0.0
-    """The highest of the module's rates, as it was written."""
+    """The highest dropout rate in the module as the user wrote it."""
     takes_floats: bool = True
 
 
@@ -82,7 +83,7 @@ def import_named(option: str, given: Any) -> Any:
 
 
 def _run_file(path: Path) -> ModuleType:
-    """As `python FILE` would, so it may import its neighbours; but its main block stays shut."""
+    """Import a file. It may import the files beside it, and its `__main__` block does not run."""
     spec = spec_from_file_location(f"snugfit_user_{path.stem}", path)
     assert spec and spec.loader
     if (folder := str(path.resolve().parent)) not in sys.path:

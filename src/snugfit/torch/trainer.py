@@ -21,7 +21,7 @@ from snugfit.torch.data import Reader, Rows, in_order
 from snugfit.torch.devices import CPU, Placement, forked
 from snugfit.torch.fitted import FittedModule, Probe, state_of
 from snugfit.torch.loop import Learner, Training
-from snugfit.torch.losses import LossFunction, OwnLoss, UsualLoss
+from snugfit.torch.losses import LossFunction, OwnLoss, TaskLoss
 from snugfit.torch.module import (
     Architecture,
     call,
@@ -32,13 +32,13 @@ from snugfit.torch.module import (
     set_dropout,
     weights_of,
 )
-from snugfit.training.protocol import TRAIN_CURVE_ROWS, Fold, Job, Pulse, Run
+from snugfit.training.protocol import TRAIN_CURVE_ROWS, Fold, Job, OnProgress, Run
 from snugfit.training.schedule import starting_layers
 
 _SMALL = 2_000_000
 """A module with fewer parameters gains little from a second thread, so each run keeps to one."""
 _SECONDS_FOR_PROCESSES = 20
-"""Less work than this would not repay starting them."""
+"""Less work than this would not repay starting worker processes."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,7 +55,7 @@ class ModuleTrainer:
     def prepare(self, announce: Callable[[str], None]) -> None:
         assert self.typical
         job, self.typical = self.typical, None  # Its rows need not travel with every job.
-        epochs, learner = job.last_epoch or job.recipes[0].epochs, self._learner(job)
+        epochs, learner = job.epochs, self._learner(job)
         with self._threads(learner):
             seconds = seconds_per_epoch(learner, job) * epochs * self.trainings
         if self._is_small(learner) and seconds > _SECONDS_FOR_PROCESSES and self._can_travel(job):
@@ -68,15 +68,15 @@ class ModuleTrainer:
             f"{self.device}, {manner}: about {spell_duration(seconds)}."
         )
 
-    def train(self, job: Job, pulse: Pulse) -> list[Run]:
+    def train(self, job: Job, on_progress: OnProgress) -> list[Run]:
         with self._threads(learner := self._learner(job)):
-            return loop.train(learner, job, pulse)
+            return loop.train(learner, job, on_progress)
 
     def restore(self, tensors: Mapping[str, Any], recipe: Recipe) -> FittedModule:
         return FittedModule(self.architecture, tensors, recipe, self.device)
 
     def _learner(self, job: Job) -> Learner:
-        recipe, device, fold = job.recipes[0], self.device, job.fold
+        recipe, device, fold = job.recipe, self.device, job.fold
         module, sizes = self.architecture.start(fold, device, recipe.model)
         if device == CPU and _takes_channels_last(module, fold):
             _to_channels_last(module)
@@ -84,12 +84,11 @@ class ModuleTrainer:
         set_dropout(module, recipe.dropout)
         with forked(fold.seed, device):
             probe = Probe.like(first_rows(fold), module)
-        objective, (centre, scale) = recipe.objective(fold.classes), fold.units
-        unit = objective.loss_unit(scale)
-        own = self.loss and OwnLoss.of(self.loss, device).standardized(centre, scale, unit)
+        unit = job.task.loss_unit(fold.units[1])
+        own = self.loss and OwnLoss.of(self.loss, device).standardized(*fold.units, unit)
         return Learner(
             module=module,
-            loss=own or UsualLoss(objective),
+            loss=own or TaskLoss(job.task),
             weights=weights,
             frozen=frozen,
             measured=lambda: weights,
@@ -122,7 +121,7 @@ class ModuleTrainer:
 
 
 def _to_channels_last(module: nn.Module) -> nn.Module:
-    """The same values, in a layout that makes convolutions twice as fast on a CPU."""
+    """Put the kernels in the memory layout that makes convolutions twice as fast on a CPU."""
     for values in module.parameters():
         if values.ndim == 4:
             values.data = values.data.to(memory_format=torch.channels_last)
@@ -130,7 +129,7 @@ def _to_channels_last(module: nn.Module) -> nn.Module:
 
 
 def _takes_channels_last(module: nn.Module, fold: Fold) -> bool:
-    """Tried on a copy, since a module that flattens with `view` cannot."""
+    """Whether the module works in that layout. One that flattens with `view` does not."""
     if not any(isinstance(layer, nn.Conv2d) for layer in module.modules()):
         return False
     try:
@@ -160,19 +159,19 @@ class NetworkTrainer:
     def prepare(self, announce: Callable[[str], None]) -> None:
         announce(f"Training with PyTorch on {self.device}, one run after another.")
 
-    def train(self, job: Job, pulse: Pulse) -> list[Run]:
-        recipe = job.recipes[0]
+    def train(self, job: Job, on_progress: OnProgress) -> list[Run]:
+        recipe = job.recipe
         module = _Perceptron(starting_layers(recipe, job.fold), recipe).to(self.device)
         learner = Learner(
             module=module,
-            loss=UsualLoss(recipe.objective(job.fold.classes)),
+            loss=TaskLoss(job.task),
             weights=list(module.weights),
             input_scales=list(module.scales),
             hidden_matrices=list(module.weights)[1:-1],
             measured=module.scaled_weights,
             snapshot=module.network,
         )
-        return loop.train(learner, job, pulse)
+        return loop.train(learner, job, on_progress)
 
     def restore(self, tensors: Mapping[str, Any], recipe: Recipe) -> Network:
         return Network.from_tensors(tensors, recipe.activation)
@@ -212,9 +211,9 @@ _TIMED_STEPS = 8
 
 
 def seconds_per_epoch(learner: Learner, job: Job) -> float:
-    """The learner is left partly trained."""
+    """Estimate an epoch's time from a few steps. This leaves the learner partly trained."""
     fold, rows = job.fold, Rows.of(job.fold.train.inputs)
-    sample = in_order(len(rows), evaluation_batch_size(job.recipes[0]))[:1]
+    sample = in_order(len(rows), evaluation_batch_size(job.recipe))[:1]
     with forked(fold.seed, Placement.of(learner.module).device):
         training = Training(learner, job)
         for epoch in range(_TIMED_EPOCHS):  # The first round warms up; the last one counts.

@@ -1,4 +1,4 @@
-"""`snugfit.train`: the engine's own door. Numeric arrays go in as they are."""
+"""`snugfit.train`: the engine without a study. Numeric arrays go in as they are."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -13,8 +13,8 @@ from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.inputs import Inputs
 from snugfit.records.network import Layer
-from snugfit.records.objective import Task
-from snugfit.records.recipe import Recipe
+from snugfit.records.recipe import Recipe, TaskName
+from snugfit.tasks import task_for
 from snugfit.training.compiled.trainer import CompiledTrainer
 from snugfit.training.protocol import Examples, Fold, Job, Run
 from snugfit.training.workers import Threads, twins
@@ -25,7 +25,7 @@ def train(
     data: Sequence[ArrayLike],
     validation: Sequence[ArrayLike] | None = None,
     *,
-    task: Task = "classification",
+    task: TaskName = "classification",
     seed: int = 0,
     init: list[Layer] | None = None,
     jobs: int | None = None,
@@ -40,7 +40,7 @@ def train(
     wanted = [recipes] if isinstance(recipes, Recipe) else list(recipes)
     for recipe in wanted:
         rules.check("each recipe", recipe, Recipe)
-    rules.check("task", task, Task)
+    rules.check("task", task, TaskName)
     training = _examples("data", data)
     validating = None if validation is None else _examples("validation", validation)
     if validating and type(validating.inputs) is not type(training.inputs):
@@ -53,10 +53,10 @@ def train(
             f"columns; got {validating.inputs.shape[1]}."
         )
     targets = np.concatenate([part.targets for part in (training, validating) if part])
-    classes = _count_classes(targets) if task == "classification" else 0
-    if any(recipe.loss == "poisson" for recipe in wanted) and targets.min() < 0:
-        raise SnugfitError(f"loss=poisson needs targets of 0 or more; found {targets.min():g}.")
-    fold = Fold(classes, training, validating, rules.check("seed", seed, rules.Seed), init=init)
+    kind = task_for(range(_count_classes(targets) if task == "classification" else 0))
+    for recipe in wanted:
+        kind.under(recipe).targets(targets, "y")
+    fold = Fold(kind, training, validating, rules.check("seed", seed, rules.Seed), init=init)
 
     trainer = CompiledTrainer()
     trainer.prepare(lambda message: print(message, file=sys.stderr))

@@ -33,7 +33,7 @@ class _FoldPlugin(WorkerPlugin):
 
 
 class _CleanupPlugin(SchedulerPlugin):
-    """On the scheduler: takes a client's folds off the workers, if it dies before it can."""
+    """Runs on the scheduler, and takes a client's folds off the workers if that client dies."""
 
     def __init__(self, client: str) -> None:
         self.client, self.name = client, f"snugfit-{client}"
@@ -57,21 +57,21 @@ class Cluster:
 
     @property
     def count(self) -> int:
-        with self._while_it_lasts():
+        with self._explaining_loss():
             return max(1, int(sum(self._client.nthreads().values())))
 
     def run(
         self, trainer: Trainer, jobs: Sequence[Job], report: Report
     ) -> Iterator[tuple[int, list[Run]]]:
-        """A job that is far away has no pulse, so `report` hears of it only when it is done."""
+        """A job on the cluster reports no progress, and cannot be hurried."""
         positions = {}
         try:
-            with self._while_it_lasts():
+            with self._explaining_loss():
                 for at, job in enumerate(jobs):
                     work = (trainer, job.recipes, self._send(job.fold), job.last_epoch)
                     positions[self._client.submit(_work, *work, pure=False)] = at
             while positions:
-                with self._while_it_lasts():
+                with self._explaining_loss():
                     done = [(future, future.result()) for future in self._finished(list(positions))]
                 for future, runs in done:
                     yield positions.pop(future), runs
@@ -82,7 +82,7 @@ class Cluster:
                 self._client.cancel(list(positions))
 
     def _finished(self, futures: list[Any]) -> list[Any]:
-        """Those that finish within a second. Raises if there has long been no worker."""
+        """The futures that finish within a second. Raises if there has long been no worker."""
         end = time.monotonic() + 1
         while not (done := [one for one in futures if one.done()]) and time.monotonic() < end:
             time.sleep(0.005)
@@ -93,7 +93,8 @@ class Cluster:
         return done
 
     @contextmanager
-    def _while_it_lasts(self) -> Iterator[None]:
+    def _explaining_loss(self) -> Iterator[None]:
+        """Turn the errors of a lost cluster into one clear message."""
         try:
             yield
         except SnugfitError:

@@ -36,7 +36,7 @@ def vector_registers(triple: str, features: str) -> tuple[int, int]:
 
 
 def _target_registers() -> tuple[int, int]:
-    """Those that numba compiles for. `SNUGFIT_VECTORS=16x32` tries another processor's tiles."""
+    """The registers that numba compiles for, unless `SNUGFIT_VECTORS`, such as 16x32, is set."""
     forced = {f"{a}x{b}": (a, b) for a, b in ((4, 16), (4, 32), (8, 16), (16, 32))}
     features = getattr(numba.config, "CPU_FEATURES", None)
     if features is None:
@@ -51,7 +51,7 @@ _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 
 def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Compile a function that only other kernels call. Leaving out Python's way in saves time."""
+    """Compile a function that only other kernels call. It compiles faster without a wrapper."""
     options: dict[str, Any] = _SHARED | {"no_cpython_wrapper": True}
     return cast(Callable[_Arguments, _Result], numba.njit(**options)(function))
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Fitted, Layer, Network
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
+from snugfit.tasks import Task
 
 TRAIN_CURVE_ROWS = 2048
 """On more training rows than this, the training curve is measured on a fixed sample of them."""
 
-Pulse = Callable[[float], bool]
+OnProgress = Callable[[float], bool]
 """Called several times a second with the share of a job that is done.
 
 It returns true to make the current epoch the last, and raises to abandon the job.
@@ -28,7 +28,7 @@ class Examples:
     inputs: Any
     """A float32 `[rows, inputs]` array, `Inputs`, or a module's `Rows`."""
     targets: Floats
-    """float32 `[rows]`: class indices or numbers."""
+    """float32 `[rows, ...]`, in a form that the task takes."""
     weights: Floats
     """float32 `[rows]`, with a mean of 1. A batch's loss is the mean of weight times row loss."""
 
@@ -44,16 +44,16 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """All that the runs being compared share."""
+    """The rows, seed and task that the runs being compared share."""
 
-    classes: int
-    """0 for regression."""
+    task: Task
+    """Each recipe brings its own loss, which `Job.task` applies."""
     train: Examples
     validation: Examples | None
     """Its inputs have the same form as the training rows': the same columns are lookups."""
     seed: int
     panels: Ints | None = None
-    """The panel, from 0 up, of each validation row. See `Run.held_out`."""
+    """Splits the validation rows into parts, numbered from 0, for `Run.held_out`."""
     init: list[Layer] | None = None
     units: tuple[float, float] = (0.0, 1.0)
     """The centre and scale that the targets were standardized with."""
@@ -66,9 +66,23 @@ class Job:
     recipes: tuple[Recipe, ...]
     fold: Fold
     last_epoch: int | None = None
-    """Follow the recipe's whole schedule, but only this far."""
+    """Training ends here, while the learning rate follows the recipe's whole schedule."""
     give_up_above: float | None = None
     """A trainer may end the run early if its training loss stays above this."""
+
+    @property
+    def recipe(self) -> Recipe:
+        """The first recipe, which stands for them all in everything but `patience`."""
+        return self.recipes[0]
+
+    @property
+    def epochs(self) -> int:
+        return self.last_epoch or self.recipe.epochs
+
+    @property
+    def task(self) -> Task:
+        """The fold's task, with the recipes' loss."""
+        return self.fold.task.under(self.recipe)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +108,7 @@ class Run:
     """One recipe, trained on one fold."""
 
     recipe: Recipe
-    objective: Objective
+    task: Task
     history: History
     best_epoch: int | None
     """The first epoch with the lowest validation loss; `None` if none was finite."""
@@ -121,8 +135,8 @@ class Run:
 
     def predict(self, inputs: Any) -> Floats:
         """Numbers, the probability of class 1 of two, or `[rows, classes]` probabilities."""
-        predictions = self.objective.predictions(self.fitted.outputs(inputs))
-        return predictions if self.objective.classes > 2 else predictions[:, -1]
+        predictions = self.task.predictions(self.fitted.outputs(inputs))
+        return predictions if self.task.outputs > 1 else predictions[:, -1]
 
 
 class Trainer(Protocol):
@@ -137,7 +151,7 @@ class Trainer(Protocol):
         """Do any slow, one-time work before the first job, and say so."""
         ...
 
-    def train(self, job: Job, pulse: Pulse) -> list[Run]:
+    def train(self, job: Job, on_progress: OnProgress) -> list[Run]:
         """A run for each of the job's recipes."""
         ...
 

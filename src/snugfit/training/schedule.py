@@ -9,7 +9,6 @@ from snugfit.records import limits
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Layer
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import Recipe
 from snugfit.training.jit import entry
 from snugfit.training.protocol import TRAIN_CURVE_ROWS, Fold
@@ -64,8 +63,8 @@ def curve_rows(rows: int, seed: int) -> Ints:
 def starting_layers(recipe: Recipe, fold: Fold) -> list[Layer]:
     """The fold's `init`, or else weights that depend on the seed and the layer's shape alone."""
     recipe.check_suits_built_in_network()
-    objective = recipe.objective(fold.classes)
-    shapes = list(pairwise((fold.train.inputs.shape[1], *recipe.hidden, objective.outputs)))
+    task = fold.task.under(recipe)
+    shapes = list(pairwise((fold.train.inputs.shape[1], *recipe.hidden, task.outputs)))
     limits.WEIGHTS.check(sum(inputs * outputs for inputs, outputs in shapes))
     if fold.init is not None:
         return _checked(fold.init, shapes)
@@ -76,11 +75,9 @@ def starting_layers(recipe: Recipe, fold: Fold) -> list[Layer]:
         values = (draws / np.sqrt(max(inputs, 1))).astype(np.float32)
         layers.append((values[:-1], values[-1]))
     if recipe.start == "constant":
-        # Under mae, the classes' constant guess is a certainty, which no gradient would move.
-        usual = Objective.of(fold.classes) if fold.classes else objective
-        guess = usual.constant_guess(fold.train.targets, fold.train.weights)
+        guess = task.starting_guess(fold.train.targets, fold.train.weights)
         weight, bias = layers[-1]
-        weight[:], bias[:] = 0, objective.outputs_of(guess)[0]
+        weight[:], bias[:] = 0, task.outputs_of(guess)[0]
     return layers
 
 

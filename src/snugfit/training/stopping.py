@@ -1,7 +1,8 @@
 """Early stopping for both trainers: one training, watched for several values of `patience`.
 
-Each patience has a watcher of all the validation rows, which decides what the run returns, and a
-watcher per panel that sees every panel but that one. The latter give `Run.held_out`.
+A *watcher* tracks the best validation loss so far. Each patience has one for all the validation
+rows, which decides what the run returns. The rows are also split into *panels*, and each panel has
+a watcher of all the other panels, which picks the epoch for that panel's part of `Run.held_out`.
 """
 
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ class Watch(NamedTuple):
 
     patience: Ints
     to_the_end: bool
-    """Some recipe has no patience, so training goes on after every watcher has stopped."""
+    """Whether training goes on after every watcher has stopped, for a recipe without patience."""
     panels: Ints
     panel_losses: Floats
     best_loss: Floats
@@ -29,7 +30,7 @@ class Watch(NamedTuple):
     """`[patiences, validation rows, outputs]`"""
 
 
-def start_watch(job: Job, outputs: int) -> Watch:
+def start_watch(job: Job) -> Watch:
     patience = np.array([recipe.patience for recipe in job.recipes if recipe.patience], np.int64)
     rows = len(job.fold.validation or ())
     given = np.zeros(rows) if job.fold.panels is None else job.fold.panels
@@ -42,7 +43,7 @@ def start_watch(job: Job, outputs: int) -> Watch:
         panel_losses=np.zeros(watchers),
         best_loss=np.full((len(patience), watchers), np.inf),
         best_epoch=np.zeros((len(patience), watchers), np.int64),
-        held_out=np.full((len(patience), rows, outputs), np.nan, np.float32),
+        held_out=np.full((len(patience), rows, job.task.outputs), np.nan, np.float32),
     )
 
 
@@ -99,7 +100,7 @@ def finished_runs(
         runs.append(
             Run(
                 recipe=recipe,
-                objective=recipe.objective(job.fold.classes),
+                task=job.task,
                 history=history,
                 best_epoch=int(losses.argmin()) + 1 if np.isfinite(losses.min()) else None,
                 diverged=not usable[-1],

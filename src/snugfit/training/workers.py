@@ -15,7 +15,7 @@ from snugfit.training.protocol import Job, Run, Trainer
 
 _Result = tuple[int, list[Run]]
 Report = Callable[[int, float], bool]
-"""A `Pulse` that is also told the job's position in the list."""
+"""Like `OnProgress`, but its first argument is the job's position in the list."""
 
 
 class Workers(Protocol):
@@ -35,9 +35,10 @@ class _Cancelled(Exception):
 
 class Threads:
     def __init__(self, count: int | None, has_time: bool = True) -> None:
-        """`None` is one per core; a negative count is as in joblib, where -1 is all.
+        """A `count` of `None` is one per core; a negative one is as in joblib, where -1 is all.
 
-        A job in another process cannot be hurried, so under a time limit there are none.
+        `has_time` is false under a time limit. Jobs then stay in this process, where they can be
+        hurried.
         """
         self.count, self._has_time = joblib.effective_n_jobs(count or -1), has_time
 
@@ -48,13 +49,13 @@ class Threads:
         cancelled = threading.Event()
 
         def work(position: int) -> _Result:
-            def pulse(share: float) -> bool:
+            def on_progress(share: float) -> bool:
                 if cancelled.is_set():
                     raise _Cancelled
                 return report(position, share)
 
-            pulse(0)
-            return position, trainer.train(jobs[position], pulse)
+            on_progress(0)
+            return position, trainer.train(jobs[position], on_progress)
 
         with self._libraries.limit(limits=1, user_api="blas"):
             if trainer.parallelism != "threads":
@@ -69,7 +70,7 @@ class Threads:
 
     @cached_property
     def _libraries(self) -> ThreadpoolController:
-        """Finding them takes as long as a small run."""
+        """The BLAS libraries are found once, since that takes a small run's time."""
         return ThreadpoolController()
 
     def _in_processes(

@@ -8,6 +8,7 @@ import pytest
 from support import quick_fit
 
 import snugfit
+from snugfit.tasks import Classification
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -207,7 +208,12 @@ def test_each_regularizer_takes_the_steps_of_its_formula(name):
 
     own = {"l2": 0.3, "l2_toward": "start"} if name == "l2_toward" else {name: 0.3}
     recipe = snugfit.Recipe(optimizer="sgd", lr=0.5, batch_size=None, epochs=5, **own)
-    job = Job((recipe,), Fold(2, Examples.weighted(X.numpy(), Y.numpy(), np.ones(300)), None, 0))
+    job = Job(
+        (recipe,),
+        Fold(
+            Classification((0, 1)), Examples.weighted(X.numpy(), Y.numpy(), np.ones(300)), None, 0
+        ),
+    )
     trainer = ModuleTrainer(
         architecture=Architecture(start), loss=None, device=CPU, typical=job, trainings=1
     )

@@ -9,7 +9,7 @@ from typing import get_args
 import polars as pl
 
 from snugfit.records.errors import SnugfitError, counted
-from snugfit.records.objective import Task
+from snugfit.records.recipe import TaskName
 from snugfit.records.summary import Label
 
 _COMPATIBLE = ({"--group", "--categorical"}, {"--weight", "--numeric"}, {"--time", "--numeric"})
@@ -20,7 +20,7 @@ class Target:
     """The column to predict, and whether it holds classes or numbers."""
 
     name: str
-    task: Task
+    task: TaskName
     task_reason: str
     classes: tuple[Label, ...]
     """As the user gave them; empty for a regression."""
@@ -46,7 +46,7 @@ class Roles:
     """What the user said about the columns, by name, and about the task."""
 
     target: str
-    task: Task | None = None
+    task: TaskName | None = None
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
@@ -64,7 +64,7 @@ class Roles:
 
 def named_columns(roles: Roles) -> list[str]:
     """Every column that has a role. Roles that clash are refused."""
-    if roles.task not in (None, *get_args(Task)):
+    if roles.task not in (None, *get_args(TaskName)):
         raise SnugfitError(f"--task is classification or regression; got {roles.task!r}.")
     by_option = {
         "--target": (roles.target,),

@@ -26,7 +26,7 @@ from snugfit.data.read.conversion import Converter, merge_notice
 from snugfit.data.read.schema import Roles, Target, check_weights_and_times
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, counted, listing
-from snugfit.records.objective import Task
+from snugfit.records.recipe import TaskName
 from snugfit.records.summary import Label, Notice
 
 _FEW_VALUES = 10
@@ -119,7 +119,7 @@ def _has_label(target: pl.Series, blanks: Sequence[str]) -> pl.Series:
 
 
 def encode_target(
-    typed: pl.Series, given: pl.Series, by_hand: bool, asked: Task | None
+    typed: pl.Series, given: pl.Series, by_hand: bool, asked: TaskName | None
 ) -> tuple[Target, pl.Series, list[Notice]]:
     """Settle the task and the classes from a training table's target, as `typed` and as `given`.
 
@@ -172,7 +172,7 @@ def encode_like(
     return replace(target, classes=tuple(classes)), values, notices
 
 
-def _infer_task(typed: pl.Series) -> tuple[Task, str]:
+def _infer_task(typed: pl.Series) -> tuple[TaskName, str]:
     """The task that these values suggest, and the reason in words."""
     if typed.dtype == pl.String:
         return "classification", "The target holds text; --task overrides this."

@@ -51,9 +51,9 @@ class BuiltInBackend:
             base = replace(base, epochs=math.ceil(base.epochs / LONGER))
         for recipe in settings.grid(base, options.vary):
             recipe.check_suits_built_in_network()
-            recipe.objective(dataset.objective.classes)
+            dataset.task.under(recipe)
         shapes = options.vary.get("hidden", [base.hidden])
-        sizes = dataset.inputs.values.shape[1], dataset.objective.outputs
+        sizes = dataset.inputs.values.shape[1], dataset.task.outputs
         for hidden in shapes:
             limits.WEIGHTS.check(replace(base, hidden=hidden).penalized_values(*sizes))
         return Search(

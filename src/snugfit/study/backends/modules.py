@@ -21,7 +21,6 @@ from snugfit.model.module import FACTORY_NEEDED
 from snugfit.records import settings
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, listing
-from snugfit.records.objective import Scorer
 from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
 from snugfit.records.summary import DataSummary
 from snugfit.study.dataset import Dataset, RawData, read_tables
@@ -29,6 +28,7 @@ from snugfit.study.options import Options, Sources
 from snugfit.study.search.search import Search, base_recipe
 from snugfit.study.search.tuning import ModulePolicy
 from snugfit.study.store.folder import Folder, Plan
+from snugfit.tasks import Scorer
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Job, Trainer
 
@@ -72,9 +72,7 @@ class ModuleBackend:
         }
         device = find_device(options.device)
         keywords = settings.changed(Recipe(), self._keywords(options)).model
-        info, notices = inspect_module(
-            self.factory, self.loss, dataset.objective, fold, judged, device, keywords
-        )
+        info, notices = inspect_module(self.factory, self.loss, fold, judged, device, keywords)
         return self._with_module(replace(dataset, notices=dataset.notices + notices), info)
 
     def search(self, dataset: Dataset, options: Options) -> Search:
@@ -96,7 +94,7 @@ class ModuleBackend:
             # With nothing else to vary, the search refuses the empty comparison.
             others = {name: values for name, values in options.vary.items() if name != "dropout"}
             options = replace(options, vary=others or options.vary)
-        can_smooth = dataset.objective.loss == "cross-entropy" and self.loss is None
+        can_smooth = dataset.task.loss == "cross-entropy" and self.loss is None
         for recipe in settings.grid(base, options.vary):
             _check_recipe(recipe, dataset, self.loss)
         policy = ModulePolicy(can_smooth, module.takes_floats)
@@ -145,12 +143,12 @@ class ModuleBackend:
             )
         if self.loss is not None and not info.loss_name:
             raise SnugfitError("This study was fitted with the usual loss. Leave yours out.")
-        scorer: Scorer = dataset.objective
+        scorer: Scorer = dataset.task
         if self.loss is not None:
             from snugfit.torch.devices import CPU
-            from snugfit.torch.losses import OwnLoss, OwnObjective
+            from snugfit.torch.losses import OwnLoss, OwnScorer
 
-            scorer = OwnObjective(dataset.objective, OwnLoss.of(self.loss, CPU), info.output_shape)
+            scorer = OwnScorer(dataset.task, OwnLoss.of(self.loss, CPU), info.output_shape)
             if not math.isclose(scorer.signature(), info.loss_signature, rel_tol=1e-4):
                 raise SnugfitError(
                     f"The loss must be the one that the study was fitted with ({info.loss_name}), "
@@ -253,7 +251,7 @@ def _check_no_columns(options: Options) -> None:
 
 def _check_recipe(recipe: Recipe, dataset: Dataset, loss: object) -> None:
     assert dataset.module
-    recipe.objective(dataset.objective.classes)
+    dataset.task.under(recipe)
     if recipe.label_smoothing and loss is not None:
         raise SnugfitError(
             "label_smoothing changes the usual loss, and this study has one of your own. Drop one."

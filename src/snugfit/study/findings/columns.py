@@ -8,11 +8,12 @@ import numpy as np
 from snugfit.data.columns.base import Column
 from snugfit.data.features import FeatureMatrix, Features
 from snugfit.model.ensemble import Ensemble
-from snugfit.model.model import Decoder, Model
+from snugfit.model.model import Model
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.summary import Importance, Segment, Shape, Surface, weighty
 from snugfit.study.dataset import Dataset
 from snugfit.study.selection import Selection, Selector
+from snugfit.tasks import Task
 
 _MOST_COLUMNS = 100
 _BUNDLES = 32
@@ -83,9 +84,9 @@ def shapes(
         predictions = model.ensemble.predictions(
             replace(some, values=variants.reshape(-1, len(features.owners)))
         )
-        means = model.decoder.in_units(predictions).reshape(len(donors), len(some), -1).mean(axis=1)
+        means = model.task.in_units(predictions).reshape(len(donors), len(some), -1).mean(axis=1)
         shown = int(np.ptp(means, axis=0).argmax())
-        shown = model.positive if len(model.classes) == 2 else shown
+        shown = shown if model.flagged is None else model.classes.index(model.flagged)
         found.append(
             Shape(
                 column=one.name,
@@ -158,7 +159,7 @@ def has_surface(features: Features) -> bool:
 
 
 def surface(
-    dataset: Dataset, features: Features, decoder: Decoder, baseline: Ensemble, chosen: Ensemble
+    dataset: Dataset, features: Features, task: Task, baseline: Ensemble, chosen: Ensemble
 ) -> Surface:
     inputs = features.inputs
     axes = [np.linspace(one.low, one.high, _GRID_STEPS[len(inputs)]) for one in inputs]
@@ -166,12 +167,12 @@ def surface(
 
     def heights(ensemble: Ensemble) -> list[float]:
         predictions = ensemble.predictions(FeatureMatrix(grid))
-        many = len(decoder.classes) > 2
-        values = decoder.decisions(predictions) if many else decoder.in_units(predictions[:, -1])
+        many = task.outputs > 1
+        values = task.decisions(predictions) if many else task.in_units(predictions[:, -1])
         return [float(value) for value in values]
 
     rows = np.random.default_rng(0).permutation(dataset.split.pool)[:_POINTS]
-    points = np.column_stack([dataset.inputs.values[rows], decoder.in_units(dataset.targets[rows])])
+    points = np.column_stack([dataset.inputs.values[rows], task.in_units(dataset.targets[rows])])
     return Surface(
         inputs=[one.name for one in inputs],
         axes=[axis.tolist() for axis in axes],

@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 
 from snugfit.data.split import FoldRows
-from snugfit.model.ensemble import TargetScale
 from snugfit.records.arrays import Floats
 from snugfit.study.dataset import Dataset
 from snugfit.study.runner import Runner
 from snugfit.study.trials import Candidate
+from snugfit.tasks import TargetScale
 from snugfit.training.protocol import Job
 
 FEWEST_ROWS = 10
@@ -37,24 +37,24 @@ class Outcome:
 
 def train_followups(runner: Runner, trainings: Sequence[Followup]) -> list[Outcome]:
     """Trains them all at once, since a large table has one fold and more cores than that."""
-    objective = runner.dataset.objective
-    tasks = [(one, at, rows) for one in trainings for at, rows in enumerate(one.folds)]
-    if not tasks:
+    task = runner.dataset.task
+    work = [(one, at, rows) for one in trainings for at, rows in enumerate(one.folds)]
+    if not work:
         return []
     runner.check_clock()
 
-    def prepare(task: tuple[Followup, int, FoldRows]) -> tuple[TargetScale, Job]:
-        one, at, rows = task
+    def prepare(part: tuple[Followup, int, FoldRows]) -> tuple[TargetScale, Job]:
+        one, at, rows = part
         preprocessor, fold = one.dataset.prepare(rows, one.candidate.encoding, at)
         return preprocessor.target_scale, Job((one.candidate.recipe,), fold, one.last_epoch)
 
-    scales, jobs = zip(*runner.each(prepare, tasks), strict=True)
+    scales, jobs = zip(*runner.each(prepare, work), strict=True)
     results = {}
     for at, (run,) in runner.run_jobs(jobs, "Follow-up questions", runner.check_clock):
-        unit = objective.loss_unit(scales[at].scale)
+        unit = task.loss_unit(scales[at].scale)
         loss = run.history.train_loss[run.kept_epoch - 1] * unit
-        results[at] = loss, scales[at].undo(objective.predictions(run.held_out))
-    in_order, found = (results[at] for at in range(len(tasks))), []
+        results[at] = loss, scales[at].undo(task.predictions(run.held_out))
+    in_order, found = (results[at] for at in range(len(work))), []
     for one in trainings:
         losses, predictions = zip(*islice(in_order, len(one.folds)), strict=True)
         found.append(Outcome(float(np.mean(losses)), np.vstack(predictions)))

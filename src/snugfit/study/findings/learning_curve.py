@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from snugfit.data.split import FoldRows
-from snugfit.evidence.metrics import finite
+from snugfit.records.arrays import finite
 from snugfit.records.summary import (
     Effect,
     LearningPoint,

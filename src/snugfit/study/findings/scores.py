@@ -4,10 +4,8 @@ import numpy as np
 import polars as pl
 
 from snugfit.data.read.cells import free_name
-from snugfit.evidence.metrics import Scored, class_scores, number_scores
 from snugfit.model.model import Model
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.objective import Objective
 from snugfit.records.summary import (
     Coverage,
     Scores,
@@ -15,6 +13,7 @@ from snugfit.records.summary import (
 )
 from snugfit.study.dataset import Dataset
 from snugfit.study.selection import Selection
+from snugfit.tasks import Classification, Scored
 
 _LEVEL = 0.9
 _MOST_PROBABILITIES = 100
@@ -23,19 +22,14 @@ _MOST_PROBABILITIES = 100
 def scores(
     dataset: Dataset, model: Model, rows: Ints, predictions: Floats, constant: Floats
 ) -> Scores:
-    targets, weights, decoder = dataset.targets[rows], dataset.weights[rows], model.decoder
-    if decoder.classes:
-        if dataset.objective.loss == "mae":  # Its constant guess is certain, and has no log loss.
-            pool, usual = dataset.split.pool, Objective.of(len(decoder.classes))
-            shares = usual.constant_guess(dataset.targets[pool], dataset.weights[pool])
-            constant = shares.repeat(len(rows), axis=0)
-        scored = Scored(predictions, constant, targets, weights)
-        costs = np.array(decoder.factors) if decoder.are_costs else None
-        decisions = decoder.decisions(predictions)
-        return class_scores(scored, decoder.classes, decisions, model.positive, costs)
-    units, positions = decoder.in_units, dataset.split.positions
-    scored = Scored(units(predictions), units(constant), units(targets), weights)
-    return number_scores(scored, None if positions is None else positions[rows])
+    task, pool, positions = model.task, dataset.split.pool, dataset.split.positions
+    if task.loss == "mae" and isinstance(task, Classification):
+        # Its constant guess is certain, and so has no log loss.
+        shares = task.starting_guess(dataset.targets[pool], dataset.weights[pool])
+        constant = shares.repeat(len(rows), axis=0)
+    places = None if positions is None else positions[rows]
+    scored = Scored(predictions, constant, dataset.targets[rows], dataset.weights[rows], places)
+    return task.scores(scored, model.ensemble.constant)
 
 
 def score_test(dataset: Dataset, model: Model, predictions: Floats) -> TestResult:
@@ -57,22 +51,18 @@ def score_test(dataset: Dataset, model: Model, predictions: Floats) -> TestResul
 
 def out_of_fold(dataset: Dataset, chosen: Selection, model: Model) -> pl.DataFrame:
     """Each validation row, its fold and target, and a prediction by a choice it had no part in."""
-    split, decoder = dataset.split, model.decoder
+    split, task = dataset.split, model.task
     rows, sizes, positions = split.validation, split.summary.validation_rows, split.positions
     assert positions is not None
     place = {
         "row": positions[rows].astype(np.int64),
         "fold": np.repeat(np.arange(len(sizes)) + 1, sizes),
     }
-    predicted = decoder.columns(chosen.predictions)
-    if len(decoder.classes) > _MOST_PROBABILITIES:
+    predicted = task.columns(chosen.predictions)
+    if len(model.classes) > _MOST_PROBABILITIES:
         predicted[1:] = [pl.Series("probability", chosen.predictions.max(axis=1))]
     name = free_name(dataset.summary.target, [*place, *(column.name for column in predicted)])
-    targets = dataset.targets[rows]
-    if decoder.classes:
-        actual = pl.Series(name, decoder.classes, strict=False).gather(targets.astype(np.int64))
-    else:
-        actual = pl.Series(name, decoder.in_units(targets))
+    actual = task.as_given(name, dataset.targets[rows])
     return pl.DataFrame(place).hstack([actual, *predicted]).sort("row")
 
 
@@ -82,7 +72,7 @@ def _coverage(dataset: Dataset, model: Model, predictions: Floats) -> Coverage |
     rows = dataset.split.test
     inputs = dataset.inputs[rows] if dataset.features else None
     low, high = model.interval(inputs, predictions, _LEVEL).T
-    actual, sample = model.decoder.in_units(dataset.targets[rows]), dataset.sample(rows)
+    actual, sample = model.task.in_units(dataset.targets[rows]), dataset.sample(rows)
     return Coverage(
         _LEVEL, sample.mean((low <= actual) & (actual <= high)), sample.mean(high - low)
     )

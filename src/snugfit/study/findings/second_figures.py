@@ -8,7 +8,6 @@ import numpy as np
 from snugfit.data.entities import MANY_VALUES
 from snugfit.data.features import Features
 from snugfit.data.split import FoldRows, may_train
-from snugfit.model.model import Decoder
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.summary import (
     Importance,
@@ -19,6 +18,7 @@ from snugfit.study.findings.followups import FEWEST_ROWS, Followup, train_follow
 from snugfit.study.search.search import Search
 from snugfit.study.selection import Selection, Selector
 from snugfit.study.trials import Candidate, Trial
+from snugfit.tasks import Task
 
 _LEANS = 0.1
 """A model leans on a column that accounts for this share of its gain over the constant guess."""
@@ -43,7 +43,7 @@ def second_figures(
     leader: Trial,
     chosen: Selection,
     importance: Sequence[Importance],
-    decoder: Decoder,
+    task: Task,
 ) -> list[SecondFigure]:
     dataset, seconds = selector.dataset, []
     if not (features := dataset.features):
@@ -58,7 +58,7 @@ def second_figures(
     return [
         figure
         for second, outcome in zip(seconds, found, strict=True)
-        for figure in _figure(selector, second, outcome.predictions, decoder)
+        for figure in _figure(selector, second, outcome.predictions, task)
     ]
 
 
@@ -105,7 +105,7 @@ def _for_unseen_values(selector: Selector, leader: Trial, features: Features, na
 
 
 def _figure(
-    selector: Selector, second: _Second, predictions: Floats, decoder: Decoder
+    selector: Selector, second: _Second, predictions: Floats, task: Task
 ) -> list[SecondFigure]:
     """None if the networks diverged."""
     folds, values = second.training.folds, second.values
@@ -118,7 +118,7 @@ def _figure(
         kind=second.kind,
         columns=list(second.columns),
         loss=sample.loss_interval(losses, len(folds)),
-        metric=dataset.metric(decoder, predictions, rows),
+        metric=dataset.metric(task, predictions, rows),
         constant_loss=sample.mean(np.concatenate(constant)),
     )
     return [figure] if np.isfinite(losses).all() else []

@@ -3,13 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-from snugfit.evidence.metrics import finite
-from snugfit.model.model import Decoder, Model
-from snugfit.records.arrays import Floats
+from snugfit.model.model import Model
+from snugfit.records.arrays import Floats, finite
 from snugfit.records.errors import listing
 from snugfit.records.summary import (
     Choice,
@@ -42,6 +40,7 @@ from snugfit.study.search.search import AS_GIVEN, Search
 from snugfit.study.search.sweeps import sweep_points
 from snugfit.study.selection import Selection, Selector
 from snugfit.study.trials import Trial
+from snugfit.tasks import Classification
 
 CONSTANT_GUESS = "constant guess"
 _CURVE_POINTS = 150
@@ -70,18 +69,18 @@ def summarize(
         experiment = Selector(runner, runner.folds.experiment)
     leader = next(iter(chosen.shares or selector.best(selector.trials).shares))
     choice = _choice(selector, search, chosen, leader, model)
-    likeliest, constant = replace(model.decoder, factors=None), selector.constant.predictions
+    constant = selector.constant.predictions
     on_train, on_validation = leader.constant_losses().tolist()
     importance, surface = _look_inside(runner, chosen, baseline, model)
     features, stopped = dataset.features, search.twins(leader.candidate)[-1]
     seconds, curve, more_rows, trees = list[SecondFigure](), list[LearningPoint](), None, None
     with suppress(OutOfTime):  # These need more training, and stay open if the time is up.
-        seconds = second_figures(experiment, search, leader, chosen, importance, model.decoder)
+        seconds = second_figures(experiment, search, leader, chosen, importance, model.task)
         if not search.grid:
             curve, more_rows = learning_curve(experiment, search, stopped)
-            trees = against_trees(experiment, features, chosen, model.decoder) if features else None
-    metric_name: Literal["accuracy", "RMSE"] = "accuracy" if dataset.objective.classes else "RMSE"
-    loss_name = (module and module.loss_name) or dataset.objective.title
+            trees = against_trees(experiment, features, chosen, model.task) if features else None
+    metric_name = dataset.task.metric_name
+    loss_name = (module and module.loss_name) or dataset.task.loss_title
     validation = scores(dataset, model, selector.rows, chosen.predictions, constant)
     code = {"model": sources.model, "loss": sources.loss}
     return Summary(
@@ -103,9 +102,9 @@ def summarize(
         constant=ConstantGuess(
             on_train,
             on_validation,
-            dataset.metric(likeliest, constant, selector.rows),
+            dataset.metric(dataset.task, constant, selector.rows),
         ),
-        runs=_run_summaries(runner, search, likeliest),
+        runs=_run_summaries(runner, search),
         effects=effects.effects(experiment, search),
         gains=effects.gains(experiment, search, chosen),
         as_given=effects.against_as_given(experiment, search, chosen),
@@ -127,8 +126,8 @@ def summarize(
     )
 
 
-def _run_summaries(runner: Runner, search: Search, decoder: Decoder) -> list[RunSummary]:
-    runs = [_run_summary(runner, search, decoder, trial) for trial in runner.trials]
+def _run_summaries(runner: Runner, search: Search) -> list[RunSummary]:
+    runs = [_run_summary(runner, search, trial) for trial in runner.trials]
     lowest = {
         folds: min(
             (trial.validation_loss for trial in runner.trials.on_folds(folds)), default=np.inf
@@ -151,13 +150,13 @@ def _run_summaries(runner: Runner, search: Search, decoder: Decoder) -> list[Run
     return runs
 
 
-def _run_summary(runner: Runner, search: Search, decoder: Decoder, trial: Trial) -> RunSummary:
+def _run_summary(runner: Runner, search: Search, trial: Trial) -> RunSummary:
     train_loss, _, weight_norm = trial.at_kept_epoch()
     dataset, best_epoch, metric = runner.dataset, trial.diagnosis.best_epoch, None
     if not trial.diverged:
         predictions = runner.runs.predictions(trial)
         rows = dataset.split.validation[: len(predictions)]
-        metric = dataset.metric(decoder, predictions, rows)
+        metric = dataset.metric(dataset.task, predictions, rows)
     return RunSummary(
         name=search.name(trial.candidate),
         role=search.role(trial.candidate),
@@ -191,8 +190,8 @@ def _choice(
         networks=len(model.ensemble.members),
         validation_loss=selector.sample.loss_interval(chosen.losses, selector.runner.folds.count),
         against_constant=selector.sample.interval(chosen.losses - selector.constant.losses),
-        metric=selector.dataset.metric(model.decoder, chosen.predictions, selector.rows),
-        cutoff=model.decoder.cutoff,
+        metric=selector.dataset.metric(model.task, chosen.predictions, selector.rows),
+        cutoff=model.task.cutoff if isinstance(model.task, Classification) else None,
     )
 
 
@@ -255,12 +254,12 @@ def _look_inside(
     if baseline.diverged or not has_weights or not columns.has_surface(features):
         return importance, None
     plain = average_folds(runner, {baseline: 1}, range(baseline.folds))
-    return importance, columns.surface(dataset, features, model.decoder, plain, model.ensemble)
+    return importance, columns.surface(dataset, features, model.task, plain, model.ensemble)
 
 
 def _snippets(runner: Runner, leader: Trial, sources: Sources, options: Options) -> dict[str, str]:
     candidate, dataset = leader.candidate, runner.dataset
-    context = Context(dataset.objective.classes, leader.kept_epoch)
+    context = Context(dataset.task, leader.kept_epoch)
     if module := dataset.module:
         fold = runner.folds.prepared(0, "plain")[1]
         is_standardized = module.final_layer is not None

@@ -5,7 +5,6 @@ import numpy as np
 from snugfit.data.features import Features
 from snugfit.data.split import FoldRows
 from snugfit.data.target_encoding import with_effects
-from snugfit.model.model import Decoder
 from snugfit.records.arrays import Floats, Mask
 from snugfit.records.summary import (
     BoostedTrees,
@@ -13,16 +12,17 @@ from snugfit.records.summary import (
 from snugfit.study.dataset import Dataset
 from snugfit.study.findings.followups import FEWEST_ROWS
 from snugfit.study.selection import Selection, Selector
+from snugfit.tasks import Task
 
 
 def against_trees(
-    selector: Selector, features: Features, chosen: Selection, decoder: Decoder
+    selector: Selector, features: Features, chosen: Selection, task: Task
 ) -> BoostedTrees | None:
     """`None` where trees cannot be grown: for too many classes, or under the user's own loss."""
     from snugfit.evidence.trees import MOST_CLASSES, TreeData, boosted_trees
 
     dataset, runner = selector.dataset, selector.runner
-    if dataset.objective.classes > MOST_CLASSES or dataset.scorer is not dataset.objective:
+    if dataset.task.outputs > MOST_CLASSES or dataset.scorer is not dataset.task:
         return None
     if min(len(fold.train) for fold in selector.folds) < FEWEST_ROWS:
         return None
@@ -34,7 +34,7 @@ def against_trees(
                 *_for_trees(dataset, features, fold),
                 dataset.targets,
                 dataset.weights,
-                dataset.objective,
+                dataset.task,
             )
             train_loss, predictions = boosted_trees(
                 data, fold.train, fold.validation, fold.panels, runner.threads
@@ -48,7 +48,7 @@ def against_trees(
         folds=len(selector.folds),
         train_loss=float(np.mean(train_losses)),
         validation_loss=selector.sample.mean(trees.losses),
-        metric=dataset.metric(decoder, trees.predictions, selector.rows),
+        metric=dataset.metric(task, trees.predictions, selector.rows),
         change=change,
         finding=finding,
     )

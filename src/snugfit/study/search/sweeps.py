@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from snugfit.evidence.metrics import finite
 from snugfit.records import settings
+from snugfit.records.arrays import finite
 from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.summary import SweepPoint
 from snugfit.study.runner import Runner

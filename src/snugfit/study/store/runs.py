@@ -40,7 +40,7 @@ class RunStore:
         self._folder, self._folds, self._trainer = folder, folds, trainer
         dataset = folds.dataset
         # The outputs for many classes dwarf the weights, so they are made again or kept short.
-        self._is_wide = dataset.objective.outputs > _MANY_CLASSES and not dataset.module
+        self._is_wide = dataset.task.outputs > _MANY_CLASSES and not dataset.module
         self._cached: dict[tuple[Candidate, int], Floats] = {}
         self._room = _CACHED_PREDICTIONS
 
@@ -66,7 +66,7 @@ class RunStore:
         held_out = arrays.get("held_out")
         return Run(
             recipe=recipe,
-            objective=self._folds.dataset.objective,
+            task=self._folds.dataset.task,
             history=History(*arrays["curves"]),
             best_epoch=header.kept_epoch if recipe.patience else None,
             diverged=header.diverged,
@@ -95,7 +95,7 @@ class RunStore:
             outputs = self._outputs(run.fitted, candidate, fold)
         except (ValueError, RuntimeError):  # The inputs have another width.
             return False
-        unbounded = run.objective.predictions(outputs) * scale.scale + scale.centre
+        unbounded = run.task.predictions(outputs) * scale.scale + scale.centre
         loss = folds.dataset.mean_loss(unbounded, folds.rows[fold].validation)
         recorded = run.history.validation_loss[run.kept_epoch - 1] * folds.loss_unit(fold)
         return math.isclose(loss, recorded, rel_tol=tolerance, abs_tol=1e-9)

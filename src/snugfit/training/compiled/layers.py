@@ -1,6 +1,6 @@
 """One chunk of rows through the network: in, forward and backward.
 
-`columns` is the number of rows in flight, rounded up to suit the products. The extra columns
+`columns` is the number of rows in the chunk, rounded up to suit the products. The extra columns
 repeat a row with a weight of 0.
 """
 
@@ -29,7 +29,7 @@ def _block(buffer: Floats, offset: int) -> Matrix:
 def forward(
     net: Net, settings: Settings, columns: int, looked_up: bool, step: int, first: int
 ) -> None:
-    """From the first block of `net.values`, and any sums `looked_up` in the second, fill the rest.
+    """Fill `net.values` from its first block. With `looked_up`, the second holds the lookups' sums.
 
     Each hidden unit has a dropout draw of its own at each step, and the chunk starts at row `first`
     of its batch. So a mask depends neither on the padding nor on how a batch is cut into chunks.
@@ -91,11 +91,15 @@ def backward(net: Net, columns: int, looked_up: bool) -> None:
 
 @kernel
 def gather(source: RowArrays, rows: Ints, columns: int, chunk: RowBuffers, net: Net) -> None:
-    """Fill `chunk` with the rows' numbers, targets and weights, and the first block of values."""
+    """Fill `chunk` with the rows' indices, targets and weights, and `net` with their inputs."""
     for column in range(columns):
         row = rows[column if column < len(rows) else 0]
-        chunk.rows[column], chunk.targets[column] = row, source.targets[row]
+        chunk.rows[column] = row
         chunk.weights[column] = source.weights[row] if column < len(rows) else ZERO
+    for part in range(source.targets.shape[1]):
+        targets = chunk.targets[part * PITCH :]
+        for column in range(columns):
+            targets[column] = source.targets[np.uint64(chunk.rows[column]), part]
     # A few columns at a time. Unsigned indices spare the check for negative ones.
     for first in range(0, columns, COLUMN_MULTIPLE):
         for unit in range(net.widths[0]):

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.inputs import Inputs, Ramps
 from snugfit.records.network import Layer
-from snugfit.records.objective import Objective
 from snugfit.records.recipe import ADAM_EPSILON, Activation, Recipe
 from snugfit.training.compiled.matmul import pitch_for
 from snugfit.training.protocol import Examples
@@ -20,13 +19,10 @@ CHUNK_ROWS = 256
 PITCH = pitch_for(CHUNK_ROWS)
 """The distance between two units in a block of `Net.values`, `slopes` or `deltas`."""
 
-SQUARED, ABSOLUTE, PINBALL, POISSON, SOFTMAX, LOGISTIC, SIGMOID_SQUARED, SIGMOID_ABSOLUTE = range(8)
-_NUMBER_LOSSES = {"mse": SQUARED, "mae": ABSOLUTE, "quantile": PINBALL, "poisson": POISSON}
-_TWO_CLASS_LOSSES = {"cross-entropy": LOGISTIC, "mse": SIGMOID_SQUARED, "mae": SIGMOID_ABSOLUTE}
 _CACHE_LINE = 64
 
 LONGEST_BACKLOG = 256
-"""A lazy table is brought up to date at least once in so many steps."""
+"""A lazy table, whose rows are updated only when read, catches up within this many steps."""
 _LEAST_LAZY_WEIGHTS = 2**17
 _LAZY_COST, _LAZY_ROW_COST = 2, 32
 """Updating a row lazily costs about as much as sweeping twice its weights and 32 more."""
@@ -59,13 +55,14 @@ class Settings(NamedTuple):
     seed: int
     activation: int
     loss: int
+    """From `losses.code_of`."""
     quantile: float
     smoothing: float
     batch_size: int
     steps: int
     adam: bool
     beta1: float
-    """Or SGD's momentum."""
+    """Adam's first beta, or SGD's momentum."""
     beta2: float
     lr: float
     warmup: float
@@ -86,12 +83,13 @@ class RowArrays(NamedTuple):
     sparse_columns: Ints
     sparse_values: Floats
     targets: Floats
+    """`[rows, 1]`, or `[rows, classes]` for soft labels."""
     weights: Floats
 
 
 class Net(NamedTuple):
     widths: Ints
-    """Of the dense inputs, each hidden layer and the outputs."""
+    """The widths of the dense inputs, each hidden layer and the outputs."""
     starts: Ints
     """Where each layer's matrix starts in `parameters`. The scales and the lookups follow."""
     parameters: Floats
@@ -103,7 +101,7 @@ class Net(NamedTuple):
     deltas: Floats
     """The derivative of the batch's loss by each unit's input."""
     gradient: Floats
-    """Of the batch so far, laid out like `parameters`."""
+    """The gradient of the batch so far, laid out like `parameters`."""
     turned: Floats
     """Room for the transpose of a layer's matrix, or of a block, with an example in each row."""
     turned_pitch: int
@@ -129,17 +127,18 @@ class Table(NamedTuple):
 
 
 class RowBuffers(NamedTuple):
-    """A value per row in flight."""
+    """A value for each row of the current chunk."""
 
     rows: Ints
     targets: Floats
+    """`[columns of the targets, PITCH]`"""
     weights: Floats
     losses: Floats
     scratch: Floats
 
 
 class Backlog(NamedTuple):
-    """What the rows of a lazy table are owed. Steps count from when it was last all up to date."""
+    """The updates that a lazy table's rows have missed since it was last all up to date."""
 
     taken: Ints
     """For each row, how many of the steps it has had. Empty if the table is not lazy."""
@@ -148,9 +147,9 @@ class Backlog(NamedTuple):
     touched: Ints
     """The rows that the current batch reads, with a spare place at the end."""
     listed: NDArray[np.bool_]
-    """For each row, whether it is among them."""
+    """For each row, whether it is in `touched`."""
     counts: Ints
-    """Of the `STEPS`, and of the rows `TOUCHED`."""
+    """The number of steps, at index `STEPS`, and of `touched` rows, at index `TOUCHED`."""
 
 
 class Optimizer(NamedTuple):
@@ -166,15 +165,14 @@ class Optimizer(NamedTuple):
     backlog: Backlog
 
 
-def settings_for(recipe: Recipe, objective: Objective, rows: int, seed: int) -> Settings:
+def settings_for(recipe: Recipe, loss: int, rows: int, seed: int) -> Settings:
     batch_size = min(recipe.batch_size or rows, rows)
     batches = -(-rows // batch_size)
-    losses = _TWO_CLASS_LOSSES if objective.classes else _NUMBER_LOSSES
     return Settings(
         seed=int(seed),
         activation=get_args(Activation).index(recipe.activation),
-        loss=SOFTMAX if objective.classes > 2 else losses[objective.loss],
-        quantile=objective.quantile,
+        loss=loss,
+        quantile=recipe.quantile,
         smoothing=recipe.label_smoothing,
         batch_size=batch_size,
         steps=recipe.epochs * batches,
@@ -198,7 +196,10 @@ def rows_for(examples: Examples) -> RowArrays:
         sparse = inputs.sparse.indptr, inputs.sparse.indices, inputs.sparse.data
     else:
         dense, ramps, sparse = inputs, Ramps.none(rows), (np.zeros(rows + 1, np.int64), [], [])
-    parts = (dense, ramps.bins, ramps.fractions, *sparse, examples.targets, examples.weights)
+    targets = examples.targets if examples.targets.ndim == 2 else examples.targets[:, None]
+    if targets.shape[1] == 2:  # Two classes share one output, which is about the second.
+        targets = targets[:, 1:]
+    parts = (dense, ramps.bins, ramps.fractions, *sparse, targets, examples.weights)
     kinds = ("f4", "i4", "f4", "i8", "i4", "f4", "f4", "f4")
     views = [
         np.require(part, kind, ["C", "A"]).view() for part, kind in zip(parts, kinds, strict=True)
@@ -299,8 +300,9 @@ def lazy_rows(settings: Settings, table: Table, train: RowArrays) -> int:
     return columns if touched * (_LAZY_COST * units + _LAZY_ROW_COST) < columns * units else 0
 
 
-def new_chunk() -> RowBuffers:
-    return RowBuffers(np.zeros(CHUNK_ROWS, np.int64), *(zeros(CHUNK_ROWS) for _ in range(4)))
+def new_chunk(outputs: int) -> RowBuffers:
+    rows, targets = np.zeros(CHUNK_ROWS, np.int64), zeros(outputs * PITCH)
+    return RowBuffers(rows, targets, *(zeros(CHUNK_ROWS) for _ in range(3)))
 
 
 def layers_of(net: Net, table: Table, parameters: Floats) -> list[Layer]:

@@ -28,7 +28,7 @@ from snugfit.training.compiled.vectors import (
 from snugfit.training.jit import LANES, kernel
 
 AHEAD = 4
-"""Rows of a large table are asked for this many before their use, since few are in the cache."""
+"""A large table is prefetched this many rows ahead, since few of its rows are in the cache."""
 _BLOCKS = (8 * LANES, 2 * LANES, 1)
 
 _Terms = Callable[[Value, list[Value]], list[tuple[Value, Value]]]
@@ -36,7 +36,7 @@ _Terms = Callable[[Value, list[Value]], list[tuple[Value, Value]]]
 
 
 def _ramp_terms(number: Value, entries: list[Value]) -> list[tuple[Value, Value]]:
-    """A number lies between two knots."""
+    """A binned number reads the knots at both edges of its bin, weighted by how near each is."""
     bins, fractions, first = entries
     knot = (bins + first + number).load(1, WORD).cast("sext", INDEX) + number
     fraction = (fractions + first + number).load()

@@ -1,8 +1,8 @@
 """Training as a resumable step: `advance` moves a state on by so many chunks of rows.
 
 An epoch is one walk along `State.walk`: the shuffled training rows, then the rows of the training
-curve, then the validation rows. Python gets control back between any two chunks. With a moving
-average, that stands in for the weights from the end of the training rows, and when training ends.
+curve, then the validation rows. Python gets control back between any two chunks. A moving average
+is swapped in for the weights while the losses are measured, and stays in when training ends.
 """
 
 import math
@@ -17,7 +17,6 @@ from snugfit.training.compiled.layout import (
     CHUNK_ROWS,
     LONGEST_BACKLOG,
     PITCH,
-    SOFTMAX,
     STEPS,
     TOUCHED,
     Net,
@@ -118,7 +117,7 @@ def advance(state: State, chunks: int) -> bool:
     backlog, looked_up = optimizer.backlog, len(table.weights) > 0
     train_rows, classes = len(train.targets), net.widths[-1]
     first_validation = len(walk) - len(validation.targets)
-    outputs, deltas = net.values[net.offsets[-2] :], net.deltas[net.offsets[-2] :]
+    outputs = net.values[net.offsets[-2] :]
     float_mode = swap_float_mode(-1, FLUSH_DENORMALS)
     unfinished = True
     while unfinished and chunks:
@@ -148,12 +147,8 @@ def advance(state: State, chunks: int) -> bool:
             net, settings, columns, looked_up, step if learning else -1, position - start
         )
         share = np.float32(1 / (end - start))
-        if settings.loss == SOFTMAX:
-            losses.softmax_loss(settings.smoothing, classes, outputs, deltas, chunk, columns, share)
-        elif settings.loss < SOFTMAX:
-            losses.number_loss(settings, outputs, deltas, chunk, columns, share)
-        else:
-            losses.two_class_loss(settings, outputs, deltas, chunk, columns, share)
+        is_soft = source.targets.shape[1] > 1
+        losses.loss_and_deltas(settings, net, chunk, columns, share, is_soft)
 
         if learning:
             layers.backward(net, columns, looked_up)

@@ -1,42 +1,52 @@
-"""Each data loss beside its derivative.
+"""Each loss of `tasks/losses.py` beside its derivative, for the compiled engine.
 
 Outputs and deltas are `[outputs, PITCH]`. A kernel fills `chunk.losses` with weight times loss,
-and `deltas` with the derivative of `share` times their sum. Labels are smoothed there alone.
+and `deltas` with the derivative of `share` times their sum. Label smoothing acts on the deltas
+alone, so that a reported loss never includes it.
 """
 
 import numpy as np
 
 from snugfit.records.arrays import Floats
+from snugfit.tasks import Classification, Task
 from snugfit.training.compiled.floats import ONE, ZERO, F, exp, log
-from snugfit.training.compiled.layout import (
-    LOGISTIC,
-    PINBALL,
-    PITCH,
-    POISSON,
-    SIGMOID_SQUARED,
-    SQUARED,
-    RowBuffers,
-    Settings,
-)
+from snugfit.training.compiled.layout import PITCH, Net, RowBuffers, Settings
 from snugfit.training.jit import kernel
 
+LOGISTIC, SIGMOID_SQUARED, SIGMOID_ABSOLUTE, SQUARED, ABSOLUTE, PINBALL, POISSON = range(7)
+_FOR_CLASSES = {"cross-entropy": LOGISTIC, "mse": SIGMOID_SQUARED, "mae": SIGMOID_ABSOLUTE}
+_FOR_NUMBERS = {"mse": SQUARED, "mae": ABSOLUTE, "quantile": PINBALL, "poisson": POISSON}
 _TINY = F(1e-30)
 
 
+def code_of(task: Task) -> int:
+    """The task's loss as a number, which is how kernels take it."""
+    return (_FOR_CLASSES if isinstance(task, Classification) else _FOR_NUMBERS)[task.loss]
+
+
 @kernel
-def number_loss(
-    settings: Settings,
-    outputs: Floats,
-    deltas: Floats,
-    chunk: RowBuffers,
-    columns: int,
-    share: np.float32,
+def loss_and_deltas(
+    settings: Settings, net: Net, chunk: RowBuffers, columns: int, share: np.float32, is_soft: bool
+) -> None:
+    """From the last block of `net.values`, fill `chunk.losses` and the last of `net.deltas`."""
+    outputs, deltas = net.values[net.offsets[-2] :], net.deltas[net.offsets[-2] :][:columns]
+    if net.widths[-1] > 1:
+        _softmax_loss(settings.smoothing, net, chunk, columns, share, is_soft)
+    elif settings.loss < SQUARED:
+        _two_class_loss(settings, outputs, deltas, chunk, share)
+    else:
+        _number_loss(settings, outputs, deltas, chunk, share)
+
+
+@kernel
+def _number_loss(
+    settings: Settings, outputs: Floats, deltas: Floats, chunk: RowBuffers, share: np.float32
 ) -> None:
     targets, weights, losses, kind = chunk.targets, chunk.weights, chunk.losses, settings.loss
     over, under = ONE, -ONE
     if kind == PINBALL:
         over, under = F(1 - settings.quantile), F(-settings.quantile)
-    for at in range(columns):
+    for at in range(len(deltas)):
         output, target = outputs[at], targets[at]
         error = (exp(output) if kind == POISSON else output) - target
         if kind == SQUARED:
@@ -52,17 +62,13 @@ def number_loss(
 
 
 @kernel
-def two_class_loss(
-    settings: Settings,
-    outputs: Floats,
-    deltas: Floats,
-    chunk: RowBuffers,
-    columns: int,
-    share: np.float32,
+def _two_class_loss(
+    settings: Settings, outputs: Floats, deltas: Floats, chunk: RowBuffers, share: np.float32
 ) -> None:
+    """Each target is the probability of the second class: 0 or 1, unless the labels are soft."""
     targets, weights, losses, kind = chunk.targets, chunk.weights, chunk.losses, settings.loss
     smoothing = F(settings.smoothing)
-    for at in range(columns):
+    for at in range(len(deltas)):
         output, target = outputs[at], targets[at]
         small = exp(-abs(output))
         error = (ONE if output > ZERO else small) / (ONE + small) - target
@@ -74,22 +80,18 @@ def two_class_loss(
         elif kind == SIGMOID_SQUARED:
             loss, delta = error * error, (error + error) * slope
         else:
-            loss, delta = abs(error), -slope if target else slope
+            loss, delta = abs(error), slope if error > ZERO else -slope
         losses[at] = weights[at] * loss
         deltas[at] = weights[at] * share * delta
 
 
 @kernel
-def softmax_loss(
-    smoothing: float,
-    classes: int,
-    outputs: Floats,
-    deltas: Floats,
-    chunk: RowBuffers,
-    columns: int,
-    share: np.float32,
+def _softmax_loss(
+    smoothing: float, net: Net, chunk: RowBuffers, columns: int, share: np.float32, is_soft: bool
 ) -> None:
-    highest, totals = chunk.losses, chunk.scratch
+    """Cross-entropy against class indices or, if `is_soft`, against a probability per class."""
+    outputs, deltas = net.values[net.offsets[-2] :], net.deltas[net.offsets[-2] :]
+    classes, highest, totals = net.widths[-1], chunk.losses, chunk.scratch
     wrong, right = F(smoothing / classes), F(1 - smoothing + smoothing / classes)
     for at in range(columns):
         highest[at], totals[at] = outputs[at], ZERO
@@ -103,10 +105,16 @@ def softmax_loss(
             odds[at] = exp(logits[at] - highest[at])
             totals[at] += odds[at]
     for label in range(classes):
-        odds = deltas[label * PITCH :]
+        odds, targets = deltas[label * PITCH :], chunk.targets[label * PITCH * is_soft :]
         for at in range(columns):
-            truth = right if chunk.targets[at] == np.float32(label) else wrong
+            hard = right if targets[at] == np.float32(label) else wrong
+            truth = wrong + targets[at] * (right - wrong) if is_soft else hard
             odds[at] = (odds[at] / totals[at] - truth) * chunk.weights[at] * share
     for at in range(columns):
-        shortfall = highest[at] - outputs[int(chunk.targets[at]) * PITCH + at]
+        shortfall = ZERO
+        if is_soft:
+            for place in range(at, classes * PITCH, PITCH):
+                shortfall += chunk.targets[place] * (highest[at] - outputs[place])
+        else:
+            shortfall = highest[at] - outputs[int(chunk.targets[at]) * PITCH + at]
         chunk.losses[at] = chunk.weights[at] * (shortfall + log(totals[at]))

@@ -94,14 +94,14 @@ class _Tile:
         self.sums = _zeroed(top, TILE_ROWS, TILE_VECTORS)
 
     def store(self, finish: _Finish) -> None:
-        """Straight from the registers."""
+        """Finish the sums straight from the registers."""
         for row, sums in enumerate(self.sums):
             with when(self.height > row):
                 for at, total in enumerate(sums):
                     finish(self.top + row, self.left + at * LANES, total.get())
 
     def store_in_a_loop(self, finish: _Finish) -> None:
-        """By way of the stack, for a long formula: a copy of it per row is slow to compile."""
+        """Finish the sums by way of the stack. A copy of a long formula per row compiles slowly."""
         room = ir.ArrayType(ir.VectorType(FLOAT, LANES), TILE_ROWS * TILE_VECTORS)
         builder = self.top.builder
         stack = self.top.new(

@@ -178,7 +178,7 @@ def _sit_out(
 
 @elementwise
 def _sit_out_l2(weight: Value, square: Value, *factors: Value) -> list[Value]:
-    """L2 passes through Adam's second moment, which is not linear. This holds that moment still."""
+    """Apply missed L2. Adam's second moment is not linear in it, so that is taken as constant."""
     pull, pulled, epsilon, of_square = factors
     square += (square.like(1) - of_square) * (weight * pull) * (weight * pull)
     return [weight * exponential(pulled * pull * -1 / (square.call("sqrt") + epsilon)), square]

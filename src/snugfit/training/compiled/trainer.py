@@ -8,14 +8,15 @@ from numba.core import event
 
 from snugfit.records.network import Network
 from snugfit.records.recipe import Recipe
-from snugfit.training.compiled import layout
+from snugfit.tasks import Regression
+from snugfit.training.compiled import layout, losses
 from snugfit.training.compiled.loop import EPOCH, LAST_EPOCH, POSITION, Record, State, advance
-from snugfit.training.protocol import Examples, Fold, Job, Pulse, Run
+from snugfit.training.protocol import Examples, Fold, Job, OnProgress, Run
 from snugfit.training.schedule import curve_rows, starting_layers
 from snugfit.training.stopping import finished_runs, start_watch
 
-_WEIGHT_USES_PER_PULSE = 500_000_000
-"""Rows times weights between two returns to Python: some hundredths of a second."""
+_WEIGHT_USES_PER_REPORT = 500_000_000
+"""The engine returns to Python after this many rows times weights, in hundredths of a second."""
 _LEAST_WEIGHTS = 2_000
 """Even the smallest network costs about as much per row as one of this size."""
 
@@ -25,24 +26,24 @@ class CompiledTrainer:
 
     def prepare(self, announce: Callable[[str], None]) -> None:
         one_row = Examples(np.zeros((1, 1), np.float32), np.zeros(1), np.ones(1))
-        job = Job((Recipe(hidden=(), epochs=1),), Fold(0, one_row, None, seed=0))
+        job = Job((Recipe(hidden=(), epochs=1),), Fold(Regression(), one_row, None, seed=0))
         with event.install_listener("numba:compile", _Announcer(announce)):
             advance(_start(job), 0)
 
-    def train(self, job: Job, pulse: Pulse) -> list[Run]:
+    def train(self, job: Job, on_progress: OnProgress) -> list[Run]:
         state = _start(job)
         net, record = state.net, state.record
         rows_at_once = min(state.settings.batch_size, layout.CHUNK_ROWS)
         # Every row uses the matrices. Of the lookups, few are read, but a step may sweep them all.
         weights = net.starts[-1] + state.table.weights.size // 16
         chunk_cost = max(rows_at_once, 64) * max(int(weights), _LEAST_WEIGHTS)
-        while advance(state, max(1, _WEIGHT_USES_PER_PULSE // chunk_cost)):
+        while advance(state, max(1, _WEIGHT_USES_PER_REPORT // chunk_cost)):
             epochs = state.counters[EPOCH] + state.counters[POSITION] / len(state.walk)
-            if pulse(epochs / state.counters[LAST_EPOCH]):
+            if on_progress(epochs / state.counters[LAST_EPOCH]):
                 state.counters[LAST_EPOCH] = state.counters[EPOCH] + 1
 
         last, *best = (
-            Network(layout.layers_of(net, state.table, parameters), job.recipes[0].activation)
+            Network(layout.layers_of(net, state.table, parameters), job.recipe.activation)
             for parameters in (net.parameters, *record.best)
         )
         curves = record.curves[:, : state.counters[EPOCH]]
@@ -53,33 +54,31 @@ class CompiledTrainer:
 
 
 def _start(job: Job) -> State:
-    recipe, fold = job.recipes[0], job.fold
-    objective = recipe.objective(fold.classes)
+    recipe, fold, task = job.recipe, job.fold, job.task
     net, table = layout.net_for(starting_layers(recipe, fold), fold.train.inputs)
     train = layout.rows_for(fold.train)
     no_rows = Examples(*(part[:0] for part in (train.dense, train.targets, train.weights)))
     validation = layout.rows_for(fold.validation or no_rows)
     rows, validation_rows = len(train.targets), len(validation.targets)
     sample = curve_rows(rows, fold.seed)
-    watch = start_watch(job, objective.outputs)
-    epochs = job.last_epoch or recipe.epochs
-    settings = layout.settings_for(recipe, objective, rows, fold.seed)
+    watch = start_watch(job)
+    settings = layout.settings_for(recipe, losses.code_of(task), rows, fold.seed)
     return State(
         settings=settings,
         train=train,
         validation=validation,
         walk=np.concatenate([np.arange(rows), sample, np.arange(validation_rows)]),
-        counters=np.array([0, epochs, 0, 0], np.int64),
+        counters=np.array([0, job.epochs, 0, 0], np.int64),
         net=net,
         table=table,
-        chunk=layout.new_chunk(),
+        chunk=layout.new_chunk(task.outputs),
         optimizer=layout.optimizer_for(
             recipe, net, table, layout.lazy_rows(settings, table, train)
         ),
         record=Record(
-            curves=np.zeros((3, epochs)),
+            curves=np.zeros((3, job.epochs)),
             row_losses=layout.zeros(len(sample) + validation_rows),
-            outputs=np.zeros((validation_rows, objective.outputs), np.float32),
+            outputs=np.zeros((validation_rows, task.outputs), np.float32),
             best=np.zeros((len(watch.patience), len(net.parameters)), np.float32),
             curve_weight=float(train.weights[sample].sum(dtype=np.float64)),
         ),
@@ -88,7 +87,7 @@ def _start(job: Job) -> State:
 
 
 class _Announcer(event.Listener):
-    """Speaks up once if numba has to compile, rather than load from its cache."""
+    """Tells the user once if numba has to compile the engine, and cannot load it from its cache."""
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
