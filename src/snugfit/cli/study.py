@@ -6,20 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Argument, Option
 
-from snugfit.cli.common import (
-    Encoding,
-    Jobs,
-    Json,
-    Loss,
-    Module,
-    Names,
-    Seed,
-    Set,
-    Sheet,
-    Vary,
-    say,
-    show_json,
-)
+from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, say, show_json
 from snugfit.records.errors import SnugfitError, counted
 
 if TYPE_CHECKING:
@@ -28,6 +15,19 @@ if TYPE_CHECKING:
 
 
 StudyFolder = Annotated[Path, Argument(help="The folder that fit wrote.")]
+StudyOrModel = Annotated[Path, Argument(help="A study's folder, or its model file.")]
+Seed = Annotated[int, Option(help="Seeds the split, the starting weights and the batches.")]
+Jobs = Annotated[int | None, Option(help="Threads to use.  [default: one per core]")]
+Names = Annotated[
+    str | None, Option(metavar="A,B,C", help="The columns of a file that has no header.")
+]
+Module = Annotated[
+    str | None,
+    Option("--model", metavar="FILE.py:NAME", help="What makes your own PyTorch module."),
+]
+Loss = Annotated[
+    str | None, Option(metavar="FILE.py:NAME", help="Your module's own loss function.")
+]
 Verbose = Annotated[bool, Option("--verbose", help="Print every column, run and comparison.")]
 
 
@@ -94,48 +94,20 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Run a fair experiment, and choose a model on validation rows."""
+    # Most options go to `snugfit.fit` under their own names. Those left out take its defaults.
+    options = {name: value for name, value in locals().items() if value is not None}
+
     from snugfit.records import settings
     from snugfit.report import terminal
     from snugfit.study.fit import fit as run_study
 
-    folder, progress = out or Path(f"{data.stem}-study"), _progress(as_json, verbose)
+    folder = options.setdefault("out", Path(f"{data.stem}-study"))
+    progress = _progress(options.pop("as_json"), options.pop("verbose"))
+    options["set"] = settings.parse_set(options.pop("fixed", ()))
+    options["vary"] = settings.parse_vary(vary or ())
+    options["cost"] = settings.parse_cost(cost or ())
     try:
-        study = run_study(
-            data,
-            target,
-            out=folder,
-            task=task,
-            ignore=ignore or (),
-            categorical=categorical or (),
-            numeric=numeric or (),
-            text=text or (),
-            weight=weight,
-            log_target=log_target,
-            sheet=sheet,
-            encoding=encoding,
-            names=names or (),
-            group=group,
-            time=time,
-            independent=independent,
-            validation=validation,
-            test=test,
-            test_fraction=test_fraction,
-            folds=folds,
-            seed=seed,
-            set=settings.parse_set(fixed or ()),
-            vary=settings.parse_vary(vary or ()),
-            single=single,
-            balance=balance,
-            cost=settings.parse_cost(cost or ()),
-            model=model,
-            loss=loss,
-            effort=effort,
-            time_limit=time_limit,
-            jobs=jobs,
-            cluster=cluster,
-            device=device,
-            progress=progress,
-        )
+        study = run_study(**options, progress=progress)
     except KeyboardInterrupt:
         say(f"Stopped. Finished runs are kept in {folder}; the same command resumes.")
         raise
@@ -221,7 +193,7 @@ def refit(
 
 
 def predict(
-    study: Annotated[Path, Argument(help="A study's folder, or its model file.")],
+    study: StudyOrModel,
     data: Annotated[Path, Argument(help="The rows to predict.")],
     out: Annotated[
         Path | None,
@@ -271,7 +243,7 @@ def predict(
 
 
 def export(
-    study: Annotated[Path, Argument(help="A study's folder, or its model file.")],
+    study: StudyOrModel,
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
     as_json: Json = False,
 ) -> None:

@@ -1,4 +1,4 @@
-"""Writing a table a chunk at a time, so that the file is whole or untouched."""
+"""Writing a table a chunk at a time. A failure leaves any earlier file as it was."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
@@ -98,32 +98,27 @@ def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
         rows += frame.height
         _SHEET_COLUMNS.check(frame.width)
         _SHEET_ROWS.check(rows)
-        parts.append(pl.DataFrame([_flat(column) for column in frame]))
-    table = pl.concat(parts, how="vertical_relaxed").fill_nan(None)
+        parts.append(pl.DataFrame([_flat(column) for column in frame]).fill_nan(None))
     # On a full disk, a half-written zip file would complain again when it is collected.
     zipped = io.BytesIO()
+    options = {"nan_inf_to_errors": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
     try:
-        with Workbook(zipped, {"nan_inf_to_errors": True}) as book:
+        with Workbook(zipped, options) as book:
             sheet = book.add_worksheet()
             for kind in (str, int, date, datetime):
                 sheet.add_write_handler(kind, _write_as_text)
-            # With its own header, polars writes no rows at all if two names differ only in case.
-            sheet.write_row(0, 0, table.columns)
-            table.columns = [str(place) for place in range(table.width)]
-            formats: dict[Any, Any] = {
-                name: "yyyy-mm-dd hh:mm:ss" if dtype.is_temporal() else "General"
-                for name, dtype in table.schema.items()
-            }
-            table.write_excel(
-                book, sheet, position="A2", include_header=False, column_formats=formats
-            )
+            for at, row in enumerate(chain([parts[0].columns], *(p.iter_rows() for p in parts))):
+                sheet.write_row(at, 0, row)
     except FileCreateError as error:
         raise OSError(str(error)) from error
     path.write_bytes(zipped.getbuffer())
 
 
 def _write_as_text(sheet: Any, row: int, place: int, value: object, *style: Any) -> Any:
-    """Write text, or a value that a spreadsheet would alter, as text. `None` declines the cell."""
+    """Write text as text, and so too a number or date that a spreadsheet would alter.
+
+    For any other value, returning `None` lets xlsxwriter write it in the usual way.
+    """
     too_long = isinstance(value, int) and abs(value) >= _SHEET_WHOLE
     too_early = isinstance(value, date) and value.year <= 1900
     if not (isinstance(value, str) or too_long or too_early):

@@ -10,6 +10,7 @@ _ACTS_IN_DOUBLE_QUOTES = re.compile(r"""[$`"!\\\n]""")
 
 
 def pasteable(words: Iterable[str]) -> str:
+    """Join the words of a command, with quotes around those that need them."""
     return " ".join(map(_quoted, words))
 
 

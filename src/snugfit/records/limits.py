@@ -7,6 +7,8 @@ from snugfit.records.errors import SnugfitError
 
 @dataclass(frozen=True)
 class Limit:
+    """The `most` of something that is accepted, and the `remedy` to offer when there is more."""
+
     what: str
     most: int
     remedy: str

@@ -26,7 +26,7 @@ Jobs = Annotated[
 
 
 def whole(least: int, most: int | None = None) -> Any:
-    """The type of the whole numbers in that range, both ends included."""
+    """A type for `check`: the whole numbers from `least` to `most`, both included."""
     return Annotated[int, Meta(ge=least, le=most)]
 
 

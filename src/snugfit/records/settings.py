@@ -39,7 +39,7 @@ def parse_cost(options: Iterable[str]) -> dict[str, Any]:
 
 
 def checked(name: str, value: object) -> Any:
-    """The plain value of one recipe setting, if both the name and the value are allowed."""
+    """One recipe setting as a plain Python value. An unknown name or a bad value is refused."""
     if is_keyword(name) and name.removeprefix(_KEYWORD).isidentifier():
         return check(name, value, Keyword)
     if name not in SETTING_TYPES:
@@ -48,6 +48,7 @@ def checked(name: str, value: object) -> Any:
 
 
 def changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+    """A copy of the recipe with these settings, which are checked first."""
     plain = {name: checked(name, value) for name, value in settings.items()}
     keywords = {n.removeprefix(_KEYWORD): plain.pop(n) for n in settings if is_keyword(n)}
     if keywords:
@@ -56,7 +57,7 @@ def changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
 
 
 def is_keyword(name: str) -> bool:
-    """Whether a setting is one for the factory of a user's module."""
+    """Whether a setting is `model.NAME`, a keyword for the function that makes a user's module."""
     return name.startswith(_KEYWORD)
 
 

@@ -37,7 +37,7 @@ def writing(path: Path) -> Iterator[None]:
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """Give a path to write to, which takes the place of `path` only if the block succeeds.
 
-    A file that can be made again need not be `durable`, which waits for the disk.
+    `durable` waits until the file is on the disk. One that can be made again does not need that.
     """
     partial = path.with_name(f".{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     with writing(path):
@@ -58,7 +58,7 @@ def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
 
 
 FORMAT = 2
-"""Of the study folder and the model file. A change to either raises it, and brings a migration."""
+"""The version of study folders and model files. Changing either raises it, with a migration."""
 
 _Header = TypeVar("_Header")
 Tensors = Mapping[str, Any]
@@ -106,11 +106,12 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def nested(prefix: str, tensors: Tensors) -> dict[str, Any]:
+    """The arrays, renamed to `prefix/name` so that several sets can share one file."""
     return {f"{prefix}/{name}": array for name, array in tensors.items()}
 
 
 def under(prefix: str, tensors: Tensors) -> dict[str, Any]:
-    """The reverse of `nested`."""
+    """The arrays that `nested` put under this prefix, with their own names again."""
     start = f"{prefix}/"
     return {name[len(start) :]: array for name, array in tensors.items() if name.startswith(start)}
 
@@ -123,5 +124,5 @@ def _checksum(header: str, tensors: Tensors) -> str:
 
 
 def plain_data(record: object) -> dict[str, Any]:
-    """Through JSON and back, so that it is exactly what `--json` prints and a folder stores."""
+    """A record as dicts and lists, exactly as `--json` prints it and a folder stores it."""
     return msgspec.json.decode(msgspec.json.encode(record), type=dict[str, Any])

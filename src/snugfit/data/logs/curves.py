@@ -20,7 +20,7 @@ class Moment:
     epoch: float
     """The epochs trained by then, so the first one ends at 1."""
     logged_epoch: float | None
-    """As the log has it, which may count from 0."""
+    """The epoch as the log numbers it, which may be from 0."""
     step: float | None
 
 
@@ -30,25 +30,22 @@ class Log:
 
     moments: list[Moment]
     train_loss: Floats | None
-    """`None` if the run ended before it logged one."""
+    """`None` if the run ended before it logged a training loss."""
     validation_loss: Floats
     epochs: float
-    """All that were trained, even after the last validation."""
+    """The length of the run, with any epochs after the last validation."""
     train_column: str | None
     validation_column: str
     notes: tuple[str, ...]
-    """What had to be decided in reading it."""
+    """Sentences for the user on what was assumed in reading the log."""
     validation_accuracy: float | None
 
 
 def read_log(path: Path, options: LogOptions) -> Log:
     """Read a Keras, Lightning, fastai, Hugging Face or Ultralytics log, or one like them."""
     entries = read_entries(path, options)
-    (rows, notes), train, validation = (
-        _one_run(entries.rows),
-        entries.train_column,
-        entries.validation_column,
-    )
+    rows, notes = _one_run(entries.rows)
+    train, validation = entries.train_column, entries.validation_column
     for column, losses in (
         (train, [row.train_loss for row in rows]),
         (validation, [row.validation_loss for row in rows]),
@@ -58,7 +55,7 @@ def read_log(path: Path, options: LogOptions) -> Log:
                 f"A diagnosis needs both losses, and {column!r} has no values in {path.name}. "
                 "Log it during training, or name other columns with --train and --validation."
             )
-    if spread := _on_one_axis(rows):
+    if spread := _spread_over_steps(rows):
         rows = spread
         notes.append(
             "The validation loss is numbered by epoch and the training loss by step, so the "
@@ -71,7 +68,7 @@ def read_log(path: Path, options: LogOptions) -> Log:
             f"No training loss was logged beside {counted(unlogged, 'validation')}, so the "
             "nearest ones stand in."
         )
-    if _overlaid(rows):
+    if _has_rival_losses(rows):
         notes.append(
             "Rows of one epoch differ in their validation loss, and the last was used. If they "
             "belong to several runs or folds, diagnose each from a file of its own."
@@ -91,39 +88,43 @@ def read_log(path: Path, options: LogOptions) -> Log:
     )
 
 
-def _on_one_axis(rows: list[Entry]) -> list[Entry] | None:
-    """If the validations' steps are 1, 2, 3 and training runs far beyond, they count epochs."""
+def _spread_over_steps(rows: list[Entry]) -> list[Entry] | None:
+    """The rows on one axis, if validation is numbered by epoch and training by step; else `None`.
+
+    That is so when the validations' steps are 1, 2, 3 and training runs far beyond them.
+    """
     checks = [row for row in rows if row.validation_loss is not None]
     trained = [replace(row, validation_loss=None) for row in rows if row.train_loss is not None]
     if rows[0].epoch is not None or len(checks) < 2 or not trained:
         return None
-    (_, first), (_, last), (_, steps) = map(_place, (checks[0], checks[-1], trained[-1]))
+    first, last, steps = (row.step or 0 for row in (checks[0], checks[-1], trained[-1]))
     if first > 1 or last - first != len(checks) - 1 or steps < 2 * len(checks):
         return None
     moved = [
         replace(row, step=math.ceil(at * steps / len(checks)), train_loss=None)
         for at, row in enumerate(checks, 1)
     ]
-    return sorted([*trained, *moved], key=_place)
+    return sorted([*trained, *moved], key=lambda row: row.place)
 
 
 def _validations(rows: list[Entry]) -> list[Entry]:
     """The rows with a validation loss, one for each place in the run."""
-    checks = list({_place(row): row for row in rows if row.validation_loss is not None}.values())
+    checks = list({row.place: row for row in rows if row.validation_loss is not None}.values())
     last = rows[-1]
     if len(checks) > 2 and last.train_loss is None and _is_next_step(checks[-2], last):
-        # Lightning's validate() after fit() adds a row, in an epoch that never was.
+        # Lightning's validate() after fit() adds a row, in an epoch that was not trained.
         scored_again = not _is_next_step(checks[-3], checks[-2])
         return checks[:-1] if scored_again and last.epoch != checks[-2].epoch else checks
-    late = [row.train_loss for row in rows if _place(row) > _place(checks[-1])]
+    # A run that diverged after its last validation must still end in NaN.
+    late = [row.train_loss for row in rows if row.place > checks[-1].place]
     if any(loss is not None and not math.isfinite(loss) for loss in late):
         checks.append(replace(last, validation_loss=math.nan))
     return checks
 
 
-def _overlaid(rows: list[Entry]) -> bool:
+def _has_rival_losses(rows: list[Entry]) -> bool:
     """Whether some place in the run has two different validation losses."""
-    checks = {(_place(row), str(row.validation_loss)) for row in rows if row.validation_loss}
+    checks = {(row.place, str(row.validation_loss)) for row in rows if row.validation_loss}
     return len(checks) > len(dict(checks))
 
 
@@ -136,11 +137,11 @@ def _train_losses(rows: list[Entry], checks: list[Entry]) -> tuple[Floats, int]:
 
     Also counts the validations that have none, whose loss is interpolated.
     """
-    ranks = {spot: rank for rank, spot in enumerate(dict.fromkeys(map(_place, rows)))}
+    ranks = {spot: rank for rank, spot in enumerate(dict.fromkeys(row.place for row in rows))}
     trained = [row for row in rows if row.train_loss is not None]
     losses = np.array([row.train_loss for row in trained])
     epochs = np.array([row.epoch or 0.0 for row in trained])
-    logged_at, checked_at = ([ranks[_place(row)] for row in part] for part in (trained, checks))
+    logged_at, checked_at = ([ranks[row.place] for row in part] for part in (trained, checks))
     ends = np.searchsorted(logged_at, checked_at, side="right")
     starts = np.maximum(
         [0, *ends[:-1]], np.searchsorted(epochs, [(c.epoch or 0.0) - 1 for c in checks], "right")
@@ -155,16 +156,16 @@ def _moments(rows: list[Entry], checks: list[Entry]) -> tuple[list[Moment], floa
     """The moment of each validation, and the number of epochs in the whole run."""
     if rows[0].epoch is None:
         return [Moment(at, None, check.step) for at, check in enumerate(checks, 1)], len(checks)
-    # A fraction is the epochs done so far, as Hugging Face logs them. So is a 0 before training.
-    elapsed = any(_place(row)[0] % 1 for row in rows)
+    # Hugging Face logs the epochs done so far, such as 0.5. Others number the epoch under way.
+    elapsed = any(row.place[0] % 1 for row in rows)
     from_zero = not elapsed and rows[0].epoch == 0 and not _before_training(rows, checks)
     in_epoch, seen = Counter(check.epoch for check in checks), Counter[float | None]()
     moments = []
     for check in checks:
         seen[check.epoch] += 1
         unfinished = 0 if elapsed else 1 - seen[check.epoch] / in_epoch[check.epoch]
-        moments.append(Moment(_place(check)[0] + from_zero - unfinished, check.epoch, check.step))
-    last_trained = max((_place(row)[0] for row in rows if row.train_loss is not None), default=0)
+        moments.append(Moment(check.place[0] + from_zero - unfinished, check.epoch, check.step))
+    last_trained = max((row.place[0] for row in rows if row.train_loss is not None), default=0)
     return moments, max(last_trained + from_zero, moments[-1].epoch)
 
 
@@ -177,9 +178,9 @@ def _before_training(rows: list[Entry], checks: list[Entry]) -> bool:
 
 def _one_run(rows: list[Entry]) -> tuple[list[Entry], list[str]]:
     """Put a resumed, appended or sorted log in training order, with notes on what was decided."""
-    rows = _with_losses(_placed(rows))
-    if len({_place(row) for row in rows}) == len(rows) and not _repeats_epochs(rows):
-        return sorted(rows, key=_place), []
+    rows = _with_losses(_with_places(rows))
+    if len({row.epoch for row in rows}) == len(rows):
+        return sorted(rows, key=lambda row: row.place), []
     run: list[Entry] = []
     notes = []
     for part in _parts(rows):
@@ -191,12 +192,8 @@ def _one_run(rows: list[Entry]) -> tuple[list[Entry], list[str]]:
     return run, list(dict.fromkeys(notes))
 
 
-def _place(row: Entry) -> tuple[float, float]:
-    return row.epoch or 0.0, row.step or 0.0
-
-
-def _placed(rows: list[Entry]) -> list[Entry]:
-    """A row without an epoch or a step has the one before it. With neither, rows are epochs."""
+def _with_places(rows: list[Entry]) -> list[Entry]:
+    """Fill in a missing epoch or step from the row before. With neither, each row is an epoch."""
     if all(row.epoch is None and row.step is None for row in rows):
         return [replace(row, epoch=float(number)) for number, row in enumerate(rows, 1)]
     epoch = next((row.epoch for row in rows if row.epoch is not None), None)
@@ -221,17 +218,13 @@ def _has_loss(row: Entry) -> bool:
     return row.train_loss is not None or row.validation_loss is not None
 
 
-def _repeats_epochs(rows: list[Entry]) -> bool:
-    return len({row.epoch for row in rows}) < len(rows)
-
-
 def _parts(rows: list[Entry]) -> list[list[Entry]]:
-    """Cut wherever the log goes back in time, or stays put though it has a row per epoch."""
-    stays = sum(_place(row) == _place(later) for row, later in pairwise(rows))
-    row_per_place = stays < len(rows) / 3 and len(_logged_losses(rows)) == len(rows)
+    """Split the log where its count goes back, or repeats in a log with one row per epoch."""
+    stays = sum(row.place == later.place for row, later in pairwise(rows))
+    row_per_epoch = stays < len(rows) / 3 and len(_logged_losses(rows)) == len(rows)
     parts = [rows[:1]]
     for row, later in pairwise(rows):
-        if _place(later) < _place(row) or (row_per_place and _place(later) == _place(row)):
+        if later.place < row.place or (row_per_epoch and later.place == row.place):
             parts.append([])
         parts[-1].append(later)
     return parts
@@ -239,7 +232,7 @@ def _parts(rows: list[Entry]) -> list[list[Entry]]:
 
 def _joined(run: list[Entry], part: list[Entry]) -> tuple[list[Entry], str]:
     """Join a later part of the log to the run so far, with a note that says how."""
-    if before := [row for row in run if _place(row) < _place(part[0])]:
+    if before := [row for row in run if row.place < part[0].place]:
         return before + part, "The log was resumed. Where it repeats, the later rows were used."
     if not _carries_on(_logged_losses(run), _logged_losses(part)[0]):
         return part, "The log holds several runs, each from a fresh start. The last was used."

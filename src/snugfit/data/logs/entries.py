@@ -47,13 +47,18 @@ class Entry:
     train_loss: float | None
     validation_loss: float | None
 
+    @property
+    def place(self) -> tuple[float, float]:
+        """The epoch and the step, by which rows sort into training order."""
+        return self.epoch or 0.0, self.step or 0.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class LogOptions:
     """What the user said about a log."""
 
     train: str | None = None
-    """The loss's column, where that is not a known trainer's; and so `validation`."""
+    """The columns of the two losses. `None` looks for the names that known trainers use."""
     validation: str | None = None
     validation_freq: int | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
@@ -61,12 +66,14 @@ class LogOptions:
 
 @dataclass(frozen=True)
 class Entries:
+    """A log's rows in the order of the file, and the columns that their losses came from."""
+
     rows: list[Entry]
     train_column: str | None
     """`None` for a Hugging Face run that ended before it logged a training loss."""
     validation_column: str
     validation_accuracy: float | None
-    """The last one, from 0 to 1."""
+    """The last validation accuracy that was logged, from 0 to 1."""
 
 
 def read_entries(path: Path, options: LogOptions) -> Entries:
@@ -86,21 +93,21 @@ def read_entries(path: Path, options: LogOptions) -> Entries:
             "Name the other with --train or --validation."
         )
     epoch, step = _find(cells, _EPOCH), _find(cells, _STEP)
-    if not (epoch or step) and _is_row_count(cells, index := _find(cells, _PANDAS_INDEX)):
-        epoch = index
+    if not (epoch or step) and (index := _find(cells, _PANDAS_INDEX)):
+        epoch = index if cells[index].to_list() == list(map(str, range(cells.height))) else None
     cells = cells.filter(cells[validation].ne_missing(validation))  # fastai repeats its header.
     texts = cells[train] if train else cells[validation].clear(cells.height), cells[validation]
     style = _decimal_mark(pl.concat(texts), path)
     trained, validated = (_losses(text, style, path) for text in texts)
     if is_hugging_face:
         trained = _with_hidden_nans(trained)
-    places = (_places(cells, name, style, path) for name in (epoch, step))
+    places = (_counts(cells, name, style, path) for name in (epoch, step))
     rows = [Entry(*row) for row in zip(*places, trained, validated, strict=True)]
     return Entries(rows, train, validation, _last_accuracy(cells, style))
 
 
 def _with_sums(cells: pl.DataFrame) -> pl.DataFrame:
-    """Ultralytics logs the parts of its loss alone, as `train/box_loss` and `val/box_loss`."""
+    """Add total losses to an Ultralytics log, which has only parts such as `val/box_loss`."""
     parts = [name[6:] for name in cells.columns if re.fullmatch("train/.+_loss", name)]
     if not (shared := [part for part in parts if f"val/{part}" in cells.columns]):
         return cells
@@ -115,7 +122,7 @@ def _with_sums(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_hidden_nans(losses: list[float | None]) -> list[float | None]:
-    """Hugging Face logs a NaN loss as 0.0. A real loss does not drop there from far above."""
+    """Read closing zeros as NaN, as Hugging Face logs it, unless the loss was already near 0."""
     logged = [at for at, loss in enumerate(losses) if loss is not None]
     last = max((at for at in logged if losses[at] != 0), default=None)
     if last is not None and (losses[last] or 0) < _FAR_ABOVE_ZERO:
@@ -134,12 +141,12 @@ def _last_accuracy(cells: pl.DataFrame, style: Style) -> float | None:
 
 
 def _plain(name: str) -> str:
-    """`Train Loss` and `train/loss` are `train_loss`."""
+    """A name in its plainest form: `Train Loss` and `train/loss` become `train_loss`."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
 def _find(cells: pl.DataFrame, usual: Sequence[str]) -> str | None:
-    """The likeliest of these columns. One with a lone value is a summary, and comes last."""
+    """The first column with a `usual` name. One with a single value, a summary, comes last."""
     found = [name for plain in usual for name in cells.columns if _plain(name) == plain]
     return min(found, key=lambda name: cells[name].count() < 2, default=None)
 
@@ -168,10 +175,6 @@ def _loss_column(
     )
 
 
-def _is_row_count(cells: pl.DataFrame, name: str | None) -> bool:
-    return name is not None and cells[name].to_list() == list(map(str, range(cells.height)))
-
-
 def _decimal_mark(losses: pl.Series, path: Path) -> Style:
     marked = losses.filter(losses.str.contains("[.,]"))
     if marked.is_empty() or not fits(marked, "comma").all():
@@ -196,7 +199,8 @@ def _numbers(text: pl.Series, style: Style, path: Path) -> list[float | None]:
     return values.to_list()
 
 
-def _places(cells: pl.DataFrame, name: str | None, style: Style, path: Path) -> list[float | None]:
+def _counts(cells: pl.DataFrame, name: str | None, style: Style, path: Path) -> list[float | None]:
+    """A column of epochs or steps as numbers, or all `None` if the log has no such column."""
     if name is None:
         return [None] * cells.height
     text = cells[name].str.replace(r"^([0-9]+) ?/ ?[0-9]+$", "${1}")  # Epoch 3/20 is epoch 3.
@@ -205,7 +209,7 @@ def _places(cells: pl.DataFrame, name: str | None, style: Style, path: Path) -> 
 
 
 def _losses(text: pl.Series, style: Style, path: Path) -> list[float | None]:
-    """The losses as numbers. NaN means divergence, unless the loss recovers from it twice."""
+    """The losses as numbers. NaN means divergence; if numbers follow it twice, it is a blank."""
     values = _numbers(text, style, path)
     finite = [at for at, value in enumerate(values) if value is not None and math.isfinite(value)]
     is_nan = [value is not None and math.isnan(value) for value in values]

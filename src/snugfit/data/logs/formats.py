@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import polars as pl
 
 from snugfit.data.read.decoding import detect_encoding, read_lines
 from snugfit.data.read.delimited import open_delimited
-from snugfit.data.read.files import open_source, opening
+from snugfit.data.read.files import BINARY_SUFFIXES, open_source, opening
 from snugfit.data.read.schema import ReadOptions
 from snugfit.data.read.table import as_text_table
 from snugfit.records.errors import SnugfitError
@@ -23,43 +24,47 @@ READABLE = (
     "snugfit reads a table (CSV, TSV, xlsx, Parquet), JSON, JSON lines, TensorBoard's event files, "
     "and text with lines such as 'epoch 3, train loss 0.52, val loss 0.61'."
 )
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
+# A name and its number, as in `val loss: 0.61` or `'loss': tensor(0.5)`.
 _PAIR = re.compile(
     r"""(?ix) ( (?: \b(?:train|val|eval|test)[a-z]* [\ :.]+ )? \b[a-z][\w/.@]* ) ['"]?
     (?: \s*[:=]\s* | \s+ ) ['"\[]? (?:(?:tensor|(?:np\.)?float\d+)\()?
     ( [-+]? (?: \d+\.?\d* | \.\d+ ) (?:e[-+]?\d+)? | nan\b | inf\b )"""
 )
-_RECORD = re.compile(r"(?i)\b(best|lowest|min(imum)?)\b[a-z _.]*loss[^\w,;|(]*[\d.]+(e-?\d+)?")
-"""The best loss so far, which is not this epoch's."""
+_BEST_SO_FAR = re.compile(r"(?i)\b(best|lowest|min(imum)?)\b[a-z _.]*loss[^\w,;|(]*[\d.]+(e-?\d+)?")
+"""Matches words such as `best loss 0.3`, which report an earlier epoch."""
 _HELD_OUT = re.compile(r"(?i)\W*(test|val|valid|validation|eval|evaluation)\b[a-z ]*:(?! *[-\d])")
 """A heading such as `Test set:`, under which a plain loss is a validation loss."""
-_MEANT = {"train": "loss", "train epoch": "epoch", "val": "val_loss", "valid": "val_loss"}
+_SHORT_NAMES = {"train": "loss", "train epoch": "epoch", "val": "val_loss", "valid": "val_loss"}
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def read_cells(
     path: Path, options: ReadOptions, expected: Sequence[str], validation_freq: int | None
 ) -> pl.DataFrame:
-    """`expected` names help to find a table's header."""
+    """Read a log of any form as text cells. `expected` names help to find a table's header."""
     if path.is_dir() or "tfevents" in path.name:
         return _table(_event_rows(path), path)
-    if path.suffix.lower() in _WORKBOOKS:
+    if path.suffix.lower() in BINARY_SUFFIXES:
         return as_text_table(open_source(path, options, expected))
     with opening(path):
-        lines = list(read_lines(path, options.encoding or detect_encoding(path)))
+        encoding = options.encoding or detect_encoding(path)
+        lines = list(read_lines(path, encoding))
         if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or lines[0].startswith('{"'):
             return _table(_json_rows(lines, path, validation_freq), path)
         if path.suffix.lower() not in (".csv", ".tsv") and (rows := _text_rows(lines)):
             return _table(rows, path)
-        if lines[0].startswith("epoch,train_loss,valid_loss"):  # fastai's lr_find leaves these.
+        if lines[0].startswith("epoch,train_loss,valid_loss"):
+            # fastai's lr_find leaves rows that are short or hold #na#, and are no part of the run.
             commas = lines[0].count(",")
             lines = [one if one.count(",") >= commas and "#na#" not in one else "" for one in lines]
         try:
-            return as_text_table(open_delimited(path, options, expected, lines))
+            return as_text_table(
+                open_delimited(path, replace(options, encoding=encoding), expected, lines)
+            )
         except SnugfitError:
             if path.suffix.lower() in (".csv", ".tsv"):
                 raise
-        return _table([], path)
+        raise unknown_form(path)
 
 
 def unknown_form(path: Path) -> SnugfitError:
@@ -97,7 +102,7 @@ def _json_rows(lines: list[str], path: Path, validation_freq: int | None) -> lis
 
 
 def _during_training(rows: list[Row]) -> list[Row]:
-    """Without Hugging Face's closing summary and what follows it, unless training resumed.
+    """Drop Hugging Face's closing summary, and the rows after it until training resumes.
 
     The summary's `train_loss` is a mean over the whole run, and a later evaluation may be of the
     best checkpoint rather than the last.
@@ -111,6 +116,7 @@ def _during_training(rows: list[Row]) -> list[Row]:
 
 
 def _history_rows(history: Row, path: Path, validation_freq: int | None) -> list[Row]:
+    """Turn a Keras history, which has a list of values for each name, into a row per epoch."""
     # pandas writes each list as an object, keyed by the row's number.
     columns = {
         name: list(values.values()) if isinstance(values, dict) else values
@@ -142,9 +148,9 @@ def _text_rows(lines: Iterable[str]) -> list[Row]:
     rows: list[Row] = []
     epoch: Row = {}
     under_heading = False
-    for line in (_RECORD.sub("", _COLOURS.sub("", line)) for line in lines):
+    for line in (_BEST_SO_FAR.sub("", _COLOURS.sub("", line)) for line in lines):
         pairs = {name.lower(): value for name, value in _PAIR.findall(line)}
-        pairs = {_MEANT.get(name, name): value for name, value in pairs.items()}
+        pairs = {_SHORT_NAMES.get(name, name): value for name, value in pairs.items()}
         epoch = {"epoch": pairs["epoch"]} if "epoch" in pairs else epoch
         if (under_heading or _HELD_OUT.match(line)) and "loss" in pairs and "val_loss" not in pairs:
             pairs = {"val_loss": pairs["loss"]}
@@ -152,8 +158,8 @@ def _text_rows(lines: Iterable[str]) -> list[Row]:
         if not any("loss" in name for name in pairs):
             continue
         if "s/step" in line and rows and rows[-1].get("epoch") == epoch.get("epoch"):
-            # A progress bar repeats its names, and its last state stands for the epoch. One that
-            # follows the validation is of `evaluate`.
+            # A progress bar repeats its names, and its last state stands for the epoch. A bar
+            # after the validation comes from a call to `evaluate`, and is skipped.
             if "val_loss" in rows[-1] and "val_loss" not in pairs:
                 continue
             rows.pop()
@@ -162,7 +168,7 @@ def _text_rows(lines: Iterable[str]) -> list[Row]:
 
 
 def _event_rows(path: Path) -> list[Row]:
-    """A row for each step. Keras keeps training and validation apart, in folders so named."""
+    """TensorBoard's scalars, a row per step. A subfolder's name goes in front of its tags."""
     files = sorted(path.rglob("*tfevents*")) if path.is_dir() else [path]
     if not files:
         raise SnugfitError(

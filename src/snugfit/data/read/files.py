@@ -10,11 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from snugfit.data.read.cells import (
-    Block,
-    Cells,
-    folded,
-)
+from snugfit.data.read.cells import Block, Cells, folded
 from snugfit.data.read.delimited import open_delimited
 from snugfit.data.read.forks import require_polars
 from snugfit.data.read.frames import open_memory, open_parquet
@@ -22,7 +18,8 @@ from snugfit.data.read.schema import ReadOptions
 from snugfit.data.read.sheets import open_sheet
 from snugfit.records.errors import SnugfitError, counted, listing, suggestion
 
-_SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+BINARY_SUFFIXES = (*_PARQUET_SUFFIXES, ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def open_source(source: Any, options: ReadOptions, expected: Sequence[str]) -> Cells:
@@ -34,16 +31,16 @@ def open_source(source: Any, options: ReadOptions, expected: Sequence[str]) -> C
         return open_memory(source)
     require_polars()
     with opening(path := Path(source)):
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if path.suffix.lower() in _PARQUET_SUFFIXES:
             return open_parquet(path)
-        if path.suffix.lower() in _SHEET_SUFFIXES:
+        if path.suffix.lower() in BINARY_SUFFIXES:
             return open_sheet(path, options, expected)
         return open_delimited(path, options, expected)
 
 
 @contextmanager
 def opening(path: Path) -> Iterator[None]:
-    """One clear message for a file that is missing or cannot be read."""
+    """Turn a missing or unreadable file into one clear message."""
     try:
         if path.is_dir():
             raise SnugfitError(f"{path} is a folder. Give a CSV, TSV, xlsx or Parquet file.")

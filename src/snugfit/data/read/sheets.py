@@ -37,6 +37,7 @@ _FILLED_CELL = re.compile(rb'<c r="([A-Z]+[0-9]+)"[^>]*(?<!/)>(?!</c>)')
 
 
 def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Cells:
+    """Open a workbook. The `expected` names help to find the sheet and its header."""
     try:
         _refuse_far_cells(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
@@ -60,6 +61,11 @@ def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Cel
         column: _whole_as_integers(series_of([row[place] for row in rows]))
         for column, place in header.places.items()
     }
+    passed_over = Notice(
+        "other-sheets",
+        f"Only sheet {sheet.name!r} was read, though {listing(rival.name for rival in rivals)} "
+        "could be meant too. Choose with --sheet.",
+    )
     block = Block.at(0, pl.DataFrame(columns), header.row)
     return Cells(
         source=path.name,
@@ -68,14 +74,14 @@ def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Cel
         reading=f"sheet {sheet.name!r}, header in row {header.row}",
         typed_by_hand=True,
         unnamed=header.unnamed,
-        notices=(_passed_over(sheet, rivals),) if rivals else (),
+        notices=(passed_over,) if rivals else (),
     )
 
 
 def _best_sheets(
     book: CalamineWorkbook, name: str | None, expected: Sequence[str], path: Path
 ) -> list[CalamineSheet]:
-    """The sheet asked for, or else the visible ones that hold the most expected names."""
+    """The sheet asked for, or else the visible ones with the most expected names, widest first."""
     source, merges = path.name, path.suffix.lower() != ".ods"
     if name is not None:
         if name not in book.sheet_names:
@@ -98,7 +104,7 @@ def _best_sheets(
 
 
 def _refuse_far_cells(path: Path) -> None:
-    """A sheet is loaded as one rectangle, so a lone far cell would take gigabytes."""
+    """Refuse a lone cell far from the table: loading the rectangle up to it takes gigabytes."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as book:
@@ -120,6 +126,7 @@ def _refuse_far_cells(path: Path) -> None:
 
 
 def _area(cells: Sequence[bytes]) -> int:
+    """The size of the rectangle from A1 that holds these cells, which are named like `C7`."""
     rows, columns = zip(*(xl_cell_to_rowcol(cell.decode()) for cell in cells), strict=True)
     return int((max(rows) + 1) * (max(columns) + 1))
 
@@ -133,15 +140,7 @@ def _head(sheet: CalamineSheet) -> list[list[str]]:
 
 
 def _whole_as_integers(series: pl.Series) -> pl.Series:
-    """A sheet stores every number as a float, also those that it shows as 1 or 2."""
+    """Make integers of a column of whole numbers, as a sheet stores every number as a float."""
     if series.dtype.is_float() and ((series % 1 == 0) & (series.abs() < _EXACT_WHOLE)).all():
         return series.cast(pl.Int64)
     return series
-
-
-def _passed_over(sheet: CalamineSheet, rivals: Sequence[CalamineSheet]) -> Notice:
-    return Notice(
-        "other-sheets",
-        f"Only sheet {sheet.name!r} was read, though {listing(rival.name for rival in rivals)} "
-        "could be meant too. Choose with --sheet.",
-    )
