@@ -11,7 +11,7 @@ from snugfit.records.summary import Curves, Member
 from snugfit.report.curves import curves_of, thinned
 from snugfit.report.pages import study_page
 from snugfit.report.sections.runs import runs_section
-from snugfit.report.sections.sweeps import find_contrast, longest_families
+from snugfit.report.sections.sweeps import find_contrast, longest_families, strengths_section
 
 
 def test_a_slider_lines_up_only_runs_that_differ_in_its_setting():
@@ -31,6 +31,12 @@ def test_a_slider_starts_from_the_baseline_though_another_family_is_longer():
     study = summaries.summary([run(Recipe()), run(Recipe(l2=1e-3)), *linear])
     (family,) = longest_families(study)
     assert [each.name for each in family.runs] == ["baseline", "l2=0.001"]
+
+
+def test_the_formula_beside_a_slider_follows_the_recipe():
+    runs = [run(Recipe()), *(run(Recipe(l2=l2, l2_reduction="mean")) for l2 in (1e-3, 1e-2))]
+    (slider,) = strengths_section(summaries.summary(runs)).blocks[1:]
+    assert slider.note.endswith("loss + l2 * mean(w**2)")
 
 
 def test_only_a_run_that_ended_early_is_drawn_as_stopped():

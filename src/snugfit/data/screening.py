@@ -77,7 +77,7 @@ def screen(
             column = (Code(**asdict(column)) if is_code else column).fitted(values)
         inputs += [] if reason else [column]
         notes.append(_note(column, one, reason))
-    notes += [ColumnNote(name, "ignored", False, "left out: --ignore") for name in roles.ignore]
+    notes += [_left_out(name, "ignored", "--ignore") for name in roles.ignore]
     return Screening(Features(tuple(inputs)), notes)
 
 
@@ -89,9 +89,13 @@ def require_inputs(screening: Screening) -> None:
         )
 
 
+def _left_out(name: str, kind: str, reason: str) -> ColumnNote:
+    return ColumnNote(name, kind, False, f"left out: {reason}", reason)
+
+
 def _note(column: Column, one: _Candidate, reason: str | None) -> ColumnNote:
     if reason:
-        return ColumnNote(column.name, column.kind, False, f"left out: {reason}")
+        return _left_out(column.name, column.kind, reason)
     treatment = column.treatment(one.distinct)
     if one.blanks and not column.is_bag:
         treatment += f"; {counted(one.blanks, 'blank')} flagged"

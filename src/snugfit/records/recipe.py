@@ -55,6 +55,7 @@ class Regularizer:
     meaning: str
     """What it does, in words that can follow the title in a sentence."""
     formula: str
+    """A name in braces stands for the value of that setting."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +89,8 @@ class Recipe:
     """What `loss="quantile"` aims at."""
 
     l2: Annotated[
-        NotNegative, Regularizer("L2", "charges for large weights", "loss + l2 * sum(w**2)")
+        NotNegative,
+        Regularizer("L2", "charges for large weights", "loss + l2 * {l2_reduction}(w**2)"),
     ] = 0.0
     l2_reduction: Literal["sum", "mean"] = "sum"
     """`"mean"` divides the penalty by the number of penalized values."""

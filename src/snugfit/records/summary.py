@@ -46,6 +46,8 @@ class ColumnNote:
     used: bool
     treatment: str
     """What was done to the column, or why it was left out."""
+    reason: str = ""
+    """Why it was left out, as a bare clause. Formats 1 and 2 have only `treatment`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -138,7 +138,7 @@ def _columns_in_brief(columns: Sequence[ColumnNote]) -> str:
     ]
     reasons = defaultdict(list)
     for column in (column for column in columns if not column.used):
-        reasons[column.treatment.removeprefix("left out: ")].append(column.name)
+        reasons[column.reason].append(column.name)
     left_out = "; ".join(f"{listing(names, 4)}: {reason}" for reason, names in reasons.items())
     return f"Columns: {joined(used)}." + f" Left out {left_out}." * bool(left_out)
 

@@ -93,10 +93,10 @@ def family_slider(summary: Summary, family: Family) -> Switcher:
         sweep = Chart(f"Loss against {name}", [*lines, here], x, scale.y, caption.strip())
         return Frame(label, sweep, own.facts, own.chart)
 
-    note = (
-        f"{capitalized(name)} {regularizer.meaning}: {regularizer.formula}" if regularizer else ""
-    )
-    note = note.replace("sum(w**2)", f"{runs[0].recipe.l2_reduction}(w**2)")
+    note = ""
+    if regularizer:
+        formula = regularizer.formula.format_map(vars(runs[0].recipe))
+        note = f"{capitalized(name)} {regularizer.meaning}: {formula}"
     return Switcher(name, list(map(frame, positions)), best, note=note)
 
 
