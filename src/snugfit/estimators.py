@@ -96,16 +96,17 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _rows(self, X: Any) -> Any:
-        """Named as in training: scikit-learn's rule is that columns keep their order."""
+        """The rows to predict, under the training names. scikit-learn matches columns by order."""
         check_is_fitted(self)
         X = self._checked(X, fitting=False)
-        if isinstance(X, np.ndarray):  # In this form, it needs no polars.
+        if isinstance(X, np.ndarray):  # The model predicts from a dict without polars.
             return dict(zip(self._columns, X.T, strict=True))
         frame, _ = _table(X)
         frame.columns = self._columns
         return frame
 
     def _checked(self, X: Any, fitting: bool) -> Any:
+        """`X` after scikit-learn's checks of its shape and names. A frame is left as it is."""
         if not nw.dependencies.is_into_dataframe(X):
             X = check_array(
                 # A list that mixes text and numbers would become an array of text.
@@ -157,7 +158,7 @@ class SnugClassifier(ClassifierMixin, _SnugEstimator):  # type: ignore[misc]
 
 
 class SnugRegressor(RegressorMixin, _SnugEstimator):  # type: ignore[misc]
-    """As `SnugClassifier`, for a number."""
+    """Predicts a number. It takes the same parameters and data as `SnugClassifier`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         return self._fit(X, self._targets(y, dtype=float), "regression", sample_weight, groups)
