@@ -8,13 +8,15 @@ from snugfit.data import target_encoding as module
 from snugfit.data.columns.text import count_ngrams, vocabulary
 from snugfit.data.features import FeatureMatrix
 from snugfit.data.target_encoding import learn_target_encoder
+from snugfit.tasks import task_for
 
 
 def learned(codes, targets, units=None, classes=0):
     rows = len(targets)
     units = np.arange(rows) if units is None else units
     features, is_category = FeatureMatrix(codes * 1.0), np.ones(codes.shape[1], bool)
-    return learn_target_encoder(features, is_category, targets * 1.0, np.ones(rows), units, classes)
+    task = task_for(range(classes))
+    return learn_target_encoder(features, is_category, targets * 1.0, np.ones(rows), units, task)
 
 
 def test_effects_are_scikit_learns_ridge_on_all_columns_together(monkeypatch):

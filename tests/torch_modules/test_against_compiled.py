@@ -9,7 +9,7 @@ from torch import nn
 from torch_modules.modules import fold_of, run
 
 from snugfit.records.network import Network
-from snugfit.records.recipe import Recipe
+from snugfit.records.recipe import MODULE_ONLY, REGULARIZERS, Recipe
 from snugfit.torch.devices import CPU
 from snugfit.torch.trainer import NetworkTrainer
 from snugfit.training.compiled.trainer import CompiledTrainer
@@ -64,6 +64,14 @@ def test_losses_on_the_sigmoid(loss):
     fold = fold_of(2)
     (found,), (expected,) = both(Job((replace(BASE, loss=loss),), fold))
     assert_same(found, expected, fold.train.inputs)
+
+
+@pytest.mark.parametrize("name", sorted({*REGULARIZERS} - {*MODULE_ONLY, "patience"}))
+def test_both_trainers_follow_every_regularizer(name):
+    plain, fold = replace(BASE, input_scale=1.0), fold_of(3)
+    without, under = (both(Job((one,), fold)) for one in (plain, replace(plain, **{name: 0.3})))
+    for (before,), (after,) in zip(without, under, strict=True):
+        assert not np.allclose(before.held_out, after.held_out, atol=1e-3)
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from snugfit.training.compiled.layers import drop_out
+from snugfit.training.compiled.activations import drop_out
 from snugfit.training.schedule import NEWTON_SCHULZ, shuffle
 
 ACTIVATIONS = {"relu": torch.relu, "sigmoid": torch.sigmoid, "silu": torch.nn.functional.silu}

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 from snugfit import Recipe, SnugfitError, train
 from snugfit.tasks import Classification
-from snugfit.training.compiled.layers import drop_out
+from snugfit.training.compiled.activations import drop_out
 from snugfit.training.compiled.loop import advance
 from snugfit.training.compiled.trainer import CompiledTrainer, _start
 from snugfit.training.protocol import TRAIN_CURVE_ROWS, Examples, Fold, Job

@@ -16,6 +16,7 @@ from snugfit.data.columns.category import FEW_VALUES
 from snugfit.data.features import FeatureMatrix
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.inputs import sparse_rows
+from snugfit.tasks import Task
 
 MOST_CLASSES = 32
 """Each class has an effect of its own. Of more classes, the commonest do."""
@@ -88,7 +89,7 @@ def learn_target_encoder(
     targets: Floats,
     weights: Floats,
     units: Ints,
-    classes: int,
+    task: Task,
 ) -> tuple[TargetEncoder, Floats] | None:
     """From training rows: the effects and those rows' own `columns`, or `None` if none has any."""
     from scipy.sparse import hstack
@@ -110,7 +111,8 @@ def learn_target_encoder(
         np.concatenate(scales, dtype=np.float32),
         np.zeros(0),
     )
-    blocks, goals = effects.blocks(features), _goals(targets, classes)
+    blocks = effects.blocks(features)
+    goals = _standardized(task.as_numbers(targets, MOST_CLASSES), limit=10)[:, 1:]
     numbers = _standardized(features.values[:, ~is_category & ~features.is_bag][:, :_MOST_NUMBERS])
     weights = (weights / weights.mean()).astype(np.float32)[:, None]
     left = goals - numbers @ np.linalg.lstsq(numbers[:20_000], goals[:20_000], rcond=1e-3)[0]
@@ -146,15 +148,6 @@ def _term_weights(bag: Bag) -> Floats:
     # A column that one row alone has could only be memorized.
     scales = np.divide(1, largest, out=np.zeros(len(rows)), where=(largest > 0) & (rows > 1))
     return np.asarray(scales / (np.sqrt(np.mean(matrix.power(2) @ scales**2)) or 1))
-
-
-def _goals(targets: Floats, classes: int) -> Floats:
-    """`[rows, outputs]`, standardized: the number, or whether the row is of each class."""
-    goals = targets[:, None]
-    if classes > 2:
-        counts = np.bincount(targets.astype(np.intp), minlength=classes)
-        goals = goals == np.argsort(-counts, kind="stable")[:MOST_CLASSES]
-    return _standardized(goals * 1.0, limit=10)[:, 1:]
 
 
 def _standardized(values: Floats, limit: float = 4) -> Floats:

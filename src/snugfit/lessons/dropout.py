@@ -15,7 +15,7 @@ from snugfit.report.blocks import Answer, Cell, Fact, Frame, Page, Section, Swit
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
 from snugfit.report.curves import thinned
 from snugfit.report.wording.formatting import number
-from snugfit.training.compiled.layers import drop_out
+from snugfit.training.compiled.activations import drop_out
 
 _RATES = [tenths / 10 for tenths in range(10)]
 _TAKES, _UNITS_DRAWN = 20, 40

@@ -32,7 +32,7 @@ from snugfit.records.summary import DataSummary, Notice
 from snugfit.study import checks
 from snugfit.study.options import Options, Sources
 from snugfit.study.structure import find_dependence, sketch_columns, unrelated_sample
-from snugfit.tasks import Regression, Scorer, TargetScale, Task, task_for
+from snugfit.tasks import Scorer, TargetScale, Task, task_for
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Examples, Fold
 
@@ -136,7 +136,7 @@ class Dataset:
 
     def target_scale(self, rows: Ints) -> TargetScale:
         usual = self.task.target_scale(self.targets[rows], self.weights[rows])
-        if self.module is None or not isinstance(self.task, Regression):
+        if self.module is None:
             return usual
         # A module is judged as it is handed back, so nothing bounds its outputs. It learns a
         # standardized target only if its last layer can undo that.
@@ -183,7 +183,7 @@ class Dataset:
                 self.targets[train],
                 self.weights[train],
                 self.split.structure.units[train],
-                len(self.summary.classes),
+                self.task,
             )
         return self._effects[rows]
 

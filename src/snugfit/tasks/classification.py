@@ -53,6 +53,12 @@ class Classification(Task):
     def output_shapes(self) -> list[tuple[int, ...]]:
         return [*(super().output_shapes if self.outputs == 1 else ()), (len(self.classes),)]
 
+    def as_numbers(self, targets: Floats, most: int) -> Floats:
+        """Whether each row is of the second of two classes, or of each of the commonest."""
+        counts = np.bincount(targets.astype(np.intp), minlength=len(self.classes))
+        shown = [1] if self.outputs == 1 else np.argsort(-counts, kind="stable")[:most]
+        return np.asarray(targets[:, None] == shown, float)
+
     def predictions(self, outputs: Floats) -> Floats:
         values = outputs.astype(np.float64)
         with np.errstate(invalid="ignore"):  # A diverged run's outputs stay NaN, quietly.
@@ -143,7 +149,6 @@ class Classification(Task):
 
     @property
     def cutoff(self) -> float | None:
-        """With factors on two classes, the probability above which the second is predicted."""
         return self.factors[0] / sum(self.factors) if self.factors and self.outputs == 1 else None
 
     def decisions(self, predictions: Floats) -> Ints:

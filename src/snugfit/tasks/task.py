@@ -128,6 +128,10 @@ class Task(ABC):
         """How to standardize the targets, learned from training rows."""
         return TargetScale()
 
+    def as_numbers(self, targets: Floats, most: int) -> Floats:
+        """The targets as at most so many columns of numbers, for a linear model to fit."""
+        return targets[:, None]
+
     @abstractmethod
     def predictions(self, outputs: Floats) -> Floats:
         """Apply the link, in float64. The outputs lie along axis 1; further axes are kept."""
@@ -174,6 +178,11 @@ class Task(ABC):
     def in_units(self, values: Floats) -> Floats:
         """Predictions or targets in the user's units."""
         return values
+
+    @property
+    def cutoff(self) -> float | None:
+        """The probability above which the second of two classes is predicted, if one was set."""
+        return None
 
     def decisions(self, predictions: Floats) -> Ints:
         """For each row, the column of `predictions` that `decode` answers with."""

@@ -40,7 +40,6 @@ from snugfit.study.search.search import AS_GIVEN, Search
 from snugfit.study.search.sweeps import sweep_points
 from snugfit.study.selection import Selection, Selector
 from snugfit.study.trials import Trial
-from snugfit.tasks import Classification
 
 CONSTANT_GUESS = "constant guess"
 _CURVE_POINTS = 150
@@ -191,7 +190,7 @@ def _choice(
         validation_loss=selector.sample.loss_interval(chosen.losses, selector.runner.folds.count),
         against_constant=selector.sample.interval(chosen.losses - selector.constant.losses),
         metric=selector.dataset.metric(model.task, chosen.predictions, selector.rows),
-        cutoff=model.task.cutoff if isinstance(model.task, Classification) else None,
+        cutoff=model.task.cutoff,
     )
 
 

@@ -8,13 +8,10 @@ import numpy as np
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.training.compiled import activations, matmul
-from snugfit.training.compiled.activations import drop_out
 from snugfit.training.compiled.floats import ZERO
 from snugfit.training.compiled.layout import PITCH, Net, RowArrays, RowBuffers, Settings
 from snugfit.training.compiled.matmul import COLUMN_MULTIPLE, Matrix, flipped, matrix
 from snugfit.training.jit import kernel
-
-__all__ = ["backward", "drop_out", "forward", "gather"]
 
 _TURN_FROM = 160 * 160
 """A larger matrix is transposed before use, because its columns no longer stay in the cache."""

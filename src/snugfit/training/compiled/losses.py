@@ -105,16 +105,19 @@ def _softmax_loss(
             odds[at] = exp(logits[at] - highest[at])
             totals[at] += odds[at]
     for label in range(classes):
-        odds, targets = deltas[label * PITCH :], chunk.targets[label * PITCH * is_soft :]
-        for at in range(columns):
-            hard = right if targets[at] == np.float32(label) else wrong
-            truth = wrong + targets[at] * (right - wrong) if is_soft else hard
+        odds, soft = deltas[label * PITCH :], chunk.targets[label * PITCH :]
+        for at in range(columns if is_soft else 0):
+            truth = wrong + soft[at] * (right - wrong)
             odds[at] = (odds[at] / totals[at] - truth) * chunk.weights[at] * share
+        for at in range(0 if is_soft else columns):
+            truth = right if chunk.targets[at] == np.float32(label) else wrong
+            odds[at] = (odds[at] / totals[at] - truth) * chunk.weights[at] * share
+    # A loss is `log(totals)`, plus how far the true class's logit lies below the highest.
+    for label in range(classes if is_soft else 0):
+        logits, soft = outputs[label * PITCH :], chunk.targets[label * PITCH :]
+        for at in range(columns):
+            highest[at] -= soft[at] * logits[at]
+    for at in range(0 if is_soft else columns):
+        highest[at] -= outputs[int(chunk.targets[at]) * PITCH + at]
     for at in range(columns):
-        shortfall = ZERO
-        if is_soft:
-            for place in range(at, classes * PITCH, PITCH):
-                shortfall += chunk.targets[place] * (highest[at] - outputs[place])
-        else:
-            shortfall = highest[at] - outputs[int(chunk.targets[at]) * PITCH + at]
-        chunk.losses[at] = chunk.weights[at] * (shortfall + log(totals[at]))
+        chunk.losses[at] = chunk.weights[at] * (highest[at] + log(totals[at]))
