@@ -9,6 +9,9 @@ from snugfit.records.recipe import Recipe
 from snugfit.records.settings import spell
 from snugfit.tasks import Classification, Task
 
+_WRITTEN = ("l2", "weight_decay", "dropout", "input_l1", "label_smoothing", "mixup", "ema")
+"""The regularizers that the templates write. Any other, but for early stopping, gets no script."""
+
 
 @dataclass(frozen=True)
 class Context:
@@ -19,26 +22,33 @@ class Context:
 
 def snippets(recipe: Recipe, context: Context, folds: str) -> dict[str, str]:
     """A script for each library that can follow the recipe. `folds` is code that loads the data."""
-    scripts = {"PyTorch": _render("pytorch", recipe, context, folds=folds)}
+    templates = {"PyTorch": "pytorch"}
     if recipe.optimizer != "muon" or len(recipe.hidden) < 2:  # Keras's Muon takes other steps.
-        scripts["Keras"] = _render("keras", recipe, context, folds=folds)
-    return scripts
+        templates["Keras"] = "keras"
+    return _render(templates, recipe, context, folds=folds)
 
 
 def module_snippet(
     recipe: Recipe, context: Context, rows: int, units: tuple[float, float] | None
 ) -> dict[str, str]:
     """A script that trains a user's module. `units` are a scaled target's centre and scale."""
-    return {"PyTorch": _render("module", recipe, context, rows=rows, units=units)}
+    return _render({"PyTorch": "module"}, recipe, context, rows=rows, units=units)
 
 
-def _render(name: str, recipe: Recipe, context: Context, **more: object) -> str:
+def _render(
+    templates: dict[str, str], recipe: Recipe, context: Context, **more: object
+) -> dict[str, str]:
+    if recipe.without([*_WRITTEN, "patience"]).regularizers:
+        return {}
     # Multiplying a parameter by `pace` makes it learn `input_scale` times as fast.
     pace = recipe.input_scale ** (0.5 if recipe.optimizer == "sgd" else 1)
     task = context.task.under(recipe)
     values = {"recipe": recipe, "task": task, "epochs": context.epochs, "pace": pace}
     values |= {"has_classes": isinstance(task, Classification), "formula": task.definition.code}
-    return _environment().get_template(f"{name}.py.jinja").render(values | more).strip()
+    return {
+        library: _environment().get_template(f"{name}.py.jinja").render(values | more).strip()
+        for library, name in templates.items()
+    }
 
 
 @cache
