@@ -25,7 +25,8 @@ Encoding = Literal["plain", "bins", "whitened", "lookups"]
 
 MOST_ONE_HOT = 128
 _ROWS_FOR_ONE_HOT = 50
-"""Of a many-valued category, a rarer value is known by its effect alone: an input would overfit."""
+"""In a category with many values, a value needs this many rows to get an input of its own. Rarer
+ones would overfit, and are left to the target encoder."""
 _MOST_BINS = 16
 _USUAL_RAMPS = 384
 """Many numbers get fewer bins each, down to two, to stay near this many inputs."""
@@ -36,12 +37,13 @@ _SOFT_CLIP = 3.0
 _ROWS_TO_LEARN_FROM = 50_000
 _CELLS_AT_ONCE = 1_000_000
 _LOOKUP_OVERHEAD, _NUMBER_COST, _CATEGORY_COST = 24, 6, 4
-"""What lookups cost the compiled trainer, in dense columns: any at all, and each feature's."""
+"""The time that the compiled trainer takes for lookups, in units of one dense column: a fixed
+part, and a part for each number or category."""
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Flat arrays only, so that it is stored as it is."""
+    """What one fold learned about the features. It holds only arrays, which a model file stores."""
 
     numbers: Ints
     """The features that are numbers and vary."""
@@ -51,8 +53,9 @@ class Encoder:
     """The features that had blanks."""
     hot_features: Ints
     hot_values: Floats
+    """For each one-hot input, its feature and the value at which it is 1."""
     binned: Ints
-    """For each ramp, a position in `numbers`."""
+    """For each ramp, the position in `numbers` of the number that it rises with."""
     ramps: Floats
     """`[3, ramps]`: where each starts, its width and its mean."""
     projection: Floats
@@ -82,8 +85,8 @@ class Encoder:
         return Inputs(dense, Ramps(lookups[1], lookups[2], _run_starts(self.binned), means), sparse)
 
     def _encode(self, features: Floats) -> list[NDArray[Any]]:
-        """The dense columns, and then `_ones` and `_bins` as far as they are lookups."""
-        scaled = _scaled(features[:, self.numbers], self.scaling)
+        """The dense columns, followed by `_ones` and `_bins` if those are faster as lookups."""
+        scaled = robust_scale(features[:, self.numbers], *self.scaling)
         if self.projection.shape[1]:
             numbers = clip_components(scaled @ self.projection[:-1] + self.projection[-1])
         else:
@@ -91,7 +94,7 @@ class Encoder:
         if _pays_to_look_up(self.binned, _NUMBER_COST):
             return [numbers.astype(np.float32), self._ones(features), *self._bins(scaled)]
         start, width, mean = self.ramps
-        dense = [numbers, _climbed(scaled[:, self.binned], start, width) - mean]
+        dense = [numbers, ramp(scaled[:, self.binned], start, width) / width - mean]
         if _pays_to_look_up(self.hot_features, _CATEGORY_COST):
             return [np.concatenate(dense, axis=1, dtype=np.float32), self._ones(features)]
         flags, hot = np.isnan(features[:, self.flagged]), features[:, self.hot_features]
@@ -116,7 +119,8 @@ class Encoder:
         ]
         bins = np.column_stack(found)
         values = np.take_along_axis(scaled, self.binned[bins], axis=1)
-        return bins.astype(np.int32), _climbed(values, start[bins], width[bins]).astype(np.float32)
+        fractions = ramp(values, start[bins], width[bins]) / width[bins]
+        return bins.astype(np.int32), fractions.astype(np.float32)
 
 
 def learn_encoder(features: Floats, is_category: Mask, encoding: Encoding) -> Encoder:
@@ -135,7 +139,7 @@ def learn_encoder(features: Floats, is_category: Mask, encoding: Encoding) -> En
     limits = np.array([lowest - span / 2, highest + span / 2]) - median
     scaling = np.array([median, scale, *limits])[:, numbers]
     scaling[2:] /= scaling[1]
-    scaled = _scaled(seen[:, numbers], scaling)
+    scaled = robust_scale(seen[:, numbers], *scaling)
 
     hot = [(at, value) for at in np.flatnonzero(is_category) for value in _repeated(seen[:, at])]
     binned, ramps = _ramps(scaled if encoding == "bins" else scaled[:, :0])
@@ -153,10 +157,43 @@ def learn_encoder(features: Floats, is_category: Mask, encoding: Encoding) -> En
 
 
 def extra_inputs(encoding: Encoding, numbers: int) -> int | None:
-    """At most how many inputs it adds to `plain`'s; `None` if it does not suit so many numbers."""
+    """The most inputs that it has beyond those of `plain`; `None` if it is not worth trying."""
     if encoding == "bins":
         return numbers * _bins(numbers) if 0 < numbers <= _MOST_NUMBERS_TO_BIN else None
     return 0 if 1 < numbers <= _MOST_NUMBERS_TO_WHITEN else None
+
+
+# Training, the stacked ensemble and ONNX share the next four formulas, so they keep to the NumPy
+# calls that `tracing.py` knows.
+
+
+def robust_scale(
+    values: Floats, centre: Floats, scale: Floats, low: Floats, high: Floats
+) -> Floats:
+    """`(values - centre) / scale`, kept between `low` and `high`. A blank becomes 0."""
+    with np.errstate(over="ignore"):
+        scaled = values - centre
+        scaled /= scale
+    scaled = np.minimum(np.maximum(scaled, low, out=scaled), high, out=scaled)
+    return np.where(np.isnan(scaled), 0.0, scaled)
+
+
+def ramp(values: Floats, start: Floats, width: Floats) -> Floats:
+    """How far each value lies beyond `start`, from 0 to `width`."""
+    beyond: Floats = values - start
+    beyond = np.minimum(np.maximum(beyond, 0, out=beyond), width, out=beyond)
+    return beyond
+
+
+def soft_clip(values: Floats, widening: float = 1) -> Floats:
+    """Nearly the value itself near 0, and never beyond 3 times `widening` on either side."""
+    clipped: Floats = values / np.sqrt(values * values * (widening * _SOFT_CLIP) ** -2 + 1)
+    return clipped
+
+
+def clip_components(values: Floats) -> Floats:
+    """A gentler `soft_clip` for whitened numbers."""
+    return soft_clip(values, widening=2) * 0.75
 
 
 def _run_starts(owners: Ints) -> Ints:
@@ -169,11 +206,6 @@ def _pays_to_look_up(owners: Ints, cost: int) -> bool:
     return len(owners) > _LOOKUP_OVERHEAD + cost * len(np.unique(owners))
 
 
-def _climbed(values: Floats, start: Floats, width: Floats) -> Floats:
-    """How far up its ramp each value is, from 0 to 1."""
-    return np.asarray(np.clip((values - start) / width, 0, 1))
-
-
 def _sample(features: Floats) -> Floats:
     """Enough rows for quantiles, among them each feature's lowest and highest."""
     if len(features) <= _ROWS_TO_LEARN_FROM:
@@ -184,25 +216,8 @@ def _sample(features: Floats) -> Floats:
 
 
 def _bins(numbers: int) -> int:
+    """How many bins each number gets, among so many numbers."""
     return min(max(_USUAL_RAMPS // max(numbers, 1), 2), _MOST_BINS)
-
-
-def _scaled(numbers: Floats, scaling: Floats) -> Floats:
-    """A blank becomes the median."""
-    centre, scale, lowest, highest = scaling
-    with np.errstate(over="ignore"):
-        scaled: Floats = np.clip((numbers - centre) / scale, lowest, highest)
-    scaled[np.isnan(scaled)] = 0
-    return scaled
-
-
-def soft_clip(values: Floats, widening: float = 1) -> Floats:
-    clipped: Floats = values / np.sqrt(values * values * (widening * _SOFT_CLIP) ** -2 + 1)
-    return clipped
-
-
-def clip_components(values: Floats) -> Floats:
-    return soft_clip(values, widening=2) * 0.75
 
 
 def _quantiles(values: Floats, parts: int) -> Floats:
@@ -237,13 +252,14 @@ def _ramps(scaled: Floats) -> tuple[Ints, Floats]:
         edges = edges[np.diff(edges, prepend=-np.inf) > 1e-9]
         if len(edges) > 2:
             start, width = edges[:-1], np.diff(edges)
-            mean = counts @ _climbed(distinct[:, None], start, width) / len(values)
+            mean = counts @ (ramp(distinct[:, None], start, width) / width) / len(values)
             columns.append(np.full(len(start), column))
             ramps.append(np.array([start, width, mean]))
     return np.concatenate(columns), np.hstack(ramps)
 
 
 def _whitening(scaled: Floats) -> Floats:
+    """`Encoder.projection`: onto the largest principal components, each with a variance of 1."""
     mean, spread = scaled.mean(axis=0), scaled.std(axis=0)
     standard = (scaled - mean) / (spread * np.sqrt(len(scaled)))
     _, sizes, directions = np.linalg.svd(standard, full_matrices=False)

@@ -1,4 +1,4 @@
-"""A table's cells as its source holds them, and finding the table among titles and totals."""
+"""A source's cells before they are typed, and finding its table among titles and totals."""
 
 import re
 import unicodedata
@@ -64,17 +64,17 @@ class Cells:
     """Its name in messages, such as `sales.csv` or `a pandas frame`."""
     names: tuple[str, ...]
     blocks: Callable[[], Iterator[Block]]
-    """Starts from the first row on each call. Blocks have the same names and dtypes."""
+    """Each call reads from the first row again. All blocks have the same names and dtypes."""
     decimals: set[int] = field(default_factory=set)
-    """The caller may put the places of text columns here. A text file then hands them over as
-    floats, which is quicker, in each block where they hold plain numbers alone."""
+    """The places of the columns that a text file may parse as floats, which is quicker than text.
+    The caller fills it in while reading. A block in which such a column has other cells is text."""
     reading: str = ""
     """How a file was read, in words for the report."""
     delimiter: str = ""
     typed_by_hand: bool = False
-    """A text file or a sheet, where stray spaces and capitals are slips and not data."""
+    """True for a text file or a sheet, where stray spaces and capitals are taken for typos."""
     positional: bool = False
-    """An array, whose names are made up."""
+    """True for an array, whose columns are known by their order, under made-up names."""
     unnamed: tuple[str, ...] = ()
     """The names that were made up for columns with a blank header."""
     categorical: tuple[str, ...] = ()
@@ -124,9 +124,9 @@ class Header:
     row: int
     """Counted from 1."""
     width: int
-    """The cells in that row, blank ones included."""
+    """How many cells that row has, blank ones included."""
     places: dict[str, int]
-    """Where each column is. One with neither a name nor values is not a column."""
+    """Each column's place in a row. Places with neither a name nor values are left out."""
     unnamed: tuple[str, ...]
 
 
@@ -136,7 +136,7 @@ def folded(name: str) -> str:
 
 
 def names_found(head: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
-    """The most expected names that one row holds."""
+    """How many of the `expected` names the best of these first rows holds."""
     return max(_matches(head, expected), default=0)
 
 
@@ -178,7 +178,7 @@ def find_header(
 
 
 def _matches(head: Sequence[Sequence[str]], expected: Sequence[str]) -> list[int]:
-    """The expected names in each row, down to the first wide row that holds them all."""
+    """How many expected names each row holds, down to the first wide row with all of them."""
     wanted = set(map(folded, expected))
     counts = []
     for row, wide in zip(head, _wide(head), strict=True):
@@ -189,7 +189,7 @@ def _matches(head: Sequence[Sequence[str]], expected: Sequence[str]) -> list[int
 
 
 def _wide(head: Sequence[Sequence[str]]) -> list[bool]:
-    """Which rows fill most of the table's width, as a title does not."""
+    """For each row, whether it is *wide*: it fills most of the table's width, unlike a title."""
     filled = [len(row) - list(map(str.strip, row)).count("") for row in head]
     most = max(filled, default=0)
     return [count > most / 2 for count in filled]
@@ -207,7 +207,7 @@ def _header_index(head: Sequence[Sequence[str]], expected: Sequence[str], wide: 
 
 
 def _lacks_header(head: Sequence[Sequence[str]], index: int, expected: Sequence[str]) -> bool:
-    """Whether that row has numbers, and any expected name in it is a label that comes again."""
+    """Whether the likeliest header is a row of data: it has numbers, and its words recur below."""
     row, wanted = head[index], set(map(folded, expected))
     if not wanted or not any(_NUMBER.fullmatch(cell.strip()) for cell in row):
         return False
@@ -252,7 +252,7 @@ def _left_out(block: Block, places: list[int], kind: str, why: str) -> Block:
 
 
 def _without_units(block: Block) -> Block:
-    """A row of units has words above the numbers, and little or nothing above anything else."""
+    """Drop the first row if it holds units: words, such as `kg`, above columns of numbers."""
     if block.frame.height < 3:
         return block
     first, *below = ([str(cell or "").strip() for cell in row] for row in block.frame[:4].rows())
@@ -269,7 +269,7 @@ def _without_units(block: Block) -> Block:
 
 
 def _without_subtotals(block: Block, before: Block | None) -> Block:
-    """`Subtotal`, or `East Total` just below a row that holds `East`."""
+    """Drop the rows labelled `Subtotal`, or `East Total` just below a row that holds `East`."""
     places = []
     for column in block.frame.get_columns()[:_LABEL_COLUMNS]:
         for at in column.str.contains(_SUBTOTAL).arg_true() if column.dtype == pl.String else ():
@@ -292,6 +292,7 @@ def _filled(frame: pl.DataFrame) -> pl.Series:
 
 
 def _without_totals(block: Block) -> Block:
+    """Drop the last row if it starts with a word such as `Total` that is not an ordinary value."""
     cells = block.frame.row(-1)
     place = next(
         place for place, cell in enumerate(cells) if cell is not None and str(cell).strip()

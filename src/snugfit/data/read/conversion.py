@@ -14,7 +14,7 @@ from snugfit.records.errors import counted, listing
 from snugfit.records.summary import Notice
 
 _MOST_CATEGORIES = 5_000
-"""A column with more values holds identifiers or free text, where case may count."""
+"""Spellings are merged up to this many values. More are identifiers or text, where case counts."""
 
 
 class Converter:
