@@ -180,9 +180,9 @@ def robust_scale(
 
 def ramp(values: Floats, start: Floats, width: Floats) -> Floats:
     """How far each value lies beyond `start`, from 0 to `width`."""
-    beyond: Floats = values - start
-    beyond = np.minimum(np.maximum(beyond, 0, out=beyond), width, out=beyond)
-    return beyond
+    beyond = values - start
+    capped: Floats = np.minimum(np.maximum(beyond, 0, out=beyond), width, out=beyond)
+    return capped
 
 
 def soft_clip(values: Floats, widening: float = 1) -> Floats:

@@ -44,6 +44,13 @@ class TargetEncoder:
         blocks = self.blocks(features)
         return np.hstack([self.of(blocks, self.weights), self.counts(blocks)])
 
+    def tables(self) -> list[tuple[int, Floats]]:
+        """`columns` of a model without bags: for each, its feature and a number for each value."""
+        own = [slice(*span) for span in pairwise(self.starts)]
+        pairs = list(zip(self.categories.tolist(), own, strict=True))
+        effects = [(at, table) for at, terms in pairs for table in self.weights[terms].T]
+        return effects + [(at, self.scales[terms]) for at, terms in pairs]
+
     def blocks(self, features: FeatureMatrix) -> list[Any]:
         """A sparse `[rows, terms]` for each column: one-hot, or with weighted rows of length 1."""
         spans, blocks = list(pairwise(self.starts)), []

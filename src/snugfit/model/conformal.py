@@ -18,11 +18,11 @@ _EASIEST = 0.05
 @dataclass(frozen=True)
 class ErrorQuantiles:
     quantiles: tuple[float, ...]
-    """Of actual minus predicted over the expected error, evenly spaced from lowest to highest."""
+    """Evenly spaced quantiles of `(actual - predicted) / expected error` on out-of-fold rows."""
     units: int
-    """How many rows or groups those rest on."""
+    """How many rows or groups they were computed from."""
     floor: float | None
-    """0 for a target that was never below it."""
+    """The lowest bound that an interval may have: 0 if the target was never negative."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class Conformal:
     errors: ErrorQuantiles
 
     def reaches(self, level: float) -> bool:
+        """Whether there were enough errors to give an interval of this level."""
         return (1 - level) / 2 * (self.errors.units + 1) >= 1 - 1e-9
 
     def interval(self, inputs: Any, predictions: Floats, level: float) -> Floats:

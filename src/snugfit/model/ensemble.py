@@ -8,46 +8,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from snugfit.data.encoding import Encoder
-from snugfit.data.target_encoding import TargetEncoder, with_effects
+from snugfit.model.member import EnsembleMember, Preprocessor
 from snugfit.model.stacked import StackedEnsemble
 from snugfit.records.arrays import Floats
-from snugfit.records.inputs import with_sparse
-from snugfit.records.network import Fitted, Network
-from snugfit.records.recipe import Recipe
-from snugfit.tasks import TargetScale, Task
+from snugfit.records.network import Network
+from snugfit.tasks import Task
 
 _ROWS_FOR_THREADS = 2_000
-
-
-@dataclass(frozen=True, eq=False)
-class Preprocessor:
-    """What was learned from one fold's training rows before any network saw them."""
-
-    encoder: Encoder | None
-    """`None` when the networks take the inputs as they are."""
-    target_scale: TargetScale
-    effects: TargetEncoder | None = None
-    has_lookups: bool = False
-    """Whether each term of the effects is an input too."""
-
-    def encode(self, inputs: Any, own_effects: Floats | None = None) -> Any:
-        """A `FeatureMatrix` as a network's inputs. Training rows bring their `own_effects`."""
-        if self.encoder is None:
-            return inputs
-        if self.effects is None:
-            return self.encoder.encode(inputs.values)
-        added = self.effects.columns(inputs) if own_effects is None else own_effects
-        encoded = self.encoder.encode(with_effects(inputs, added))
-        return with_sparse(encoded, self.effects.blocks(inputs)) if self.has_lookups else encoded
-
-
-@dataclass(frozen=True, eq=False)
-class EnsembleMember:
-    preprocessor: Preprocessor
-    recipe: Recipe
-    fitted: Fitted
-    share: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +24,7 @@ class Ensemble:
     constant: Floats
     """The constant guess, which gets whatever share the members leave."""
     precise: bool = False
-    """Take a few rows in float64, since float32 rounds a row by its place in the batch."""
+    """Predict small batches in float64. In float32, a row's last digits depend on its batch."""
     _stacked: list[StackedEnsemble] = field(init=False, default_factory=list, repr=False)
 
     def by_preprocessor(self) -> dict[Preprocessor, list[EnsembleMember]]:
@@ -92,11 +59,11 @@ class Ensemble:
 
     def stacked(self, features: int) -> StackedEnsemble:
         if not self._stacked:
-            self._stacked.append(StackedEnsemble(self, features))
+            self._stacked.append(StackedEnsemble(self.task, self.members, self.constant, features))
         return self._stacked[0]
 
     def member_by_member(self, inputs: Any) -> Floats:
-        """The same for any members and inputs: modules, text and sparse matrices too."""
+        """As `predictions`, but slower. It also serves modules, free text and sparse matrices."""
         rest = max(0.0, 1 - sum(member.share for member in self.members))
         total = np.repeat(rest * self.constant, len(inputs), axis=0)
         for preprocessor, members in self.by_preprocessor().items():

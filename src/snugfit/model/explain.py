@@ -19,9 +19,9 @@ _CELLS_AT_ONCE = 4_000_000
 
 
 def typical_row(features: Features, rows: FeatureMatrix) -> tuple[float, ...]:
-    """The features of the median of each number or date, and of each commonest category."""
+    """The features of a row with the median of each number or date and each commonest category."""
     typical = np.full(len(features.owners), np.nan)
-    for first, one in zip(features.firsts, features.inputs, strict=True):
+    for first, one in features.placed:
         known = np.flatnonzero(~np.isnan(values := rows.values[:, first]))
         if one.is_bag or not len(known):
             continue
@@ -66,9 +66,9 @@ def shapley_values(
 
 
 def _coalitions(columns: int) -> tuple[Mask, Floats]:
-    """`[coalitions, columns]` twice: who is in each, and what its prediction adds to each share.
+    """The sets of columns to give the row's own values, starting with the empty set.
 
-    The first is the empty one.
+    Returns two `[sets, columns]`: each set's columns, and its prediction's weight in each share.
     """
     if 2**columns <= _PREDICTIONS_PER_ROW:
         included = (np.arange(2**columns)[:, None] >> np.arange(columns)) % 2 == 1

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -10,19 +10,17 @@ from onnx import helper
 
 from snugfit.data.features import Features
 from snugfit.data.tracing import Graph, Traced
+from snugfit.model.ensemble import Ensemble
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.storage import write_whole
-from snugfit.tasks import Classification
-
-if TYPE_CHECKING:
-    from snugfit.model.model import Model
+from snugfit.tasks import Classification, Task
 
 _OPSETS, _IR_VERSION = {"": 20, "ai.onnx.ml": 4}, 9
 _OUTPUTS = ("prediction", "probabilities")
 _TEXT = np.dtype(object)
 
 
-def export(model: "Model", features: Features, path: Path) -> None:
+def export(features: Features, ensemble: Ensemble, task: Task, path: Path) -> None:
     if bags := [one.name for one in features.inputs if one.is_bag]:
         raise SnugfitError(
             f"ONNX cannot count n-grams as snugfit does, and the model learns from {listing(bags)} "
@@ -40,14 +38,15 @@ def export(model: "Model", features: Features, path: Path) -> None:
         read = [part.onnx_feature(given).reshape(1, -1) for part in one.parts]
         rows += [*read, one.derived(read[0])] if one.derived_count else read
     values: Any = np.concatenate(rows)
-    if model.ensemble.members:
-        predictions = model.ensemble.stacked(len(features.owners)).predictions(values)
-    else:
-        predictions = np.isnan(values.take([0], 0)).astype(float) * 0 + model.ensemble.constant.T
-    outputs = _outputs(model, graph, predictions)
+    if ensemble.members:
+        predictions = ensemble.stacked(len(features.owners)).predictions(values)
+    else:  # The constant guess, once for each row.
+        predictions = np.isnan(values.take([0], 0)).astype(float) * 0 + ensemble.constant.T
+    outputs = _outputs(task, graph, predictions)
+    classes = task.classes if isinstance(task, Classification) else ()
 
     def described(one: Traced) -> Any:
-        shape: list[Any] = ["rows", len(model.classes)] if one.name == "probabilities" else ["rows"]
+        shape: list[Any] = ["rows", len(classes)] if one.name == "probabilities" else ["rows"]
         code = helper.np_dtype_to_tensor_dtype(one.dtype)
         return helper.make_tensor_value_info(one.name, code, shape)
 
@@ -60,13 +59,12 @@ def export(model: "Model", features: Features, path: Path) -> None:
         producer_version=version("snugfit"),
     )
     kinds = {one.name: one.kind for one in features.inputs}
-    about = {"classes": model.classes, "columns": kinds}
+    about = {"classes": classes, "columns": kinds}
     helper.set_model_props(whole, {k: msgspec.json.encode(v).decode() for k, v in about.items()})
     write_whole(path, whole.SerializeToString())
 
 
-def _outputs(model: "Model", graph: Graph, predictions: Any) -> list[Traced]:
-    task = model.task
+def _outputs(task: Task, graph: Graph, predictions: Any) -> list[Traced]:
     if not isinstance(task, Classification):
         numbers = task.in_units(predictions.take(0, axis=0))
         return [graph.node("Identity", [numbers], float, output="prediction")]

@@ -12,7 +12,8 @@ import numpy as np
 from snugfit.data.encoding import Encoder
 from snugfit.data.target_encoding import TargetEncoder
 from snugfit.model.conformal import Conformal, ErrorQuantiles
-from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor
+from snugfit.model.ensemble import Ensemble
+from snugfit.model.member import EnsembleMember, Preprocessor
 from snugfit.model.model import ArrayReader, Model, TableReader
 from snugfit.model.module import restore_module
 from snugfit.records.errors import SnugfitError

@@ -47,11 +47,11 @@ class TableReader:
     positional: tuple[str, ...]
     """The training table's columns, which name those of a bare array."""
     typical: tuple[float | None, ...] = ()
-    """The features that explanations are measured from. A model file of format 1 has none."""
+    """A typical training row's features, from which explanations start. Format 1 stored none."""
     target: str = ""
 
     def inputs(self, rows: Any, tell: Callable[[Notice], None]) -> Iterator[FeatureMatrix]:
-        """As `batches`, without the rows' own columns."""
+        """The features of a chunk of rows at a time. `tell` gets each notice about them."""
         if (features := self._plain_rows.read(rows)) is None:
             yield from (features for features, _ in self.batches(rows, ReadOptions(), tell))
             return
@@ -67,7 +67,7 @@ class TableReader:
     def batches(
         self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
     ) -> Iterator[tuple[FeatureMatrix, pl.DataFrame]]:
-        """The features of a chunk of rows at a time, each with the rows' own columns."""
+        """As `inputs`, each with the chunk's columns as they were given."""
         columns = self.features.inputs
         surprises, count = np.zeros((5, len(columns)), np.int64), 0
         for chunk in read_chunks(rows, columns, options, tell, self.positional):
@@ -121,7 +121,7 @@ class Model:
 
     @property
     def flagged(self) -> Label | None:
-        """Of two classes, the rarer. Reasons are about it, so that their signs keep one meaning."""
+        """The rarer of two classes. Every row's reasons explain it, so a sign has one meaning."""
         if isinstance(self.task, Classification) and len(self.classes) == 2:
             return self.classes[self.task.rarest(self.ensemble.constant)]
         return None
@@ -169,7 +169,7 @@ class Model:
             raise SnugfitError('export needs onnx. Install the extra: pip install "snugfit[onnx]"')
         from snugfit.model.export import export
 
-        export(self, self.reader.features, Path(path))
+        export(self.reader.features, self.ensemble, self.task, Path(path))
 
     def interval(self, inputs: Any, predictions: Floats, level: float) -> Floats:
         """`predict_interval` for rows that have been read and predicted."""
@@ -185,7 +185,7 @@ class Model:
     ) -> Iterator[pl.DataFrame]:
         """The rows' own columns with the predictions beside them, a chunk at a time.
 
-        `level` adds an interval, and `reasons` so many of the columns with the largest shares.
+        `level` adds an interval. `reasons` adds that many columns: those with the largest shares.
         """
         for inputs, original in self.reader.batches(rows, options, tell):
             added = self.task.columns(predictions := self.ensemble.predictions(inputs))
@@ -229,6 +229,7 @@ class Model:
             yield share
 
     def _shares(self, inputs: FeatureMatrix, label: Label | None = None) -> Floats:
+        """`[rows, 1 + columns]`: the numbers of `explain`."""
         reader, predictions = self._explained(), self.ensemble.predictions(inputs)
         outputs = self.task.decisions(predictions)
         if label is not None:

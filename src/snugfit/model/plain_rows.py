@@ -1,6 +1,6 @@
 """Reads dicts and arrays without polars: in microseconds, and in a forked process too.
 
-It takes values that have one reading. Any other, such as `1.234,5`, is left to the table reader.
+Rows with a value that needs its whole column, such as `01/02/2024`, go to the table reader.
 """
 
 import math
@@ -15,7 +15,7 @@ from snugfit.data.read.cells import Cells
 from snugfit.data.read.files import match_names
 
 _MOST_FRAME_ROWS = 32
-"""Up to here, a frame is read faster as dicts."""
+"""A frame with up to this many rows is read faster as dicts."""
 
 
 class PlainRows:
@@ -79,7 +79,7 @@ class PlainRows:
 
 
 def _as_dicts(frame: Any) -> Any:
-    """A pandas or polars frame's rows; or else the frame."""
+    """A pandas or polars frame's rows as dicts. Any other frame is returned as it is."""
     if not hasattr(frame, "to_dict") or not len(frame) or len({*frame.columns}) < frame.shape[1]:
         return frame
     if hasattr(frame, "to_dicts"):

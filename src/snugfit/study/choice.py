@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from snugfit.data.split import FoldRows
-from snugfit.model.ensemble import Ensemble, EnsembleMember
+from snugfit.model.ensemble import Ensemble
+from snugfit.model.member import EnsembleMember
 from snugfit.model.model import Model
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError

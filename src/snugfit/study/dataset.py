@@ -23,8 +23,8 @@ from snugfit.data.split import (
 )
 from snugfit.data.target_encoding import TargetEncoder, learn_target_encoder, with_effects
 from snugfit.evidence.intervals import Sample
-from snugfit.model.ensemble import Preprocessor
 from snugfit.model.explain import typical_row
+from snugfit.model.member import Preprocessor
 from snugfit.model.model import ArrayReader, TableReader
 from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints

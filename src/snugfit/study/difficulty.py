@@ -10,7 +10,8 @@ import numpy as np
 
 from snugfit.data.encoding import learn_encoder
 from snugfit.model.conformal import Conformal, ErrorQuantiles, at_least_easiest, difficulty_inputs
-from snugfit.model.ensemble import Ensemble, EnsembleMember, Preprocessor
+from snugfit.model.ensemble import Ensemble
+from snugfit.model.member import EnsembleMember, Preprocessor
 from snugfit.records.arrays import weighted_quantiles
 from snugfit.records.recipe import Recipe
 from snugfit.study.selection import Selection, Selector

@@ -7,7 +7,7 @@ import numpy as np
 
 from snugfit.data.encoding import Encoding
 from snugfit.data.read.schema import ReadOptions, Roles
-from snugfit.model.ensemble import Preprocessor
+from snugfit.model.member import Preprocessor
 from snugfit.model.model import TableReader
 from snugfit.records import rules
 from snugfit.records.arrays import Floats

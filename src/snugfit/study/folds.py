@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from snugfit.data.encoding import Encoding
-from snugfit.model.ensemble import Preprocessor
+from snugfit.model.member import Preprocessor
 from snugfit.records.arrays import Floats
 from snugfit.study.dataset import Dataset
 from snugfit.training.protocol import Fold, Run
