@@ -1,12 +1,13 @@
 """Each kind of column reads a value alike from a series, a single cell, an array and ONNX."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from typing import NamedTuple, get_args
 
 import msgspec
 import numpy as np
 import onnxruntime
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -49,6 +50,14 @@ def blanks(*cells):
 AMOUNTS = st.integers(-(10**8), 10**8).map(lambda cents: cents / 100)
 PERCENTAGES = st.integers(0, 100)
 MOMENTS = st.datetimes(datetime(1951, 1, 1), datetime(2049, 1, 1))
+MONTHS = MOMENTS.map(lambda moment: moment.replace(day=1))
+QUARTERS = MONTHS.filter(lambda moment: moment.month % 3 == 1)
+MONDAYS = MOMENTS.map(lambda moment: moment - timedelta(moment.weekday()))
+MONTH_FORMS = ("{:%Y-%m}", "{:%m/%Y}", "{:%b %Y}", "{:%B-%Y}", "{:%YM%m}")
+QUARTER_FORMS = [
+    lambda moment, form=form: pd.Period(moment, "Q").strftime(form)
+    for form in ("%YQ%q", "%Y-Q%q", "Q%q %Y")
+]
 TOWNS = st.sampled_from(["Paris", "New York", "Łódź"])
 WORDS = st.lists(st.sampled_from(["good", "Tea", "très", "未见", "new"]), min_size=1).map(" ".join)
 AS_DAY = {"meaning": lambda moment: f"{moment:%F}"}
@@ -81,6 +90,14 @@ CASES = {
         | blanks(""),
         written(MOMENTS, datetime.date, lambda m: np.datetime64(m, "m"), **AS_DAY) | blanks("?"),
         written(MOMENTS, "{:%b %d, %Y}".format, "{:%d %B %y}".format, **AS_DAY),
+    ),
+    "period": Case(
+        ["2015Q1", "2015Q2"],
+        blanks(""),
+        written(QUARTERS, *QUARTER_FORMS, **AS_DAY)
+        | written(MONTHS, *(form.format for form in MONTH_FORMS), **AS_DAY)
+        | written(MONDAYS, "{:%G-W%V}".format, lambda m: str(pd.Period(m, "W")), **AS_DAY),
+        written(QUARTERS, lambda moment: pd.Period(moment, "Q"), **AS_DAY),
     ),
     "category": Case(
         ["Paris", "New York", "Łódź", "paris", "Paris"],

@@ -223,3 +223,45 @@ def test_a_late_cell_counts_after_many_plain_decimals(small_blocks, read_column)
         read_column(plain + ["oops"] * 30)
     with pytest.raises(SnugfitError, match="written in two ways"):
         read_column([*plain, "1,5"])
+
+
+@pytest.mark.parametrize(
+    ("texts", "second"),
+    [
+        (["2015Q1", "2015Q2"], datetime(2015, 4, 1)),
+        (["Q4 2015", "Q1 2016", "NA"], datetime(2016, 1, 1)),
+        (["2010-10", "2010-11"], datetime(2010, 11, 1)),
+        (["Feb 2021", "Mar 2021"], datetime(2021, 3, 1)),
+        (["2020-W53", "2021-W07"], datetime(2021, 2, 15)),
+    ],
+)
+def test_a_period_is_its_first_day(texts, second, read_column):
+    assert read_column(texts).frame["x"][1] == second
+
+
+@pytest.mark.parametrize("step", ["Q", "M", "W", "D"])
+def test_pandas_periods_are_their_first_days(step, read):
+    periods = pd.period_range("2020-11-05", periods=6, freq=step)
+    table = read(pd.DataFrame({"x": periods, "y": range(6)}))
+    assert table.frame["x"].to_list() == periods.start_time.to_list()
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["1234-05", "2021-05"],
+        ["2009-10", "2010-11", "2011-12"],
+        ["2009-10", "2010-11", "2011-12", "2012-13"],
+        ["2021-W01", "2021-W53"],
+    ],
+)
+def test_codes_and_seasons_that_look_like_periods_stay_categories(texts, read_column):
+    table = read_column(texts)
+    assert (table.frame["x"].to_list(), table.notices) == (texts, ())
+
+
+def test_periods_stay_text_as_a_target_and_for_a_model_of_categories(read, read_column, typed_like):
+    rows = pl.DataFrame({"x": ["2015Q1", "2015Q2"], "y": ["2016Q1", "2016Q2"]})
+    assert read(rows).target.classes == ("2016Q1", "2016Q2")
+    table = read_column(rows["x"], categorical="x")
+    assert typed_like(table, rows)["x"].to_list() == ["2015Q1", "2015Q2"]

@@ -1,7 +1,8 @@
-"""Dates such as 2024-01-31 or 31.01.2024 or 1/31/24 9:30 PM or Jan 31, 2024, and times of day."""
+"""Dates such as 2024-01-31 or 1/31/24 9:30 PM or Jan 31, 2024, periods, and times of day."""
 
 import math
 import re
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +13,8 @@ from msgspec.structs import replace
 
 from snugfit.data.columns.base import Column
 from snugfit.data.columns.number import parse_durations
-from snugfit.data.columns.profile import DATES, ORDERS, ColumnProfile, Style, TableProfile
+from snugfit.data.columns.periods import MONTHS, first_day, parse_periods
+from snugfit.data.columns.profile import DATES, ORDERS, PERIODS, ColumnProfile, Style, TableProfile
 from snugfit.data.columns.values import DAY_SECONDS, NotPlain, builtin, filled_text
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
@@ -27,15 +29,6 @@ _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
 _CYCLES = np.repeat([365.2425, 7.0, 1.0], 2)[:, None]
 _PHASES = np.tile([0, math.pi / 2], 3)[:, None]
 
-_MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
-_MONTHS = {
-    name[:letters]: str(month)
-    for month, name in enumerate(_MONTH_NAMES, 1)
-    for letters in (3, 4, 9)
-}
 _DATE = r"""(?x)^
     (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
     (?<first>[0-9]{1,4}|[a-z]{3,9}) (?:st|nd|rd|th)? (?<mark>[-/.\s]) \s?
@@ -74,6 +67,8 @@ class Date(Column, frozen=True):
     def suits(cls, cells: ColumnProfile) -> bool:
         if cells.dtype in (pl.Date, pl.Datetime, pl.Time) or cells.holds_only(["clock"]):
             return True
+        if cells.holds_only(PERIODS):
+            return "period" in cells.counts
         # Among dates, a spreadsheet shows a cell that has lost its format as a serial number.
         strays = [cell.text for shape, cell in cells.firsts.items() if shape not in DATES]
         return cells.count(DATES) > 0 and all(map(_SERIAL.fullmatch, strays))
@@ -118,18 +113,14 @@ class Date(Column, frozen=True):
         if values.null_count() == text.null_count():
             return values
         serial = _parse_serial_dates(text.cast(pl.Float64, strict=False))
-        return values.fill_null(serial).fill_null(parse_times_of_day(text))
+        values = values.fill_null(parse_periods(text)).fill_null(serial)
+        return values.fill_null(parse_times_of_day(text))
 
     def cell_feature(self, value: Any) -> float:
         if not isinstance(value := builtin(value), date):
             if (text := filled_text(value)) is None:
                 return math.nan
-            try:
-                value = builtin(
-                    datetime.fromisoformat(text if _ISO_IN_CELL.fullmatch(text) else "")
-                )
-            except ValueError:
-                raise NotPlain from None
+            value = _plain_moment(text)
         assert isinstance(value, date)
         moment = value if isinstance(value, datetime) else datetime.fromordinal(value.toordinal())
         return (moment - _EPOCH) / _DAY
@@ -174,6 +165,16 @@ class Date(Column, frozen=True):
         return latest_start - (latest_start - first) % 100
 
 
+def _plain_moment(text: str) -> object:
+    """The datetime of a single cell that holds an ISO date or a period."""
+    with suppress(ValueError):
+        if _ISO_IN_CELL.fullmatch(text):
+            return builtin(datetime.fromisoformat(text))
+    if moment := first_day(text):
+        return moment
+    raise NotPlain
+
+
 def may_be_date(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().str.contains(_DATE) & ~text.str.contains(_VERSION)
 
@@ -202,9 +203,6 @@ def parse_dates(text: pl.Series, style: Style | None, first_year: int = 1969) ->
     """Naive times in UTC, or null for other text. `style` orders a date such as 01/02/2024."""
     if text.str.contains(_ISO).all():  # The usual case, and much the quickest.
         return text.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
-    # A month alone stands for its first day.
-    text = text.str.replace("^([0-9]{4}[-/][0-9]{2})$", "${1}-01")
-    text = text.str.replace("^([A-Za-z]{3,9}[- ][0-9]{4})$", "1 ${1}")
     parts = text.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
     return parts.select(_day(style, first_year) + _time()).to_series()
 
@@ -212,12 +210,12 @@ def parse_dates(text: pl.Series, style: Style | None, first_year: int = 1969) ->
 def _day(style: Style | None, first_year: int) -> pl.Expr:
     first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
     year_first = first.str.contains("^[0-9]{4}$")
-    month_first = first.is_in(list(_MONTHS))
+    month_first = first.is_in(list(MONTHS))
     if style == "month-first":
         # Nobody who writes dots puts the month first.
-        month_first |= ~year_first & ~second.is_in(list(_MONTHS)) & (pl.col("mark") != ".")
+        month_first |= ~year_first & ~second.is_in(list(MONTHS)) & (pl.col("mark") != ".")
     year = pl.when(year_first).then(first).otherwise(third)
-    month = pl.when(month_first).then(first).otherwise(second).replace(_MONTHS)
+    month = pl.when(month_first).then(first).otherwise(second).replace(MONTHS)
     day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
     digits, number = year.str.len_bytes(), year.cast(pl.Int32, strict=False)
     year = (

@@ -20,6 +20,8 @@ Shape = Literal[
     "day-first",  # 13/02/2024
     "month-first",  # 02/13/2024
     "either-first",  # 01/02/2024
+    "period",  # 2015Q1
+    "month-or-season",  # 2010-11
     "clock",  # 14:30, which is a time of day unless durations stand beside it.
     "duration",  # 2 days 14:30:00
     "truth",
@@ -28,6 +30,7 @@ Shape = Literal[
 ]
 NUMBERS: tuple[Shape, ...] = ("whole", "code", "point", "comma", "1.234", "1,234")
 DATES: tuple[Shape, ...] = ("date", "day-first", "month-first", "either-first")
+PERIODS: tuple[Shape, ...] = ("period", "month-or-season")
 
 Style = Literal["point", "comma", "day-first", "month-first"]
 """A number's decimal mark, or the order of a date such as 01/02/2024. Each is also the shape of

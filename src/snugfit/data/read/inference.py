@@ -10,7 +10,7 @@ from snugfit.data.columns.category import Category
 from snugfit.data.columns.date import Date
 from snugfit.data.columns.kinds import kind_of
 from snugfit.data.columns.number import Number
-from snugfit.data.columns.profile import ColumnProfile, TableProfile
+from snugfit.data.columns.profile import PERIODS, ColumnProfile, TableProfile
 from snugfit.data.read.cells import Cells
 from snugfit.data.read.schema import Roles, named_columns
 from snugfit.records.errors import SnugfitError, listing
@@ -55,6 +55,8 @@ def infer_column(name: str, table: TableProfile, roles: Roles) -> Column:
     if name in (*roles.categorical, *roles.text, roles.group):
         return Category(name).styled(table)
     kind = Category if cells.has_long_codes and name != roles.time else kind_of(cells)
+    if name == roles.target and cells.holds_only(PERIODS):  # A target cannot be a date.
+        kind = Category
     if name == roles.time and kind not in (Number, Date):
         kind = Number if cells.count(Number.shapes) > cells.count(Date.shapes) else Date
     if kind is Category and (name != roles.target or roles.task is None):

@@ -11,6 +11,7 @@ import polars as pl
 from snugfit.data.columns.boolean import TRUTH_WORDS
 from snugfit.data.columns.date import may_be_date, parse_dates, parse_times_of_day, short_years
 from snugfit.data.columns.number import bare, fits, parse_durations, unit_of
+from snugfit.data.columns.periods import LIKELY_YEARS, may_be_season, parse_periods
 from snugfit.data.columns.profile import DATES, NUMBERS, Cell, ColumnProfile, Shape, TableProfile
 from snugfit.data.columns.values import NO_LABEL, NOT_AVAILABLE, TEXT_DTYPES, is_blank_word, trimmed
 from snugfit.data.read.cells import Block
@@ -133,6 +134,9 @@ def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
     units = unit_of(text)
     if "date" in tests:
         units = short_years(text).fill_null(units)
+    if (starts := parse_periods(text)).count():
+        is_period = starts.dt.year().is_between(*LIKELY_YEARS)
+        tests |= {"month-or-season": is_period & may_be_season(starts, text), "period": is_period}
     if text.str.contains(":", literal=True).any():
         tests["clock"] = parse_times_of_day(text).is_not_null()
         tests["duration"] = parse_durations(text).is_not_null()
