@@ -17,7 +17,6 @@ from snugfit.records.commands import pasteable
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.recipe import REGULARIZERS, Recipe, TaskName
 from snugfit.records.settings import spell
-from snugfit.tasks.losses import LOSSES
 from snugfit.torch.optional import is_dataset, require_torch
 
 Effort = Literal["quick", "normal", "thorough"]
@@ -201,7 +200,7 @@ def as_encode_call(sources: Sources, options: Options, encoding: str) -> str:
     given = _arguments(sources, options, None)
     given.pop("set", None)
     arguments = {name: value for name, value in given.items() if name in ("target", *DATA_OPTIONS)}
-    if (loss := options.judged_by.loss) and LOSSES[loss].log_link:  # It scales the target its way.
+    if loss := options.judged_by.loss:  # The loss decides how the target is scaled.
         arguments["set"] = {"loss": loss}
     arguments |= {"inputs": encoding} if encoding != "plain" else {}
     return _call("encode", sources, {name: repr(value) for name, value in arguments.items()})
