@@ -109,9 +109,14 @@ def with_sparse(inputs: Floats | Inputs, blocks: list[Any]) -> Inputs:
 def sparse_rows(columns: Ints, width: int, values: Floats | None = None) -> Any:
     """A `[rows, width]` `csr_array` with `values`, or ones, at `columns[rows, k]`; -1 is none."""
     present = columns >= 0
-    starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
-    kept = np.ones(starts[-1], np.float32) if values is None else values[present]
-    return _csr_array((kept, columns[present], starts), (len(columns), width))
+    kept = np.ones(np.count_nonzero(present), np.float32) if values is None else values[present]
+    return csr_rows(present.sum(axis=1), columns[present], kept, width)
+
+
+def csr_rows(lengths: Ints, columns: Ints, values: Floats, width: int) -> Any:
+    """A `csr_array` whose rows take so many of the entries each, in order."""
+    starts = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
+    return _csr_array((values, columns, starts), (len(lengths), width))
 
 
 def _csr_array(source: Any, shape: tuple[int, int] | None = None) -> Any:

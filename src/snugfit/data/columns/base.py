@@ -69,11 +69,11 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
     kind: ClassVar[str]
     """Its name for users."""
     shapes: ClassVar[tuple[Shape, ...]] = ()
-    """The shapes that its cells have as text."""
+    """The shapes that its cells usually have as text."""
     wanted: ClassVar[str]
     """Completes "Column 'x' must hold ..."."""
     onnx_type: ClassVar[type] = object
-    """Of its input in an exported graph: `object` for text, or `float`."""
+    """The type of its input in an exported graph: `object` for text, or `float`."""
     derived_count: ClassVar[int] = 0
     """How many features `derived` adds."""
     sides: ClassVar[tuple[str, str] | None] = None
@@ -97,12 +97,17 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
     # How a source writes it
 
     @classmethod
+    def shape_tests(cls, text: pl.Series) -> dict[Shape, pl.Series]:
+        """For each of its shapes, which of these texts have it. A text gets the first that fits."""
+        return {}
+
+    @classmethod
     def suits(cls, cells: ColumnProfile) -> bool:
         """Whether a column with these cells is of this kind."""
         return cells.holds_only(cls.shapes)
 
     def styled(self, table: TableProfile) -> Self:
-        """With the style in which this source writes it. Its own style settles doubts."""
+        """A copy with the style that this source uses. Where that is open, it keeps its own."""
         return self
 
     def restyled(self, table: TableProfile) -> Self:
@@ -118,7 +123,7 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
         return []
 
     def assumptions(self, table: TableProfile) -> list[Notice]:
-        """What a later source left open, and was read as in training."""
+        """Notices of cells in a later source that had two readings, and got that of training."""
         return []
 
     # Reading a series
@@ -167,18 +172,18 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
         return replace(self, low=float(numbers.min()), high=float(numbers.max()))
 
     def fitted(self, values: pl.Series) -> Self:
-        """With all that a model needs to know of its training values."""
+        """A copy with all that a model needs to know of its training values."""
         return replace(self.with_range(values), had_blanks=values.has_nulls())
 
     def unfitted(self) -> Self:
-        """Without its name and what `fitted` added. Columns that are then equal are read alike."""
+        """A copy without the name and what `fitted` added. Equal copies are read as one batch."""
         return replace(self, name="", had_blanks=False, low=0, high=0, usual=None, categories=())
 
     # Features
 
     @property
     def parts(self) -> tuple["Column", ...]:
-        """The columns that each read one feature from its cells."""
+        """A column for each feature that is read from its cells. Most kinds read just one."""
         return (self,)
 
     @property
@@ -187,11 +192,11 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
         return len(self.parts) + self.derived_count
 
     def feature(self, values: pl.Series) -> pl.Series:
-        """From the typed values that `read` gives."""
+        """The first feature of the typed values that `read` gives."""
         return as_number(values)
 
     def cell_feature(self, value: Any) -> float:
-        """From one cell, without polars. Raises `NotPlain` unless it has just one reading."""
+        """The same for one cell, without polars. Raises `NotPlain` to leave it to `read`."""
         raise NotImplementedError
 
     def array_feature(self, cells: NDArray[Any]) -> Any:
@@ -202,7 +207,7 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
         return np.array(list(map(self.cell_feature, distinct)))[places]
 
     def onnx_feature(self, given: "Traced") -> Any:
-        """From the graph's input. Both are `[rows]`."""
+        """The same for the graph's input. Both have the shape `[rows]`."""
         raise NotImplementedError
 
     def derived(self, first: Floats) -> Floats:
@@ -210,7 +215,7 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
         raise NotImplementedError
 
     def bag(self, feature: int, values: pl.Series | Sequence[Any]) -> Bag:
-        """From typed values in a series, or from single cells in any other sequence."""
+        """Its bag, from a series of typed values or from any other sequence of raw cells."""
         raise NotImplementedError
 
     # Showing it to the user

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from snugfit.data.columns.base import Column
-from snugfit.data.columns.profile import ColumnProfile
+from snugfit.data.columns.profile import ColumnProfile, Shape
 from snugfit.data.columns.values import NotPlain, filled_text
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ TRUTH_MARKS = TRUTH_WORDS | {
     **dict.fromkeys(("t", "y", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("f", "n", "0", "0.0", "0,0"), False),
 }
-"""Accepted in a column that is known to hold truth values. Alone, F might be a sex or a grade."""
+"""Accepted once a column is known to hold truth values. They do not prove it: F may be a sex."""
 
 
 class Boolean(Column, frozen=True):
@@ -26,6 +26,10 @@ class Boolean(Column, frozen=True):
     kind = "boolean"
     shapes = ("truth",)
     wanted = "true or false"
+
+    @classmethod
+    def shape_tests(cls, text: pl.Series) -> dict[Shape, pl.Series]:
+        return {"truth": text.str.to_lowercase().is_in(list(TRUTH_WORDS))}
 
     @classmethod
     def suits(cls, cells: ColumnProfile) -> bool:

@@ -89,7 +89,7 @@ class Category(Column, frozen=True):
 
     def onnx_feature(self, given: "Traced") -> Any:
         """A graph can only look text up, so it gets each usual way to write each value."""
-        found = in_any_case({text: at for text, at in self._places.items() if is_slip([text])})
+        found = in_any_case({text: at for text, at in self._places.items() if are_typos([text])})
         found |= in_any_case(self._truths)
         if self.coded:
             found |= in_any_case(dict.fromkeys(BLANKS, math.nan))
@@ -105,7 +105,7 @@ class Category(Column, frozen=True):
         """The position for an unlisted text with this `spelling_key`: `PARIS` finds `Paris`."""
         if key in self._truths:
             return self._truths[key]
-        return self._places_by_key.get(key, UNLISTED) if is_slip([text]) else UNLISTED
+        return self._places_by_key.get(key, UNLISTED) if are_typos([text]) else UNLISTED
 
     @cached_property
     def _places(self) -> dict[str, float]:
@@ -191,18 +191,18 @@ def spellings_by(keys: pl.Series, text: pl.Series) -> list[list[str]]:
     return ranked.group_by("key", maintain_order=True).agg("text")["text"].to_list()
 
 
-def is_slip(spellings: Iterable[str]) -> bool:
-    """Whether lookalikes are one value. Case counts in short codes such as Aa and AA."""
+def are_typos(spellings: Iterable[str]) -> bool:
+    """Whether these lookalikes are typos of one value. In short codes such as Aa, case counts."""
     return any(len(text) > 2 or text.lower() in ("no", "ok") for text in spellings)
 
 
-def slips(text: pl.Series) -> list[list[str]]:
+def typo_groups(text: pl.Series) -> list[list[str]]:
     """The groups of `lookalikes` that are taken for one value."""
-    return [group for group in lookalikes(text) if is_slip(group)]
+    return [group for group in lookalikes(text) if are_typos(group)]
 
 
 def respelt(text: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
-    """With each lookalike of one of `spellings` replaced by it."""
+    """Replace each text that looks like one of `spellings` by that spelling."""
     usual = pl.Series(spellings, dtype=pl.String)
     found = spelling_key(text).replace_strict(spelling_key(usual), usual, default=None)
     return found.fill_null(text).alias(text.name)

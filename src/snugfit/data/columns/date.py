@@ -13,8 +13,22 @@ from msgspec.structs import replace
 
 from snugfit.data.columns.base import Column
 from snugfit.data.columns.number import parse_durations
-from snugfit.data.columns.periods import MONTHS, first_day, parse_periods
-from snugfit.data.columns.profile import DATES, ORDERS, PERIODS, ColumnProfile, Style, TableProfile
+from snugfit.data.columns.periods import (
+    LIKELY_YEARS,
+    MONTHS,
+    first_day,
+    may_be_season,
+    parse_periods,
+)
+from snugfit.data.columns.profile import (
+    DATES,
+    ORDERS,
+    PERIODS,
+    ColumnProfile,
+    Shape,
+    Style,
+    TableProfile,
+)
 from snugfit.data.columns.values import DAY_SECONDS, NotPlain, builtin, filled_text
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
@@ -64,6 +78,25 @@ class Date(Column, frozen=True):
     """A year of two digits is one of the hundred from here on."""
 
     @classmethod
+    def shape_tests(cls, text: pl.Series) -> dict[Shape, pl.Series]:
+        tests: dict[Shape, pl.Series] = {}
+        may_be_date = text.str.to_lowercase().str.contains(_DATE) & ~text.str.contains(_VERSION)
+        if may_be_date.any():
+            day_first, month_first = (_parse_dates(text.set(~may_be_date, None), o) for o in ORDERS)
+            tests |= {"date": day_first == month_first, "either-first": day_first != month_first}
+            tests |= {
+                "day-first": day_first.is_not_null(),
+                "month-first": month_first.is_not_null(),
+            }
+        if (starts := parse_periods(text)).count():
+            likely = starts.dt.year().is_between(*LIKELY_YEARS)
+            tests |= {"month-or-season": likely & may_be_season(starts, text), "period": likely}
+        if text.str.contains(":", literal=True).any():
+            tests["clock"] = _parse_times_of_day(text).is_not_null()
+            tests["duration"] = parse_durations(text).is_not_null()  # Too long for a time of day.
+        return tests
+
+    @classmethod
     def suits(cls, cells: ColumnProfile) -> bool:
         if cells.dtype in (pl.Date, pl.Datetime, pl.Time) or cells.holds_only(["clock"]):
             return True
@@ -109,12 +142,12 @@ class Date(Column, frozen=True):
         return given.cast(pl.Datetime("us")) if given.dtype.is_temporal() else None
 
     def parse(self, text: pl.Series) -> pl.Series:
-        values = parse_dates(text, self.style, self.first_year)
+        values = _parse_dates(text, self.style, self.first_year)
         if values.null_count() == text.null_count():
             return values
         serial = _parse_serial_dates(text.cast(pl.Float64, strict=False))
         values = values.fill_null(parse_periods(text)).fill_null(serial)
-        return values.fill_null(parse_times_of_day(text))
+        return values.fill_null(_parse_times_of_day(text))
 
     def cell_feature(self, value: Any) -> float:
         if not isinstance(value := builtin(value), date):
@@ -175,10 +208,6 @@ def _plain_moment(text: str) -> object:
     raise NotPlain
 
 
-def may_be_date(text: pl.Series) -> pl.Series:
-    return text.str.to_lowercase().str.contains(_DATE) & ~text.str.contains(_VERSION)
-
-
 def short_years(text: pl.Series) -> pl.Series:
     """The year of each date that has it as two digits."""
     parts = text.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
@@ -192,14 +221,14 @@ def _parse_serial_dates(numbers: pl.Series) -> pl.Series:
     return ((days * DAY_SECONDS).round() * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
 
 
-def parse_times_of_day(text: pl.Series) -> pl.Series:
-    """As moments of the first day of 1970."""
+def _parse_times_of_day(text: pl.Series) -> pl.Series:
+    """Times such as `9:15 pm` as moments of the first day of 1970; null for other text."""
     seconds = parse_durations(text.set(text.str.contains("day").fill_null(False), None))
     within = seconds.set((seconds >= DAY_SECONDS).fill_null(False), None)
     return (within * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
 
 
-def parse_dates(text: pl.Series, style: Style | None, first_year: int = 1969) -> pl.Series:
+def _parse_dates(text: pl.Series, style: Style | None, first_year: int = 1969) -> pl.Series:
     """Naive times in UTC, or null for other text. `style` orders a date such as 01/02/2024."""
     if text.str.contains(_ISO).all():  # The usual case, and much the quickest.
         return text.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)

@@ -30,10 +30,10 @@ class Empty(Column, frozen=True):
 
 
 AnyColumn = Number | Date | Boolean | Sparse | Empty | Category | Code | Text
-"""Screening makes a `Code` of some numbers and a `Text` of some categories, by their values."""
-_KINDS: tuple[type[Column], ...] = get_args(AnyColumn)
+KINDS: list[type[Column]] = [kind for kind in get_args(AnyColumn) if kind not in (Code, Text)]
+"""The kinds that cells show, in the order of trying. Screening makes codes and texts later."""
 
 
 def kind_of(cells: ColumnProfile) -> type[Column]:
     """The first kind that suits these cells, or else `Category`."""
-    return next((kind for kind in _KINDS if kind.suits(cells)), Category)
+    return next((kind for kind in KINDS if kind.suits(cells)), Category)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from snugfit.data.columns.base import Batch, Column
 from snugfit.data.columns.boolean import TRUTH_WORDS
-from snugfit.data.columns.profile import MARKS, NUMBERS, ColumnProfile, Style, TableProfile
+from snugfit.data.columns.profile import MARKS, NUMBERS, ColumnProfile, Shape, Style, TableProfile
 from snugfit.data.columns.values import NotPlain, builtin, filled_text
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Notice
@@ -35,6 +35,8 @@ _DURATION = (
     r"^(?:(?<days>-?[0-9]+) days?,? \+?)?(?<h>[0-9]+):(?<m>[0-5][0-9])"
     r"(?::(?<s>[0-5][0-9](?:\.[0-9]+)?))?(?: ?(?<half>[ap]m))?$"
 )
+CODE = "^0[0-9]+$|^[0-9]{17,}$"
+"""Digits that a float would change, by dropping the leading zeros or the last ones."""
 _PLAIN = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 
 
@@ -59,6 +61,20 @@ class Number(Column, frozen=True):
     """`40%` is 40 and not 0.4, since the training column had percentages without the sign."""
     most: float | None = None
     """Larger numbers are refused: training had percentages, and this source has no % sign."""
+
+    @classmethod
+    def shape_tests(cls, text: pl.Series) -> dict[Shape, pl.Series]:
+        digits = _bare(text)
+        point, comma = fits(digits, "point"), fits(digits, "comma")
+        infinite = text.cast(pl.Float64, strict=False).is_not_null() & ~point
+        return {
+            "code": text.str.contains(CODE),
+            "1.234": point & comma & digits.str.contains(".", literal=True),
+            "1,234": point & comma & digits.str.contains(",", literal=True),
+            "whole": (point & comma) | infinite,
+            "point": point,
+            "comma": comma,
+        }
 
     @classmethod
     def suits(cls, cells: ColumnProfile) -> bool:
@@ -210,7 +226,7 @@ def unit_of(text: pl.Series) -> pl.Series:
     return text.str.extract(_UNIT, 0).fill_null("")
 
 
-def bare(text: pl.Series) -> pl.Series:
+def _bare(text: pl.Series) -> pl.Series:
     """Without the unit or spaces between thousands, and with a plain minus in front."""
     if not text.str.contains("[^-+.,0-9]|-$").any():
         return text
@@ -220,7 +236,7 @@ def bare(text: pl.Series) -> pl.Series:
 
 
 def fits(digits: pl.Series, style: Style) -> pl.Series:
-    """Which of these `bare` texts are numbers with that decimal mark."""
+    """Which of these bare texts are numbers with that decimal mark."""
     return digits.str.contains(_COMMA if style == "comma" else _POINT)
 
 
@@ -240,7 +256,7 @@ def parse_numbers(text: pl.Series, style: Style | None) -> pl.Series:
         return plain
     if text.str.contains(":", literal=True).any():
         plain = plain.fill_null(parse_durations(text))
-    digits = bare(text)
+    digits = _bare(text)
     if style == "comma":
         standard = digits.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
     else:

@@ -8,7 +8,7 @@ import polars as pl
 
 from snugfit.data.columns.base import Bag, Batch, Column
 from snugfit.data.columns.profile import ColumnProfile
-from snugfit.records.arrays import Floats, Ints
+from snugfit.records.inputs import csr_rows
 
 _ENTRY = pl.Struct({"column": pl.Int32, "value": pl.Float32})
 _NAME = " columns of a sparse matrix"
@@ -60,11 +60,3 @@ def migrate_table(table: pl.DataFrame) -> pl.DataFrame:
     rows = pl.col(rf"^\d+{_NAME}$").str.split(" ").list.eval(entry.cast(_ENTRY))
     is_old = any(name.endswith(_NAME) and kind == pl.String for name, kind in table.schema.items())
     return table.with_columns(rows) if is_old else table
-
-
-def csr_rows(lengths: Ints, columns: Ints, values: Floats, width: int) -> Any:
-    """A `csr_array` whose rows take so many of the entries each, in order."""
-    from scipy.sparse import csr_array  # Slow to import, and a model without a bag needs none.
-
-    starts = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
-    return csr_array((values, columns, starts), (len(lengths), width), np.float32)

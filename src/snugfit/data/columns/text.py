@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from snugfit.data.columns.base import Bag
 from snugfit.data.columns.category import Category
-from snugfit.data.columns.sparse import csr_rows
 from snugfit.data.columns.values import cell_text
 from snugfit.records.errors import counted
+from snugfit.records.inputs import csr_rows
 
 MOST_NGRAMS = 60_000
 _LETTERS = (3, 4, 5)

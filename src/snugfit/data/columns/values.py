@@ -16,7 +16,7 @@ BLANK_OR_NAME = (
     *("none", "nil", "nat", "missing", "unknown", "(blank)", "(null)"),
     *("-", "--", "\u2013", "\u2014", ".", ".."),
 )
-"""Beside yes and no, these are a third answer."""
+"""Blanks that may also be answers, such as a third one beside yes and no."""
 NOT_AVAILABLE = ("na", "n.a.")
 BLANKS = (*NO_LABEL, *BLANK_OR_NAME, *NOT_AVAILABLE)
 """What stands for a blank among numbers or dates. Among text, these are text."""

@@ -7,7 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from snugfit.data.columns.base import Batch, Column
-from snugfit.data.columns.category import Category, respelt, slips, spelling_key
+from snugfit.data.columns.category import Category, respelt, spelling_key, typo_groups
 from snugfit.data.columns.kinds import Empty
 from snugfit.data.read.cells import Block
 from snugfit.records.errors import counted, listing
@@ -61,7 +61,7 @@ def tidy_columns(
     """
     tidied, notices = {column.name: column for column in columns}, []
     for column in _with_lookalikes(frame, [c for c in columns if c.name != group]):
-        if groups := slips(frame[column.name]):
+        if groups := typo_groups(frame[column.name]):
             usual = tuple(sorted(spellings[0] for spellings in groups))
             frame = frame.with_columns(respelt(frame[column.name], usual))
             tidied[column.name] = replace(column, spellings=usual)

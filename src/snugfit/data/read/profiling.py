@@ -8,17 +8,14 @@ import math
 
 import polars as pl
 
-from snugfit.data.columns.boolean import TRUTH_WORDS
-from snugfit.data.columns.date import may_be_date, parse_dates, parse_times_of_day, short_years
-from snugfit.data.columns.number import bare, fits, parse_durations, unit_of
-from snugfit.data.columns.periods import LIKELY_YEARS, may_be_season, parse_periods
+from snugfit.data.columns.date import short_years
+from snugfit.data.columns.kinds import KINDS
+from snugfit.data.columns.number import CODE, unit_of
 from snugfit.data.columns.profile import DATES, NUMBERS, Cell, ColumnProfile, Shape, TableProfile
 from snugfit.data.columns.values import NO_LABEL, NOT_AVAILABLE, TEXT_DTYPES, is_blank_word, trimmed
 from snugfit.data.read.cells import Block
 
 _SURE_BLANKS = (*NO_LABEL, *NOT_AVAILABLE)
-_CODE = "^0[0-9]+$|^[0-9]{17,}$"
-"""A float would drop the leading zeros, or the last digits."""
 _WHOLE = "^-?(?:0|[1-9][0-9]{0,15})$"
 _WORDS = r"^[^0-9]*$|^[A-Za-z_]{4,}[0-9]*$"
 _LONG_BLOCK = 1_000
@@ -83,7 +80,7 @@ def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
     stacked = pl.DataFrame({"place": index // rows.len(), "index": index, "text": text})
     # Most cells are plain numbers, which need none of the slower patterns.
     plain = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-    plain &= ~text.str.contains(rf"{_CODE}|^[-+]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}$")
+    plain &= ~text.str.contains(rf"{CODE}|^[-+]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}$")
     point = pl.col("text").str.contains(".", literal=True)
     quick = _grouped(stacked.filter(plain).with_columns(point=point), "point")
     quick = quick.with_columns(
@@ -107,6 +104,7 @@ def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
 
 
 def _grouped(stacked: pl.DataFrame, key: str) -> pl.DataFrame:
+    """For each column and value of `key`: the count, the first index and the range of lengths."""
     return (
         stacked.with_columns(length=pl.col("text").str.len_bytes())
         .group_by("place", key)
@@ -115,44 +113,11 @@ def _grouped(stacked: pl.DataFrame, key: str) -> pl.DataFrame:
 
 
 def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
-    """Add the shape of each distinct text, and a number's unit or a date's two-digit year."""
+    """Add each distinct text's `shape`, and its `unit`: a number's, or a date's two-digit year."""
     text = distinct["text"]
-    digits = bare(text)
-    point, comma = fits(digits, "point"), fits(digits, "comma")
-    infinite = text.cast(pl.Float64, strict=False).is_not_null() & ~point
-    tests: dict[Shape, pl.Series] = {
-        "blank-or-name": is_blank_word(text),
-        "code": text.str.contains(_CODE),
-        "1.234": point & comma & digits.str.contains(".", literal=True),
-        "1,234": point & comma & digits.str.contains(",", literal=True),
-        "whole": (point & comma) | infinite,
-        "point": point,
-        "comma": comma,
-        "truth": text.str.to_lowercase().is_in(list(TRUTH_WORDS)),
-        **_date_tests(text),
-    }
-    units = unit_of(text)
-    if "date" in tests:
-        units = short_years(text).fill_null(units)
-    if (starts := parse_periods(text)).count():
-        is_period = starts.dt.year().is_between(*LIKELY_YEARS)
-        tests |= {"month-or-season": is_period & may_be_season(starts, text), "period": is_period}
-    if text.str.contains(":", literal=True).any():
-        tests["clock"] = parse_times_of_day(text).is_not_null()
-        tests["duration"] = parse_durations(text).is_not_null()
+    tests: dict[Shape, pl.Series] = {"blank-or-name": is_blank_word(text)}
+    for kind in KINDS:
+        tests |= kind.shape_tests(text)
+    units = short_years(text).fill_null(unit_of(text)) if "date" in tests else unit_of(text)
     shapes = [pl.when(test).then(pl.lit(shape)) for shape, test in tests.items()]
     return distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=units)
-
-
-def _date_tests(text: pl.Series) -> dict[Shape, pl.Series]:
-    candidates = may_be_date(text)
-    if not candidates.any():
-        return {}
-    text = text.set(~candidates, None)
-    day_first, month_first = parse_dates(text, "day-first"), parse_dates(text, "month-first")
-    return {
-        "date": day_first == month_first,
-        "either-first": day_first != month_first,
-        "day-first": day_first.is_not_null(),
-        "month-first": month_first.is_not_null(),
-    }

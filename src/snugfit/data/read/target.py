@@ -11,13 +11,13 @@ import polars as pl
 from snugfit.data.columns.base import Column
 from snugfit.data.columns.boolean import TRUTH_MARKS
 from snugfit.data.columns.category import (
+    are_typos,
     as_category,
-    is_slip,
     lookalikes,
     respelt,
-    slips,
     spelling_key,
     spellings_by,
+    typo_groups,
 )
 from snugfit.data.columns.profile import ColumnProfile, TableProfile
 from snugfit.data.columns.values import NO_LABEL, NOT_AVAILABLE, TEXT_DTYPES, is_blank_word, trimmed
@@ -194,7 +194,7 @@ def _infer_task(typed: pl.Series) -> tuple[TaskName, str]:
 
 
 def _are_counts(whole: pl.Series) -> bool:
-    """Whether it is named as a count, or starts at 0 and has one peak and a thinning tail."""
+    """Whether whole numbers are named as counts, or start at 0 with one peak and a thin tail."""
     values, rows = np.unique(whole.to_numpy(), return_counts=True)
     if values[0] < 0 or len(values) < 3 or _CLASS_NAME.search(whole.name):
         return False
@@ -224,7 +224,7 @@ def _labels(typed: pl.Series, given: pl.Series, by_hand: bool) -> tuple[pl.Serie
         whole = text.cast(pl.Int64, strict=False).zip_with(typed.abs() >= 2**53, whole)
         return (text if whole.has_nulls() else whole), []
     if typed.dtype == pl.String:
-        usual = tuple(group[0] for group in slips(typed))
+        usual = tuple(group[0] for group in typo_groups(typed))
         typed = respelt(typed, usual) if usual else typed
     groups = spellings_by(typed, text)
     commonest = {spelling: group[0] for group in groups for spelling in group}
@@ -232,7 +232,7 @@ def _labels(typed: pl.Series, given: pl.Series, by_hand: bool) -> tuple[pl.Serie
 
 
 def _doubtful(target: Target) -> list[Notice]:
-    """Notices of classes that may be slips or blanks."""
+    """Notices of classes that may be typos or blanks."""
     texts = pl.Series(
         [label for label in target.classes if isinstance(label, str)], dtype=pl.String
     )
@@ -253,10 +253,10 @@ def _doubtful(target: Target) -> list[Notice]:
 
 
 def _keys(label: Label) -> list[tuple[int, object]]:
-    """What makes two sources' labels one class, from the strictest test to the loosest."""
+    """Keys to match a label by, strictest first. Two labels that share one are the same class."""
     text = as_category(pl.Series([str(label).strip()]))
     keys: list[tuple[int, object]] = [(0, label), (1, text[0].replace(",", ".").lstrip("0"))]
-    if is_slip(text):
+    if are_typos(text):
         keys.append((2, spelling_key(text)[0]))
     if (truth := TRUTH_MARKS.get(text[0].lower())) is not None and len(text[0]) > 1:
         keys.append((3, truth))
