@@ -170,7 +170,7 @@ def extra_inputs(encoding: Encoding, numbers: int) -> int | None:
 def robust_scale(
     values: Floats, centre: Floats, scale: Floats, low: Floats, high: Floats
 ) -> Floats:
-    """`(values - centre) / scale`, kept between `low` and `high`. A blank becomes 0."""
+    """`(values - centre) / scale`, kept between `low` and `high`, with 0 for a blank."""
     with np.errstate(over="ignore"):
         scaled = values - centre
         scaled /= scale
@@ -178,9 +178,9 @@ def robust_scale(
     return np.where(np.isnan(scaled), 0.0, scaled)
 
 
-def ramp(values: Floats, start: Floats, width: Floats) -> Floats:
-    """How far each value lies beyond `start`, from 0 to `width`."""
-    beyond = values - start
+def ramp(values: Floats, start: Floats, width: Floats, out: Floats | None = None) -> Floats:
+    """How far each value lies beyond `start`, from 0 to `width`. `out` is as in NumPy."""
+    beyond = np.subtract(values, start, out=out)
     capped: Floats = np.minimum(np.maximum(beyond, 0, out=beyond), width, out=beyond)
     return capped
 

@@ -88,7 +88,7 @@ class MergedEncoders:
         binned, start, width = self._ramps
         if len(binned):
             values = (short if start.dtype == np.float32 else scaled).take(binned, axis=0)
-            parts.append(ramp(values, start, width).astype(np.float32, copy=False))
+            parts.append(ramp(values, start, width, values).astype(np.float32, copy=False))
         if self._whitening:
             whitened, projection, offset = self._whitening
             components = clip_components(projection @ scaled.take(whitened, axis=0) + offset)

@@ -48,6 +48,8 @@ def first_day(text: str) -> datetime | None:
 def parse_periods(text: pl.Series) -> pl.Series:
     """`first_day` of each text. A column has few periods, so each is worked out once."""
     periods = text.filter(text.str.contains(_ANY_FORM)).unique()
+    if periods.is_empty():  # The usual case, in which the lookup below would only cost time.
+        return pl.Series(text.name, dtype=pl.Datetime("us")).clear(len(text))
     days = pl.Series(list(map(first_day, periods)), dtype=pl.Datetime("us"))
     return text.replace_strict(periods, days, default=None, return_dtype=days.dtype)
 
