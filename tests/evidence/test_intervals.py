@@ -60,3 +60,28 @@ def test_a_blend_finds_errors_that_cancel():
     assert greedy_shares(Regression(), errors, np.zeros(40), np.ones(40)) == pytest.approx(
         [0.5, 0.5, 0, 0]
     )
+
+
+def test_a_change_has_the_jackknife_interval_of_the_ratio():
+    losses, reference = np.random.default_rng(0).exponential((1, 3), (40, 2)).T
+    left_out = (losses.sum() - losses) / (reference.sum() - reference)
+    ratio = losses.mean() / reference.mean()
+    reach = stats.t.ppf(0.975, 39) * np.sqrt(np.sum((left_out - ratio) ** 2) * 39 / 40)
+    expected = (ratio - 1 + np.array([-reach, reach])) * reference.mean()
+    assert tuple(expected) == ends(Sample(np.ones(40), [np.arange(40)]).change(losses, reference))
+
+
+def test_skewed_prices_hide_no_real_skill_and_lend_none_to_noise():
+    generator, sample = np.random.default_rng(0), Sample(np.ones(201), [np.arange(201)])
+    plain = real = false = 0
+    for _ in range(200):
+        price = generator.lognormal(0, 1.5, 201)
+        guess = (price - np.exp(1.5**2 / 2)) ** 2
+        good = (price * generator.normal(0, 0.15, 201)) ** 2
+        blind = (price - generator.normal(np.exp(1.5**2 / 2), 0.1, 201)) ** 2
+        plain += finding(sample.interval(good - guess)) == "helped"
+        real += finding(sample.change(good, guess)) == "helped"
+        false += finding(sample.change(blind, guess)) == "helped"
+    assert plain < 150
+    assert real > 190
+    assert false <= 10

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -10,6 +10,8 @@ from scipy.special import stdtrit
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.summary import Finding, Interval
 
+FEWEST_PERIODS = 5
+"""Fewer periods than this cannot show how a figure moves from one period to the next."""
 _WIDEST_LOGARITHM = 30
 
 
@@ -19,7 +21,13 @@ class Sample:
 
     weights: Floats
     clusterings: Sequence[Ints]
-    """Labels under which rows depend on each other: groups, or stretches of time."""
+    """Labels under which rows depend on each other: groups, and then any stretches of time."""
+
+    def within_periods(self) -> "Sample":
+        """The same rows. If they cover few periods, its intervals hold for those periods alone."""
+        groups, *stretches = self.clusterings
+        enough = [labels for labels in stretches if len(np.unique(labels)) >= FEWEST_PERIODS]
+        return replace(self, clusterings=[groups, *enough])
 
     def mean(self, values: Floats | Mask) -> float:
         return float(np.average(values, weights=self.weights))
@@ -30,11 +38,29 @@ class Sample:
         Student's t on a cluster jackknife, under whichever clustering gives the widest interval.
         """
         mean = self.mean(values)
-        tail = 0.025 / comparisons
-        reach = max(self._reach(values - mean, labels, tail) for labels in self.clusterings)
-        if not np.isfinite(reach):
-            return Interval(mean, None, None)
-        return Interval(mean, mean - reach, mean + reach)
+        return around(mean, self._reach(values - mean, self.weights, 0.025 / comparisons))
+
+    def change(self, losses: Floats, reference: Floats) -> Interval:
+        """The change in mean loss from `reference`, with the 95% interval of their ratio.
+
+        A few extreme rows can leave the size of both losses in doubt, and yet not their ratio. So
+        each end, divided by the mean of `reference`, bounds the change as a share.
+        """
+        before, after = self.mean(reference), self.mean(losses)
+        if min(losses.min(), reference.min()) < 0 or not before:
+            return self.interval(losses - reference)
+        deviations = losses - reference * after / before
+        return around(after - before, self._reach(deviations, self.weights * reference, 0.025))
+
+    def gains_steadily(self, losses: Floats, reference: Floats) -> bool:
+        """Whether a new stretch of time would show a gain too, by a 95% prediction interval."""
+        labels = np.unique(self.clusterings[-1], return_inverse=True)[1]
+        after, before = (np.bincount(labels, self.weights * each) for each in (losses, reference))
+        if len(after) < FEWEST_PERIODS or min(after.min(), before.min()) <= 0:
+            return False
+        ratios = np.log(after / before)
+        spread = ratios.std(ddof=1) * math.sqrt(1 + 1 / len(ratios))
+        return bool(ratios.mean() + stdtrit(len(ratios) - 1, 0.975) * spread < 0)
 
     def loss_interval(self, losses: Floats, folds: int = 1) -> Interval:
         """For a mean loss. Losses have a long upper tail, so it is symmetric in the logarithm.
@@ -49,16 +75,27 @@ class Sample:
         factor = math.exp(min(plain.high / plain.estimate - 1, _WIDEST_LOGARITHM))
         return Interval(plain.estimate, plain.estimate / factor, plain.estimate * factor)
 
-    def _reach(self, deviations: Floats, labels: Ints, tail: float) -> float:
-        shares = np.bincount(labels, self.weights / self.weights.sum())
-        pulls = np.bincount(labels, self.weights * deviations / self.weights.sum())[shares > 0]
-        shares = shares[shares > 0]
-        if len(shares) < 2:
-            return np.inf
-        variance = np.sum((pulls / (1 - shares)) ** 2) * (len(shares) - 1) / len(shares)
-        # A few heavy clusters among many light ones count as few.
-        freedom = max(1.0, 1 / np.sum(shares**2) - 1)
-        return float(stdtrit(freedom, 1 - tail) * np.sqrt(variance))
+    def _reach(self, deviations: Floats, sizes: Floats, tail: float) -> float:
+        """Half an interval's width. `sizes` are the rows' parts in the estimate's denominator."""
+        weights, reaches = self.weights / self.weights.sum(), []
+        for labels in self.clusterings:
+            shares = np.bincount(labels, weights)
+            pulls = np.bincount(labels, weights * deviations)[shares > 0]
+            rest = 1 - np.bincount(labels, sizes)[shares > 0] / sizes.sum()
+            if len(pulls) < 2 or rest.min() <= 0:
+                return np.inf
+            variance = np.sum((pulls / rest) ** 2) * (len(pulls) - 1) / len(pulls)
+            # A few heavy clusters among many light ones count as few.
+            freedom = max(1.0, 1 / np.sum(shares**2) - 1)
+            reaches.append(float(stdtrit(freedom, 1 - tail) * np.sqrt(variance)))
+        return max(reaches)
+
+
+def around(estimate: float, reach: float) -> Interval:
+    """The interval that reaches so far on each side. It has no ends if that is not finite."""
+    if not np.isfinite(reach):
+        return Interval(estimate, None, None)
+    return Interval(estimate, estimate - reach, estimate + reach)
 
 
 def finding(change: Interval) -> Finding:

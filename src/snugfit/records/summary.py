@@ -260,6 +260,17 @@ class Coverage:
     mean_width: float
 
 
+@dataclass(frozen=True)
+class Periods:
+    """In a split by time, the model against a constant that knows each period's own level."""
+
+    count: int
+    """How many different times the rows have."""
+    change: Interval
+    reference: float
+    """The loss of those constants, which it is a change from."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scores:
     """How predictions did on one set of rows."""
@@ -284,6 +295,7 @@ class Scores:
     """Predictions (x) and actual minus predicted (y), for a sample and for the `worst` rows."""
     worst: list[RowError] = field(default_factory=list)
     cutoffs: list[Cutoff] = field(default_factory=list)
+    periods: Periods | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,8 +17,9 @@ import numpy as np
 from snugfit.data.split import PANELS
 from snugfit.evidence.blending import greedy_shares
 from snugfit.evidence.intervals import finding
-from snugfit.records.arrays import Floats
-from snugfit.records.summary import Finding, Interval
+from snugfit.records.arrays import Floats, Ints
+from snugfit.records.summary import Finding, Interval, Periods
+from snugfit.study.dataset import Dataset
 from snugfit.study.runner import Runner
 from snugfit.study.trials import Candidate, Trial
 
@@ -60,17 +61,28 @@ class Selector:
         own = predictions[: len(self.rows)]
         return Selection(shares or {}, own, self.dataset.row_losses(own, self.rows))
 
-    def has_skill(self, selection: Selection) -> bool:
-        """Whether it is shown to beat the constant guess."""
-        return finding(self.sample.interval(selection.losses - self.constant.losses)) == "helped"
+    def has_skill(self, losses: Floats) -> bool:
+        """Whether predictions with these losses are shown to beat the constant guess.
+
+        In time order, a lucky guess at a level that wanders is no skill. So they must beat each
+        period's own constant, or else gain so steadily that a new period would show it too.
+        """
+        periods, constant = against_periods(self.dataset, self.rows, losses), self.constant.losses
+        if periods is None:
+            return finding(self.sample.change(losses, constant)) == "helped"
+        return finding(periods.change) == "helped" or self.sample.gains_steadily(losses, constant)
 
     def judge(
         self, pick: Selection, other: Selection, comparisons: int = 1
     ) -> tuple[Interval, Finding]:
         """The paired change in loss from `other` to `pick`. Only a run with skill is credited."""
-        change = self.sample.interval(pick.losses - other.losses, comparisons)
+        change = self.sample.within_periods().interval(pick.losses - other.losses, comparisons)
+        return change, self.credit(change, pick.losses)
+
+    def credit(self, change: Interval, losses: Floats) -> Finding:
+        """What a change allows one to say of predictions with these losses."""
         found = finding(change)
-        return change, "no skill" if found == "helped" and not self.has_skill(pick) else found
+        return "no skill" if found == "helped" and not self.has_skill(losses) else found
 
     def best(self, trials: Sequence[Trial]) -> Selection:
         """The trial with the lowest loss; of equals, the first."""
@@ -113,6 +125,18 @@ class Selector:
         for at in np.flatnonzero(shares.any(axis=0)).tolist():
             total += shares[self.panels, at, None] * self.runner.runs.predictions(trials[at])
         return np.asarray(total)
+
+
+def against_periods(dataset: Dataset, rows: Ints, losses: Floats) -> Periods | None:
+    """The rows' losses against the best constant for each long stretch of time, if any."""
+    if (times := dataset.split.structure.times) is None:
+        return None
+    sample, own = dataset.sample(rows), np.empty(len(rows))
+    for stretch in np.unique(sample.clusterings[-1]):
+        inside = sample.clusterings[-1] == stretch
+        own[inside] = dataset.row_losses(dataset.constant_guess(rows[inside]), rows[inside])
+    change = sample.within_periods().change(losses, own)
+    return Periods(len(np.unique(times[rows])), change, sample.mean(own))
 
 
 def _best_first(shares: dict[Trial, float]) -> dict[Trial, float]:

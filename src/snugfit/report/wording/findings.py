@@ -21,6 +21,8 @@ _TREE_ANSWERS: dict[Finding, str] = {
 _ROW_ANSWERS: dict[Finding, str] = {
     "helped": "More rows would probably help",
     "hurt": "More rows did not help",
+    "no detectable difference": "There is no clear sign that more rows would help",
+    "no skill": "More rows lower the loss, but not yet clearly below the constant guess's",
 }
 _GAIN_MEANINGS = {
     "other recipes": "trying other recipes",
@@ -89,7 +91,7 @@ def would_more_rows_help(summary: Summary) -> str:
     """What the last doubling of the rows did; empty if there is no learning curve."""
     if (effect := summary.more_rows) is None:
         return ""
-    answer = _ROW_ANSWERS.get(effect.finding, "There is no clear sign that more rows would help")
+    answer = _ROW_ANSWERS[effect.finding]
     return (
         f"{answer}: going from {effect.against} to {effect.name} changed the "
         f"{summary.loss_name} by {with_interval(effect.change)}."

@@ -47,13 +47,31 @@ def metric(name: str, value: float | None) -> str:
 def ends(interval: Interval) -> str:
     """An interval's ends, such as `0.120 to 0.450`."""
     if interval.low is None or interval.high is None:
-        return "unknown on so few rows"
+        return "unknown"
     return f"{number(interval.low, 3)} to {number(interval.high, 3)}"
 
 
 def with_interval(change: Interval) -> str:
     """A change and its interval, such as `-0.120 (95% interval -0.200 to -0.0400)`."""
     return f"{signed(change.estimate)} (95% interval {ends(change)})"
+
+
+def gain(change: float, reference: float) -> str:
+    """A fall in loss as a share, such as `17%`. A loss of 0 or less has no shares."""
+    if reference <= 0:
+        return number(-change, 3)
+    share = min(-change / reference, 1) + 0.0
+    return f"{share:.0%}" if 0.02 <= abs(share) < 0.99 else f"{share:.1%}"
+
+
+def gain_with_ends(change: Interval, reference: float) -> str:
+    """A fall in loss with its interval, such as `4% (1.2% to 7%)`."""
+    if change.low is None or change.high is None:
+        return gain(change.estimate, reference)
+    middle, least, most = (
+        gain(end, reference) for end in (change.estimate, change.high, change.low)
+    )
+    return f"{middle} ({least} to {most})"
 
 
 def joined(words: Sequence[str]) -> str:

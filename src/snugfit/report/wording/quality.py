@@ -1,9 +1,18 @@
 """Sentences on how good the model is, and how sure that is."""
 
+from snugfit.evidence.intervals import FEWEST_PERIODS, finding
 from snugfit.records.commands import pasteable
 from snugfit.records.errors import counted, listing
-from snugfit.records.summary import Interval, Scores, SecondFigure, Summary
-from snugfit.report.wording.formatting import METRIC_NAMES, ends, metric, number, percent
+from snugfit.records.summary import Interval, Periods, Scores, SecondFigure, Summary
+from snugfit.report.wording.formatting import (
+    METRIC_NAMES,
+    ends,
+    gain,
+    gain_with_ends,
+    metric,
+    number,
+    percent,
+)
 
 _RARE = 0.15
 """When one of two classes has a smaller share of the rows than this, accuracy says little."""
@@ -11,10 +20,12 @@ _RARE = 0.15
 
 def shows_skill(summary: Summary) -> bool:
     """Whether the model beats the constant guess. A clear test result overrides validation."""
-    if summary.test and (high := summary.test.against_constant.high) is not None and high < 0:
+    if (test := summary.test) is None:
+        return summary.beats_constant
+    found = finding(test.against_constant)
+    if found == "helped" or (test.periods and finding(test.periods.change) == "helped"):
         return True
-    is_refuted = summary.test is not None and (summary.test.against_constant.low or 0) > 0
-    return summary.beats_constant and not is_refuted
+    return summary.beats_constant and found != "hurt"
 
 
 def latest_scores(summary: Summary) -> tuple[str, Scores]:
@@ -63,7 +74,7 @@ def how_sure(summary: Summary) -> str:
     sentences = [
         f"On {rows}, its {summary.loss_name} is {number(loss.estimate)} (95% interval "
         f"{ends(loss)}); a constant guess has {number(guess)}.",
-        _strength_of_evidence(change, summary.beats_constant or test is not None),
+        _strength_of_evidence(summary, change, guess),
         *scope(summary),
     ]
     if test and test.opened_before:
@@ -77,17 +88,34 @@ def how_sure(summary: Summary) -> str:
     return " ".join(sentences)
 
 
-def _strength_of_evidence(change: Interval, may_claim: bool) -> str:
-    if change.low is None or change.high is None:
-        return "There are too few rows to say how sure that is."
-    if change.high < 0 and may_claim:
+def _strength_of_evidence(summary: Summary, change: Interval, guess: float) -> str:
+    periods = latest_scores(summary)[1].periods
+    if periods and periods.count < FEWEST_PERIODS:
         return (
-            f"That gain of {number(-change.estimate, 3)} is unlikely to be chance: with 97.5% "
-            f"confidence, it is at least {number(-change.high, 3)}."
+            f"The rows cover {counted(periods.count, 'period')}, too few to say how far that moves "
+            f"from one period to the next. {_within(periods)}"
+        )
+    if change.low is None or change.high is None:
+        return "There are too few rows or groups to say how sure that is."
+    if change.high < 0 and (summary.beats_constant or summary.test):
+        return (
+            f"That gain of {gain(change.estimate, guess)} is unlikely to be chance: with 97.5% "
+            f"confidence, it is at least {gain(change.high, guess)}."
         )
     if change.low > 0:
         return "It does clearly worse than that guess."
+    if periods:
+        return f"That difference could come from the levels of these periods. {_within(periods)}"
     return "A difference of that size could be chance."
+
+
+def _within(periods: Periods) -> str:
+    if finding(periods.change) != "helped":
+        return "Within a period, it is not shown to beat that period's own best constant."
+    return (
+        "Within a period, it beats even that period's own best constant, by "
+        f"{gain_with_ends(periods.change, periods.reference)}."
+    )
 
 
 def scope(summary: Summary) -> list[str]:

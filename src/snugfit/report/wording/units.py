@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from snugfit.records.diagnosis import Diagnosis
-from snugfit.records.summary import Effect, Interval, RunSummary, Summary
+from snugfit.records.summary import Effect, Interval, Periods, RunSummary, Summary
 from snugfit.report.wording.diagnosis import reason
 from snugfit.report.wording.formatting import number
 
@@ -18,6 +18,7 @@ _ROOT_NAMES = {
     "mean squared error of the logarithm": "RMSE of the logarithm",
 }
 _Record = TypeVar("_Record")
+_Change = TypeVar("_Change", Effect, Periods)
 
 
 def in_target_units(summary: Summary) -> Summary:
@@ -25,9 +26,9 @@ def in_target_units(summary: Summary) -> Summary:
     if summary.data.classes or summary.loss_name not in _ROOT_NAMES:
         return summary
     chosen, test, trees = summary.chosen, summary.test, summary.boosted_trees
-    loss = chosen.validation_loss.estimate
+    loss, periods = chosen.validation_loss.estimate, summary.validation.periods
 
-    def effect(one: Effect) -> Effect:
+    def effect(one: _Change) -> _Change:
         return replace(_rooted(one), change=_change(one.change, one.reference or loss))
 
     return replace(
@@ -39,8 +40,11 @@ def in_target_units(summary: Summary) -> Summary:
         ),
         test=test
         and replace(
-            _rooted(test), against_constant=_change(test.against_constant, test.constant_loss)
+            _rooted(test),
+            against_constant=_change(test.against_constant, test.constant_loss),
+            periods=test.periods and effect(test.periods),
         ),
+        validation=replace(summary.validation, periods=periods and effect(periods)),
         diagnosis=_diagnosis(summary.diagnosis),
         constant=_rooted(summary.constant),
         runs=[_run(run) for run in summary.runs],

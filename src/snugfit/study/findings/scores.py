@@ -1,5 +1,7 @@
 """Scores a model's predictions: for the validation rows, and once for the test rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -12,7 +14,7 @@ from snugfit.records.summary import (
     TestResult,
 )
 from snugfit.study.dataset import Dataset
-from snugfit.study.selection import Selection
+from snugfit.study.selection import Selection, against_periods
 from snugfit.tasks import Classification, Scored
 
 _LEVEL = 0.9
@@ -29,7 +31,8 @@ def scores(
         constant = shares.repeat(len(rows), axis=0)
     places = None if positions is None else positions[rows]
     scored = Scored(predictions, constant, dataset.targets[rows], dataset.weights[rows], places)
-    return task.scores(scored, model.ensemble.constant)
+    periods = against_periods(dataset, rows, dataset.row_losses(predictions, rows))
+    return replace(task.scores(scored, model.ensemble.constant), periods=periods)
 
 
 def score_test(dataset: Dataset, model: Model, predictions: Floats) -> TestResult:
@@ -43,7 +46,7 @@ def score_test(dataset: Dataset, model: Model, predictions: Floats) -> TestResul
         loss=sample.mean(losses),
         interval=sample.loss_interval(losses),
         constant_loss=sample.mean(constant_losses),
-        against_constant=sample.interval(losses - constant_losses),
+        against_constant=sample.change(losses, constant_losses),
         opened_before=False,
         coverage=_coverage(dataset, model, predictions),
     )

@@ -80,7 +80,7 @@ def _leaned_on(
     gain = selector.sample.mean(selector.constant.losses - model.losses)
     many = {one.name for one in features.inputs if len(one.categories) >= MANY_VALUES}
     names = [i.column for i in importance if i.column in many and i.loss_increase > _LEANS * gain]
-    return names[:_MOST_COLUMNS_HIDDEN] if selector.has_skill(model) else []
+    return names[:_MOST_COLUMNS_HIDDEN] if selector.has_skill(model.losses) else []
 
 
 def _for_unseen_values(selector: Selector, leader: Trial, features: Features, name: str) -> _Second:

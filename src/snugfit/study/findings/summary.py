@@ -84,7 +84,7 @@ def summarize(
     code = {"model": sources.model, "loss": sources.loss}
     return Summary(
         verdict=baseline.diagnosis.verdict,
-        beats_constant=bool(chosen.shares) and selector.has_skill(chosen),
+        beats_constant=bool(chosen.shares) and selector.has_skill(chosen.losses),
         chosen=choice,
         diagnosis=worded(baseline.diagnosis),
         notices=_notices(runner, seconds, metric_name)
@@ -188,7 +188,7 @@ def _choice(
         members=members,
         networks=len(model.ensemble.members),
         validation_loss=selector.sample.loss_interval(chosen.losses, selector.runner.folds.count),
-        against_constant=selector.sample.interval(chosen.losses - selector.constant.losses),
+        against_constant=selector.sample.change(chosen.losses, selector.constant.losses),
         metric=selector.dataset.metric(model.task, chosen.predictions, selector.rows),
         cutoff=model.task.cutoff,
     )
