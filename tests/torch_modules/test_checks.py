@@ -10,6 +10,7 @@ from snugfit import SnugfitError
 from snugfit.torch.checks import check_evaluation_rows, check_module, final_linear_layer
 from snugfit.torch.data import rows_of
 from snugfit.torch.devices import CPU
+from snugfit.torch.dropout import used_rates
 from snugfit.torch.losses import OwnLoss
 from snugfit.torch.module import Architecture, first_rows
 from snugfit.torch.optional import require_torch
@@ -31,7 +32,8 @@ def ending_in(function, outputs=3):
 def noticed(model, classes=3, loss=None):
     fold = fold_of(classes)
     module, _ = Architecture(model).start(fold, CPU)
-    return [notice.kind for notice in check_module(module, fold, loss and OwnLoss.of(loss, CPU))]
+    own, rates = loss and OwnLoss.of(loss, CPU), used_rates(module, first_rows(fold))
+    return [notice.kind for notice in check_module(module, fold, own, rates)]
 
 
 def test_functional_dropout_that_stays_on_is_named():

@@ -12,9 +12,10 @@ from torch_modules.modules import Jittered, fold_of, net, run, trainer_for
 
 from snugfit import Recipe, SnugfitError
 from snugfit.torch.checks import inspect_module
-from snugfit.torch.data import rows_of
+from snugfit.torch.data import Batch, rows_of
 from snugfit.torch.devices import CPU, find_device
-from snugfit.torch.module import Architecture, Sizes, fingerprint, set_dropout, weights_of
+from snugfit.torch.dropout import scaled_rates, set_rates, used_rates
+from snugfit.torch.module import Architecture, Sizes, fingerprint, weights_of
 from snugfit.torch.trainer import spell_duration
 from snugfit.training.protocol import Job
 
@@ -92,7 +93,7 @@ def test_batch_size_plus_one_rows_train_with_batch_norm():
     model = net(3, nn.BatchNorm1d(16))
     model.register_forward_pre_hook(lambda at, x: sizes.append(len(x[0])) if at.training else None)
     assert not run(model, SHORT, fold_of(rows=17)).diverged
-    assert sizes == [17] * 3
+    assert sizes == [2, 17, 17, 17]  # The first call looks for dropout rates.
 
 
 def test_training_augmentation_is_alike_for_all_runs_and_new_each_epoch():
@@ -191,7 +192,8 @@ def test_a_users_loss_is_trained_on_and_recorded():
 
 def test_dropout_and_decay_reach_inside_attention_and_recurrent_layers():
     block, memory = nn.TransformerEncoderLayer(4, 1, 4), nn.GRU(4, 4, 2, dropout=0.1)
-    set_dropout(nn.ModuleList([block, memory]), 0.25)
+    both = nn.Sequential(block, memory)
+    set_rates(both, scaled_rates(used_rates(both, Batch([torch.ones(2, 3, 4)])), 0.25))
     assert block.dropout1.p == block.self_attn.dropout == memory.dropout == 0.25
     assert (len(weights_of(block)), len(weights_of(memory))) == (4, 4)
 

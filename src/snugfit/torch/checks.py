@@ -11,21 +11,20 @@ from snugfit.records.recipe import Keywords
 from snugfit.records.summary import Notice
 from snugfit.tasks import Classification, Regression, Task
 from snugfit.torch.data import Batch, Reader, Rows, arrays_in, in_order, probe, reads_alike
-from snugfit.torch.devices import CPU, Placement, forked
+from snugfit.torch.devices import CPU, Placement, forked, widened
+from snugfit.torch.dropout import Rates, scaled_rates, set_rates, used_rates
 from snugfit.torch.fitted import state_of
 from snugfit.torch.losses import OwnLoss, OwnScorer
 from snugfit.torch.module import (
     Architecture,
     accepting,
     call,
-    dropout_rates,
+    copied,
     fingerprint,
     first_rows,
     forward,
     frozen_layers,
-    highest_dropout,
     raw_outputs,
-    set_dropout,
     train_mode,
     weights_of,
 )
@@ -37,7 +36,7 @@ _LARGE = 10
 """A target above this size is slow to learn unscaled, since untrained outputs stay near 1."""
 _NO_DROPOUT = Notice(
     "no-dropout-layers",
-    "The module has no dropout layers, so dropout is left out. Add nn.Dropout layers to try it.",
+    "The module has no dropout layers in use, so dropout is left out. Add nn.Dropout to try it.",
 )
 
 
@@ -54,11 +53,11 @@ def inspect_module(
     `judged` are the validation and test rows, by name. Raises for what must be mended.
     """
     module, sizes = Architecture(factory).start(fold, device, keywords)
-    identity, own_dropout = fingerprint(module), highest_dropout(module)
-    has_dropout = bool(dropout_rates(module))
-    state_of(module, sizes, fold.seed, None)  # What cannot be saved is refused now.
+    with forked(fold.seed, device):
+        identity, rates = fingerprint(module), used_rates(module, first_rows(fold))
+    state_of(module, sizes, fold.seed, rates, None)  # What cannot be saved is refused now.
     loss = None if function is None else OwnLoss.of(function, device)
-    notices = check_module(module, fold, loss)
+    notices = check_module(module, fold, loss, rates)
     for name, rows in judged.items():
         check_evaluation_rows(name, rows, module)
 
@@ -85,11 +84,11 @@ def inspect_module(
         final_layer=final_layer,
         loss_name=loss.name if loss else None,
         loss_signature=signature,
-        has_dropout=has_dropout,
+        has_dropout=bool(rates),
         weights=sum(values.numel() for values in weights_of(module)),
         parameters=sum(values.numel() for values in module.parameters() if values.requires_grad),
         fingerprint=f"{identity} {signature:.5g}",
-        own_dropout=own_dropout,
+        own_dropout=max(rates.values(), default=0.0),
         takes_floats=any(part.dtype.kind == "f" for part in arrays_in(batch.inputs)),
     )
     return info, notices
@@ -107,11 +106,11 @@ def check_evaluation_rows(name: str, rows: Rows, module: nn.Module) -> None:
         )
 
 
-def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None) -> list[Notice]:
+def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None, rates: Rates) -> list[Notice]:
     """Raise for what must be mended, and return what is worth knowing. It alters `module`."""
     rows, frozen = Rows.of(fold.train.inputs), frozen_layers(module)
-    notices = [] if dropout_rates(module) else [_NO_DROPOUT]
-    set_dropout(module, 0.0)
+    notices = [] if rates else [_NO_DROPOUT]
+    set_rates(module, scaled_rates(rates, 0.0))
     plan = in_order(len(rows), _CHECKED_ROWS)[:1]
     with forked(fold.seed, Placement.of(module).device), torch.enable_grad():
         batch = next(Reader(rows).read(plan, fold.seed))
@@ -136,7 +135,7 @@ def _first_outputs(module: nn.Module, batch: Batch) -> Tensor:
             f"The module must return one tensor that depends on its parameters, or have it as "
             f"its output's logits; got {found}. Return the logits or the number itself."
         )
-    return raw
+    return widened(raw)
 
 
 def _check_shape(raw: Tensor, rows: int, task: Task) -> None:
@@ -205,7 +204,8 @@ def _check_training(
     notices = []
     train_mode(module, frozen)
     with accepting(batch):
-        first, second = (call(module, Placement.of(module), batch) for _ in range(2))
+        # Each call has its own copy, since some layers learn from a call, as spectral norm does.
+        first, second = (call(one, Placement.of(one), batch) for one in (copied(module), module))
         if not isinstance(first, Tensor) or first.shape != evaluated.shape:
             found = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
             raise SnugfitError(

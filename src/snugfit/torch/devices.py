@@ -66,6 +66,11 @@ class Placement:
         return value
 
 
+def widened(values: torch.Tensor) -> torch.Tensor:
+    """Half-precision values in float32. Any others are returned as they are."""
+    return values.float() if values.dtype in (torch.bfloat16, torch.float16) else values
+
+
 def reseed(seed: int) -> None:
     """Seed the three generators that augmentation draws from."""
     torch.default_generator.manual_seed(seed)

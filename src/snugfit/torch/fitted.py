@@ -17,6 +17,7 @@ from snugfit.records.recipe import Recipe
 from snugfit.records.storage import nested, under
 from snugfit.torch.data import Batch, Reader, Rows, as_array, in_order, refuse_blanks
 from snugfit.torch.devices import forked
+from snugfit.torch.dropout import Rates, layer_rates, scaled_rates, set_rates
 from snugfit.torch.losses import task_outputs
 from snugfit.torch.module import (
     Architecture,
@@ -24,13 +25,12 @@ from snugfit.torch.module import (
     accepting,
     evaluation_batch_size,
     raw_outputs,
-    set_dropout,
 )
 from snugfit.torch.optional import NOT_THE_SAME
 
 # No name in a `state_dict` starts with a dot.
 _SIZES, _SEED, _PROBE, _PROBED = ".sizes", ".seed", ".probe", ".probed"
-_LOOSE, _EXTRA = ".loose", ".extra"
+_LOOSE, _EXTRA, _RATES = ".loose", ".extra", ".rates"
 _TOLERANCE = 0.02
 """A rebuilt module's outputs may be off by this share. A GPU's rounding explains far less."""
 
@@ -83,9 +83,11 @@ class Probe(msgspec.Struct, frozen=True):
         return raw_outputs(module, [batch]).float().numpy(force=True)
 
 
-def state_of(module: nn.Module, sizes: Sizes, seed: int, probe: Probe | None) -> State:
+def state_of(
+    module: nn.Module, sizes: Sizes, seed: int, rates: Rates, probe: Probe | None
+) -> State:
     """A copy of the `state_dict`, of the tensors outside it, and of what builds and checks it."""
-    state = {_SIZES: np.array(sizes), _SEED: np.array([seed])}
+    state = {_SIZES: np.array(sizes), _SEED: np.array([seed]), _RATES: _as_bytes(rates)}
     if probe:
         state |= {_PROBE: _as_bytes(probe), _PROBED: probe.outputs(module)}
     for name, values in module.state_dict().items():
@@ -133,7 +135,10 @@ class FittedModule:
             path, _, attribute = name.rpartition(".")
             like = getattr(layer := module.get_submodule(path), attribute, None)
             setattr(layer, attribute, torch.tensor(values, dtype=getattr(like, "dtype", None)))
-        set_dropout(module, self.recipe.dropout)
+        if _RATES in state:
+            set_rates(module, msgspec.json.decode(state[_RATES].tobytes(), type=Rates))
+        else:
+            set_rates(module, scaled_rates(layer_rates(module), self.recipe.dropout))
         self._check(module.eval())
         return module
 

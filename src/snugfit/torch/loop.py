@@ -2,21 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Fitted
-from snugfit.records.recipe import ADAM_EPSILON, Recipe
 from snugfit.torch.data import Reader, Rows, in_order
-from snugfit.torch.devices import Placement, forked
-from snugfit.torch.losses import TaskLoss, TorchLoss, task_outputs
+from snugfit.torch.devices import Placement, forked, widened
+from snugfit.torch.losses import TaskLoss, task_outputs
 from snugfit.torch.module import (
     evaluation_batch_size,
     forward,
@@ -24,153 +22,10 @@ from snugfit.torch.module import (
     raw_outputs,
     train_mode,
 )
+from snugfit.torch.optimizer import Learner, MovingAverage, Stepper
 from snugfit.training.protocol import Examples, Job, OnProgress, Run
-from snugfit.training.schedule import (
-    MUON_SIZE,
-    NEWTON_SCHULZ,
-    average_share,
-    curve_rows,
-    rate_factor,
-    shuffle,
-)
+from snugfit.training.schedule import curve_rows, shuffle
 from snugfit.training.stopping import finished_runs, start_watch, watch_epoch
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Learner:
-    """A module with its loss, and the parameters that each regularizer acts on."""
-
-    module: nn.Module
-    """On its device, with its starting weights and the recipe's dropout rate."""
-    loss: TorchLoss
-    weights: Sequence[Tensor]
-    """What `l2` and `weight_decay` act on. The other parameters count as biases."""
-    frozen: Sequence[nn.Module] = ()
-    """These stay in eval mode."""
-    input_scales: Sequence[Tensor] = ()
-    """These learn at a rate of their own, and decay, but carry no L2 penalty."""
-    hidden_matrices: Sequence[Tensor] = ()
-    """What Muon acts on, if the recipe has it."""
-    measured: Callable[[], Sequence[Tensor]]
-    """The weights whose size is recorded."""
-    snapshot: Callable[[], Fitted]
-    """A copy of the weights as they are now, buffers included."""
-
-
-class Stepper:
-    """The recipe's optimizer, with its schedule, L2 penalty and decoupled decay."""
-
-    def __init__(self, learner: Learner, recipe: Recipe, steps: int) -> None:
-        self._recipe, self._steps, self._step = recipe, steps, 0
-        scales = self._scales = list(learner.input_scales)
-        trained = [values for values in learner.module.parameters() if values.requires_grad]
-        shared = [values for values in trained if not any(values is scale for scale in scales)]
-        self._penalized = list(shared if recipe.penalize_bias else learner.weights)
-        self._decayed = self._penalized + scales
-        count = sum(values.numel() for values in self._penalized)
-        self._l2 = recipe.l2 / max(count, 1) if recipe.l2_reduction == "mean" else recipe.l2
-        self._trained = trained
-        is_anchored = recipe.l2 and recipe.l2_toward == "start"
-        self._anchors = {
-            values: values.detach().clone() for values in self._penalized if is_anchored
-        }
-
-        muon = learner.hidden_matrices if recipe.optimizer == "muon" else ()
-        self._momenta = {matrix: torch.zeros_like(matrix) for matrix in muon}
-        groups = [{"params": [one for one in shared if one not in self._momenta], "pace": 1.0}]
-        groups += [{"params": scales, "pace": recipe.input_scale}] if scales else []
-        fused = all(values.is_floating_point() for values in trained)
-        self._optimizer = (
-            torch.optim.Adam(groups, betas=recipe.betas, eps=ADAM_EPSILON, fused=fused)
-            if recipe.optimizer != "sgd"
-            else torch.optim.SGD(groups, momentum=recipe.momentum)
-        )
-
-    def descend(self, loss: Tensor) -> None:
-        recipe = self._recipe
-        cosine = recipe.schedule == "cosine"
-        rate = recipe.lr * rate_factor(self._step, self._steps, recipe.warmup, cosine)
-        for group in self._optimizer.param_groups:
-            group["lr"] = rate * group["pace"]
-        self._optimizer.zero_grad()
-        for matrix in self._momenta:
-            matrix.grad = None
-        loss.backward()  # type: ignore[no-untyped-call]
-        for values in self._trained:
-            if values.grad is not None and values.grad.is_sparse:  # From a sparse embedding.
-                values.grad = values.grad.to_dense()
-        if self._l2 or recipe.weight_decay or recipe.input_l1:
-            self._regularize(rate)
-        self._optimizer.step()
-        for matrix, momentum in self._momenta.items():
-            _muon_step(matrix, momentum, recipe.betas[0], rate)
-        self._step += 1
-
-    @torch.no_grad()
-    def _regularize(self, rate: float) -> None:
-        """Apply the penalties and the decay. PyTorch's optimizers cannot do both at once."""
-        for values in self._penalized if self._l2 else ():
-            if values.grad is not None:
-                distance = values - self._anchors[values] if self._anchors else values
-                values.grad.add_(distance, alpha=2 * self._l2)
-        for values in self._scales:
-            if values.grad is not None:
-                values.grad.add_(values.sign(), alpha=self._recipe.input_l1)
-        for values in self._decayed if self._recipe.weight_decay else ():
-            if values.grad is not None:
-                values.mul_(1 - rate * self._recipe.weight_decay)
-
-
-@torch.no_grad()
-def _muon_step(matrix: Tensor, momentum: Tensor, beta: float, rate: float) -> None:
-    """Step along Nesterov's momentum, with its singular values brought near 1."""
-    assert matrix.grad is not None
-    step = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - beta), beta)
-    step /= step.norm() + 1e-20
-    step /= (step @ step.T).matrix_power(2).norm() ** 0.25 + 1e-3
-    for a, b, c in NEWTON_SCHULZ:
-        gram = step @ step.T
-        step = a * step + (b * gram + c * gram @ gram) @ step
-    matrix.sub_(step, alpha=rate * MUON_SIZE * math.sqrt(max(matrix.shape)))
-
-
-class _MovingAverage:
-    """Averages a module's trained parameters and norm statistics over about `length` steps."""
-
-    def __init__(self, module: nn.Module, length: float) -> None:
-        trained = [values for values in module.parameters() if values.requires_grad]
-        buffers = module.named_buffers()
-        statistics = [
-            one for name, one in buffers if name.endswith(("running_mean", "running_var"))
-        ]
-        self._values = [values for values in (*trained, *statistics) if length]
-        # In half precision, a small share of a small change would round to nothing.
-        self._averages = [
-            values.detach().to(torch.promote_types(values.dtype, torch.float32), copy=True)
-            for values in self._values
-        ]
-        self._length, self._step = length, 0
-
-    @torch.no_grad()
-    def update(self) -> None:
-        share = average_share(self._step, self._length)
-        for average, values in zip(self._averages, self._values, strict=True):
-            average.lerp_(values.to(average.dtype), share)
-        self._step += 1
-
-    @contextmanager
-    def in_place(self) -> Iterator[None]:
-        """Inside this block, the module holds the average in place of its latest weights."""
-        latest = [values.detach().clone() for values in self._values]
-        self._load(self._averages)
-        yield
-        self._load(latest)
-
-    @torch.no_grad()
-    def _load(self, sources: Sequence[Tensor]) -> None:
-        for values, source in zip(self._values, sources, strict=True):
-            values.copy_(source)
-
 
 _SECONDS_PER_REPORT = 0.1
 _SHARE_BEFORE_GIVING_UP = 0.15
@@ -194,7 +49,8 @@ class Training:
         self._curve_rows = curve_rows(len(train), job.fold.seed)
         self._sizes = self._batch_sizes(len(train))
         self._stepper = Stepper(learner, self._recipe, self._recipe.epochs * len(self._sizes))
-        self.average = _MovingAverage(learner.module, self._recipe.ema * len(self._sizes))
+        averaged_steps = self._recipe.ema * len(self._sizes)
+        self.average = MovingAverage(learner.module, self._stepper.masters, averaged_steps)
 
     def learn(self, epoch: int) -> Iterator[float]:
         """Take the epoch's steps, yielding the share of it that is done after each."""
@@ -241,7 +97,7 @@ class Training:
 
     @torch.no_grad()
     def weight_norm(self) -> float:
-        return float(sum(values.square().sum() for values in self._learner.measured()))
+        return float(sum(widened(values).square().sum() for values in self._learner.measured()))
 
     @torch.no_grad()
     def _score(self, reader: Reader, examples: Examples, rows: Ints) -> tuple[Floats, Floats]:

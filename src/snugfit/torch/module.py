@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from snugfit.records.errors import SnugfitError, suggestion
 from snugfit.records.recipe import Keywords, Recipe
 from snugfit.torch.data import Batch, Reader, Rows, arrays_in, as_array, content, in_order
-from snugfit.torch.devices import Placement, forked
+from snugfit.torch.devices import Placement, forked, widened
+from snugfit.torch.optional import signature_of
 from snugfit.training.protocol import Fold
 
 _WHOLE_BATCH = ("batch", "data", "item", "sample", "example")
@@ -52,7 +53,7 @@ class Architecture:
                 f"{settings[0]} is handed to the function that makes your module, and model is a "
                 "module itself. Pass a function with that keyword."
             )
-        known = inspect.signature(self.source).parameters if settings else {}
+        known = signature_of(self.source).parameters if settings else {}
         takes_any = any(one.kind is one.VAR_KEYWORD for one in known.values())
         defaults = {}
         for setting in settings:
@@ -83,10 +84,8 @@ class Architecture:
                     "A scripted or traced module hides the layers that regularizers act on. Pass "
                     "it as it was before torch.jit, and script study.model.module afterwards."
                 )
-        # A lazy layer's buffers cannot copy themselves.
-        lazy = {id(b): type(b)() for b in made.buffers() if isinstance(b, nn.UninitializedBuffer)}
         # A factory may hand out parts that the caller also holds, such as a pretrained trunk.
-        return copy.deepcopy(made, lazy).cpu()
+        return copied(made).cpu()
 
     def start(
         self, fold: Fold, device: torch.device, keywords: Keywords = ()
@@ -103,6 +102,19 @@ class Architecture:
         for layer, mode in modes.items():
             layer.training = mode
         return module, sizes
+
+
+def copied(module: nn.Module) -> nn.Module:
+    """A deep copy, with stand-ins for the two kinds of tensor that cannot copy themselves."""
+    buffers = module.buffers()
+    stand_ins: dict[int, Any] = {
+        id(one): type(one)() for one in buffers if isinstance(one, nn.UninitializedBuffer)
+    }
+    # Pruning and `weight_norm` compute a layer's weight anew before each call.
+    for value in (value for layer in module.modules() for value in vars(layer).values()):
+        if isinstance(value, Tensor) and not value.is_leaf:
+            stand_ins[id(value)] = value.detach().clone()
+    return copy.deepcopy(module, stand_ins)
 
 
 def first_rows(fold: Fold) -> Batch:
@@ -126,7 +138,7 @@ def fingerprint(module: nn.Module) -> str:
 
 
 def _arguments(factory: Callable[..., Any], sizes: Sizes, named: dict[str, Any]) -> tuple[int, ...]:
-    signature = inspect.signature(factory)
+    signature = signature_of(factory)
     for arguments in ((), sizes):
         with suppress(TypeError):
             signature.bind(*arguments, **named)
@@ -161,12 +173,12 @@ def accepting(batch: Batch) -> Iterator[None]:
 
 
 def call(module: nn.Module, place: Placement, batch: Batch) -> Any:
-    """The module's output, or its `logits`. A dict goes in as keywords, if `forward` names them."""
+    """The module's output, or its `logits`. A dict goes in as keywords, if `forward` takes them."""
     inputs, named = list(map(place, batch.inputs)), {}
     if len(inputs) == 1 and isinstance(given := inputs[0], Mapping):
-        names, required = _parameters(module)
-        if set(required) <= given.keys() and given.keys() & names:
-            inputs, named = [], {name: given[name] for name in names if name in given}
+        names, required, takes_any = _parameters(module)
+        if set(required) <= given.keys() and (given.keys() & names or (takes_any and not names)):
+            inputs, named = [], {name: given[name] for name in given if takes_any or name in names}
         elif batch.is_dict and len(given) == 1 and names[:1] and names[0] not in _WHOLE_BATCH:
             inputs = list(given.values())
     raw = module(*inputs, **named)
@@ -176,20 +188,21 @@ def call(module: nn.Module, place: Placement, batch: Batch) -> Any:
     return raw[0] if module.training and isinstance(raw, tuple) else getattr(raw, "logits", raw)
 
 
-def _parameters(module: nn.Module) -> tuple[list[str], list[str]]:
+def _parameters(module: nn.Module) -> tuple[list[str], list[str], bool]:
     return _names_of(getattr(module.forward, "__func__", module.forward))
 
 
 @cache
-def _names_of(forward: Callable[..., Any]) -> tuple[list[str], list[str]]:
-    """The names of all the function's parameters, and of those that have no default."""
-    every = inspect.signature(forward).parameters.values()
+def _names_of(forward: Callable[..., Any]) -> tuple[list[str], list[str], bool]:
+    """The function's parameters, those that have no default, and whether it takes `**kwargs`."""
+    every = signature_of(forward).parameters.values()
     own = [p for p in every if p.name != "self" and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    return [one.name for one in own], [one.name for one in own if one.default is one.empty]
+    required = [one.name for one in own if one.default is one.empty]
+    return [one.name for one in own], required, any(one.kind is one.VAR_KEYWORD for one in every)
 
 
 def forward(module: nn.Module, place: Placement, batch: Batch) -> Tensor:
-    raw: Tensor = call(module, place, batch)
+    raw = widened(call(module, place, batch))
     # A module that ends in `squeeze()` loses the dimension of the rows when there is one row.
     first = batch.inputs[0]
     is_one_row = isinstance(first, Tensor) and len(first) == 1
@@ -241,30 +254,6 @@ def train_mode(module: nn.Module, frozen: Iterable[nn.Module]) -> nn.Module:
     for layer in frozen:
         layer.training = False
     return module
-
-
-def dropout_rates(module: nn.Module) -> list[tuple[nn.Module, str]]:
-    """Each layer that can drop units and is not frozen, with the attribute that holds its rate."""
-    rates: list[tuple[nn.Module, str]] = []
-    frozen = set(frozen_layers(module))
-    for layer in (layer for layer in module.modules() if layer not in frozen):
-        is_stacked = isinstance(layer, nn.RNNBase) and layer.num_layers > 1
-        if isinstance(layer, nn.modules.dropout._DropoutNd):
-            rates.append((layer, "p"))
-        elif is_stacked or isinstance(layer, nn.MultiheadAttention):
-            rates.append((layer, "dropout"))
-    return rates
-
-
-def highest_dropout(module: nn.Module) -> float:
-    return float(max((getattr(*rate) for rate in dropout_rates(module)), default=0))
-
-
-def set_dropout(module: nn.Module, rate: float) -> None:
-    """The highest rate becomes `rate`, and the others keep their proportion to it."""
-    highest = highest_dropout(module)
-    for layer, attribute in dropout_rates(module) if rate != highest else ():
-        setattr(layer, attribute, rate * (getattr(layer, attribute) / highest if highest else 1))
 
 
 def has_batch_norm(module: nn.Module) -> bool:

@@ -4,7 +4,9 @@ This is the one module of the package that loads without PyTorch. A name only ev
 caller: nothing that a study's folder says is imported.
 """
 
+import inspect
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -55,6 +57,15 @@ def require_torch(purpose: str) -> None:
 def is_dataset(data: object) -> bool:
     """Whether this is one of PyTorch's Datasets or DataLoaders."""
     return any(kind.__module__.startswith("torch.utils") for kind in type(data).__mro__)
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """The function's signature. Its annotations may name what only a type checker imports."""
+    if sys.version_info >= (3, 14):  # From here on, `signature` evaluates them unless told not to.
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.STRING)
+    return inspect.signature(function)
 
 
 def import_named(option: str, given: Any) -> Any:

@@ -1,10 +1,9 @@
 """The two PyTorch trainers: of a user's module, and of the built-in network on a GPU."""
 
-import copy
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal
 
@@ -15,23 +14,26 @@ from torch.nn import functional
 
 from snugfit.records.errors import counted
 from snugfit.records.network import Layer, Network
-from snugfit.records.recipe import Recipe
+from snugfit.records.recipe import Keywords, Recipe
 from snugfit.torch import loop
-from snugfit.torch.data import Reader, Rows, in_order
+from snugfit.torch.data import Batch, Reader, Rows, in_order
 from snugfit.torch.devices import CPU, Placement, forked
+from snugfit.torch.dropout import Rates, scaled_rates, set_rates, used_rates
 from snugfit.torch.fitted import FittedModule, Probe, state_of
-from snugfit.torch.loop import Learner, Training
+from snugfit.torch.loop import Training
 from snugfit.torch.losses import LossFunction, OwnLoss, TaskLoss
 from snugfit.torch.module import (
     Architecture,
+    Sizes,
     call,
+    copied,
     evaluation_batch_size,
     first_rows,
     frozen_layers,
     raw_outputs,
-    set_dropout,
     weights_of,
 )
+from snugfit.torch.optimizer import Learner
 from snugfit.training.protocol import TRAIN_CURVE_ROWS, Fold, Job, OnProgress, Run
 from snugfit.training.schedule import starting_layers
 
@@ -39,6 +41,22 @@ _SMALL = 2_000_000
 """A module with fewer parameters gains little from a second thread, so each run keeps to one."""
 _SECONDS_FOR_PROCESSES = 20
 """Less work than this would not repay starting worker processes."""
+
+
+@dataclass(frozen=True)
+class _Anatomy:
+    """What trial calls show about a module. It is found once, and serves all its runs."""
+
+    rates: Rates
+    probe: Probe | None
+    takes_channels_last: bool
+
+    @staticmethod
+    def of(module: nn.Module, fold: Fold, device: torch.device) -> "_Anatomy":
+        with forked(fold.seed, device):
+            batch = first_rows(fold)
+            is_faster = device == CPU and _takes_channels_last(module, batch)
+            return _Anatomy(used_rates(module, batch), Probe.like(batch, copied(module)), is_faster)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -51,6 +69,7 @@ class ModuleTrainer:
     trainings: int
     """How many such jobs to expect."""
     parallelism: Literal["processes"] | None = None
+    _anatomies: dict[tuple[Keywords, Sizes], _Anatomy] = field(init=False, default_factory=dict)
 
     def prepare(self, announce: Callable[[str], None]) -> None:
         assert self.typical
@@ -78,12 +97,13 @@ class ModuleTrainer:
     def _learner(self, job: Job) -> Learner:
         recipe, device, fold = job.recipe, self.device, job.fold
         module, sizes = self.architecture.start(fold, device, recipe.model)
-        if device == CPU and _takes_channels_last(module, fold):
+        if (recipe.model, sizes) not in self._anatomies:
+            self._anatomies[recipe.model, sizes] = _Anatomy.of(module, fold, device)
+        anatomy = self._anatomies[recipe.model, sizes]
+        if anatomy.takes_channels_last:
             _to_channels_last(module)
         frozen, weights = frozen_layers(module), weights_of(module)
-        set_dropout(module, recipe.dropout)
-        with forked(fold.seed, device):
-            probe = Probe.like(first_rows(fold), module)
+        set_rates(module, rates := scaled_rates(anatomy.rates, recipe.dropout))
         unit = job.task.loss_unit(fold.units[1])
         own = self.loss and OwnLoss.of(self.loss, device).standardized(*fold.units, unit)
         return Learner(
@@ -92,7 +112,9 @@ class ModuleTrainer:
             weights=weights,
             frozen=frozen,
             measured=lambda: weights,
-            snapshot=lambda: self.restore(state_of(module, sizes, fold.seed, probe), recipe),
+            snapshot=lambda: self.restore(
+                state_of(module, sizes, fold.seed, rates, anatomy.probe), recipe
+            ),
         )
 
     def _is_small(self, learner: Learner) -> bool:
@@ -128,13 +150,13 @@ def _to_channels_last(module: nn.Module) -> nn.Module:
     return module
 
 
-def _takes_channels_last(module: nn.Module, fold: Fold) -> bool:
+def _takes_channels_last(module: nn.Module, batch: Batch) -> bool:
     """Whether the module works in that layout. One that flattens with `view` does not."""
     if not any(isinstance(layer, nn.Conv2d) for layer in module.modules()):
         return False
     try:
-        with forked(fold.seed), torch.enable_grad():
-            trial, batch = _to_channels_last(copy.deepcopy(module)), first_rows(fold)
+        with torch.enable_grad():
+            trial = _to_channels_last(copied(module))
             for is_training in (False, True):
                 call(trial.train(is_training), Placement.of(trial), batch).sum().backward()
     except Exception:  # Whatever the user's code raises.
@@ -157,7 +179,7 @@ class NetworkTrainer:
     parallelism = None
 
     def prepare(self, announce: Callable[[str], None]) -> None:
-        announce(f"Training with PyTorch on {self.device}, one run after another.")
+        """There is nothing to compile."""
 
     def train(self, job: Job, on_progress: OnProgress) -> list[Run]:
         recipe = job.recipe

@@ -58,18 +58,22 @@ def test_a_module_that_cannot_be_built_again_is_refused_before_the_test_and_on_l
         )
 
 
-def two_rates(width=16):
-    return nn.Sequential(nn.Dropout(0.1), nn.Linear(6, width), nn.Dropout(0.5), nn.Linear(width, 2))
+def two_rates(width=16, inputs=6):
+    return nn.Sequential(
+        nn.Dropout(0.1), nn.Linear(inputs, width), nn.Dropout(0.5), nn.Linear(width, 2)
+    )
 
 
 def test_the_module_runs_as_given_and_its_rates_move_in_proportion():
-    from snugfit.torch.module import set_dropout
+    from torch_modules.modules import fold_of, run
 
     study = fit(two_rates)
     runs = {run.name: run.recipe for run in study.record.runs}
     assert runs["as given"].dropout == runs["weight_decay=0.01"].dropout == 0.5
     assert study.record.as_given.against == "as given"
-    set_dropout(module := two_rates(), 0.25)
+    module = run(
+        two_rates(inputs=5), snugfit.Recipe(epochs=1, dropout=0.25), fold_of(2)
+    ).fitted.module()
     assert (module[0].p, module[2].p) == pytest.approx((0.05, 0.25))
     assert "hidden" not in study.summary()["chosen"]["recipe"]
 
