@@ -175,7 +175,9 @@ def spending(rows, seed):
         ),
     ],
 )
-def test_each_loss_for_amounts_aims_where_it_should(settings, oracle, below, device):
+def test_each_loss_for_amounts_aims_where_it_should(
+    settings, oracle, below, device, any_size_gains
+):
     (X, y), recipe = spending(4000, 1), {"epochs": 12, "hidden": (16,)} | settings
     study = quick_fit(*spending(2000, 0), test=(X, y), set=recipe, device=device, folds=1)
     predicted = study.model.predict(X)

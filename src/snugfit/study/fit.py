@@ -124,6 +124,8 @@ def _run_study(
     sources: Sources, options: Options, work: Work, out: Path | None, progress: Progress
 ) -> Study:
     folder = None if out is None else Folder.for_writing(out)
+    if work.cluster and (sources.model is not None or options.device != "cpu"):
+        raise SnugfitError("--cluster is for the built-in network on CPUs. Leave it out.")
     backend = _backend(sources)
     raw = backend.read(sources, options)
     plan = Plan(options, raw.rows, raw.digests, files=sources.npz_files)

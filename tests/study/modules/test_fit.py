@@ -239,13 +239,24 @@ def test_folds_average_modules_and_single_gives_one():
     assert isinstance(fit(pair(), model=net, folds=2, single=True).model.module, nn.Sequential)
 
 
-def test_the_built_in_network_on_a_device_matches_the_compiled_engine(tmp_path):
-    """`cpu:0` takes the road that `cuda` takes."""
+def test_the_built_in_network_on_a_device_matches_the_compiled_engine(tmp_path, any_size_gains):
     inputs, labels = pair()
     compiled = fit((inputs, labels), folds=2)
     fit((inputs, labels), folds=2, device="cpu:0", out=tmp_path)
     found = snugfit.load(tmp_path).model.predict_proba(inputs)
     np.testing.assert_allclose(found, compiled.model.predict_proba(inputs), atol=0.01)
+    assert any_size_gains
+
+
+def test_only_networks_that_gain_go_to_the_device(monkeypatch, any_size_gains, capsys):
+    monkeypatch.setattr("snugfit.training.offload._LEAST_STEP", 64 * 1_000)
+    fit(pair(), folds=1, device="cpu:0", vary={"hidden": [(8,), (200,)]}, progress=True)
+    assert {job.recipe.hidden for job in any_size_gains} == {(200,)}
+    assert "The others stay on the CPU" in " ".join(capsys.readouterr().err.split())
+
+
+def test_a_cpu_by_another_name_gets_the_compiled_engine():
+    assert fit(pair(), device="cpu:0").record.runs == fit(pair()).record.runs
 
 
 @pytest.mark.parametrize(

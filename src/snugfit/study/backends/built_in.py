@@ -1,6 +1,7 @@
 """The backend for snugfit's own network, which learns from tables."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from snugfit.training.protocol import Trainer
 
 _EPOCHS = {"quick": 24, "normal": 48, "thorough": 96}
 _LEAST_STEPS = {"quick": 400, "normal": 1_000, "thorough": 2_000}
+_A_CPU = re.compile(r"cpu:\d+")
 
 
 class BuiltInBackend:
@@ -64,15 +66,18 @@ class BuiltInBackend:
         self, dataset: Dataset, device: str, recipe: Recipe, rows: FoldRows, trainings: int
     ) -> Trainer:
         # Trainers load here, so that opening or testing a study needs neither numba nor PyTorch.
-        if device == "cpu":
-            from snugfit.training.compiled.trainer import CompiledTrainer
+        from snugfit.training.compiled.trainer import CompiledTrainer
+        from snugfit.training.offload import OffloadingTrainer
 
+        if device == "cpu":
             return CompiledTrainer()
+        if _A_CPU.fullmatch(device):
+            return OffloadingTrainer(device, None)
         require_torch(f"--device {device}")
         from snugfit.torch.devices import find_device
         from snugfit.torch.trainer import NetworkTrainer
 
-        return NetworkTrainer(find_device(device))
+        return OffloadingTrainer(device, NetworkTrainer(find_device(device)))
 
     def restore(self, folder: Folder, summary: DataSummary, model: Model) -> Dataset:
         assert isinstance(model.reader, TableReader)
