@@ -1,6 +1,7 @@
 """Each kind of column reads a value alike from a series, a single cell, an array and ONNX."""
 
 from datetime import datetime, timedelta
+from enum import Enum
 from functools import cache
 from typing import NamedTuple, get_args
 
@@ -68,6 +69,22 @@ CASES = {
         written(AMOUNTS, str, " {:+.2f} ".format, np.float64) | blanks(None, "", "N/A", "-"),
         written(AMOUNTS, "{:,.2f}".format, "${:.2f}".format, "{:.10e}".format) | blanks(np.inf),
     ),
+    "number with a code": Case(
+        [1.5, 2.25, 7.0, 8.0, -999.9],
+        written(PERCENTAGES, float) | blanks(-999.9, float(np.float32(-999.9))),
+        blanks("-999.9", np.float32(-999.9)),
+    ),
+    "measure": Case(
+        ["5 km/h", "7.5 km/h"],
+        written(AMOUNTS, float),
+        written(AMOUNTS, "{} km/h".format, "{}km/h".format, str),
+        written(AMOUNTS, "{:,.2f} KM/H".format),
+    ),
+    "decimal comma": Case(
+        ["1.234,5", "7,25"],
+        written(AMOUNTS, float),
+        in_series=st.sampled_from([("2.500", 2500), ("-12.000", -12000), ("2,500", 2.5)]),
+    ),
     "share": Case(
         ["5%", "50%", "99%"],
         written(PERCENTAGES.map(lambda whole: whole / 100), float),
@@ -102,7 +119,9 @@ CASES = {
     "category": Case(
         ["Paris", "New York", "Łódź", "paris", "Paris"],
         written(TOWNS, str, str.upper, str.lower) | st.just(("Rome", NEW)) | blanks(""),
-        written(TOWNS, " {} ".format, "{}.".format, str.swapcase) | blanks(None, np.nan),
+        written(TOWNS, " {} ".format, "{}.".format, str.swapcase)
+        | written(TOWNS, lambda town: Enum("Town", {"ONE": town}, type=str).ONE)
+        | blanks(None, np.nan),
     ),
     "category of digits": Case(
         ["007", "012", "345"],
@@ -180,7 +199,8 @@ def test_every_form_gives_the_feature_that_the_value_means(name, data):
     forms = []
     try:
         forms.append([list(map(part.cell_feature, cells)) for part in column.parts])
-        array = np.array(cells, None if len(set(map(type, cells))) == 1 else object)
+        is_plain = len(set(map(type, cells))) == 1 and not isinstance(cells[0], Enum)
+        array = np.array(cells, None if is_plain else object)
         forms.append([part.array_feature(array) for part in column.parts])
     except NotPlain:
         assert tier == 2

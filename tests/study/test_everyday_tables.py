@@ -210,14 +210,21 @@ def test_a_wild_target_and_too_few_groups_are_named():
 
 
 @pytest.mark.parametrize(
-    ("code", "log_target", "is_named"),
-    [(-999, False, True), (9999, True, True), (99, False, False)],
+    ("code", "options", "is_blank"),
+    [
+        (-999, {}, True),
+        (9999, {"log_target": True}, True),
+        (99, {}, False),
+        (-999, {"numeric": "y"}, False),
+    ],
 )
-def test_a_code_for_an_unknown_target_is_named(code, log_target, is_named):
+def test_a_code_for_an_unknown_target_is_not_learned(code, options, is_blank):
     x = np.random.default_rng(0).uniform(10, 90, 300)
     data = pl.DataFrame({"x": x, "y": np.where(np.arange(300) % 5, x, code)})
-    found = notices(quick_fit(data, "y", test_fraction=0, log_target=log_target))
-    assert (f"'y' is {code} in 60 rows" in found.get("wild-target", "")) == is_named
+    study = quick_fit(data, "y", test=data.with_columns(pl.col("x") + 1e-3), **options)
+    assert (f"'y' has {code} in 60 rows" in notices(study).get("unknown-code", "")) == is_blank
+    assert study.record.split.test_rows == (240 if is_blank else 300)
+    assert (study.test()["metrics"]["rmse"] < 5) == is_blank
 
 
 @pytest.mark.parametrize(

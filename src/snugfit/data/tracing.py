@@ -16,6 +16,7 @@ _UFUNCS = {
     np.minimum: "Min",
     np.maximum: "Max",
     np.matmul: "MatMul",
+    np.absolute: "Abs",
     np.sqrt: "Sqrt",
     np.exp: "Exp",
     np.tanh: "Tanh",
@@ -23,7 +24,12 @@ _UFUNCS = {
     np.floor: "Floor",
     np.rint: "Round",
 }
-_TESTS = {np.isnan: "IsNaN", np.equal: "Equal", np.greater_equal: "GreaterOrEqual"}
+_TESTS = {
+    np.isnan: "IsNaN",
+    np.equal: "Equal",
+    np.greater_equal: "GreaterOrEqual",
+    np.less_equal: "LessOrEqual",
+}
 
 
 @dataclass

@@ -12,17 +12,13 @@ from numpy.typing import NDArray
 from snugfit.data.columns.base import Batch, Column
 from snugfit.data.columns.boolean import TRUTH_WORDS
 from snugfit.data.columns.profile import MARKS, NUMBERS, ColumnProfile, Shape, Style, TableProfile
+from snugfit.data.columns.units import CURRENCY, is_word, split_units, unit_key
 from snugfit.data.columns.values import NotPlain, builtin, filled_text
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Notice
 
 if TYPE_CHECKING:
     from snugfit.data.tracing import Traced
-
-CURRENCIES = ("R$", "$", "€", "£", "¥", "₹", "USD", "EUR", "GBP", "CHF")
-_MEASURES = ("%", "°C", "°F", "kg", "mg", "lbs", "lb", "km", "cm", "mm", "ml", "ms", "kWh")
-_CURRENCY = "|".join(CURRENCIES).replace("$", r"\$")
-_UNIT = rf"{_CURRENCY}|(?:{'|'.join(_MEASURES)})$"
 
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
 _POINT = (
@@ -54,7 +50,9 @@ class Number(Column, frozen=True):
     delimiter: str = ""
     """The delimiter of the file that showed `style`. Another may mean another country's style."""
     unit: str = ""
-    """What is written beside the numbers, such as `$` or `%`."""
+    """What is written beside the numbers, such as `$`, `%` or `km/h`."""
+    unknown: tuple[float, ...] = ()
+    """The codes, such as -999, that stood for a blank in training."""
     lenient: bool = False
     """The user asked for numbers, so other text is a blank and not a mistake."""
     in_points: bool = False
@@ -96,11 +94,12 @@ class Number(Column, frozen=True):
         # Training had plain shares up to 1, or percentage points. Between 1 and 2 it may be either.
         if now.unit == "%" and not self.unit and not 1 < self._largest <= 2:
             return replace(now, in_points=self._largest > 2)
-        if now.unit not in (["", self.unit] if self.unit else ["", *CURRENCIES]):
+        is_money = not self.unit and re.fullmatch(CURRENCY, now.unit)
+        if now.unit and not is_money and unit_key(now.unit) != unit_key(self.unit):
             raise SnugfitError(
-                f"Column {self.name!r} was {f'in {self.unit}' if self.unit else 'plain'} in "
-                f"training, but {table.source} has {units[now.unit]}. "
-                "Write it as the training table did."
+                f"A column must keep its unit. {self.name!r} was "
+                f"{f'in {self.unit}' if self.unit else 'plain'} in training, but {table.source} "
+                f"has {units[now.unit]}. Write it as the training table did."
             )
         return now
 
@@ -112,7 +111,7 @@ class Number(Column, frozen=True):
         return [Notice("unit", f"Column {self.name!r} was read {how}.")] if self.unit else []
 
     def read(self, batch: Batch) -> pl.Series:
-        values = super().read(batch)
+        values = self.known(super().read(batch))
         if self.most is not None and (beyond := values.abs() > self.most).any():
             index, name, row = batch.first(beyond)
             raise SnugfitError(
@@ -124,6 +123,12 @@ class Number(Column, frozen=True):
         batch.count_as_blank(values.is_infinite(), "infinite")
         return values.set(~finite.fill_null(True), None)
 
+    def known(self, values: pl.Series) -> pl.Series:
+        """Typed values with null for the codes in `unknown`."""
+        for code in self.unknown:
+            values = values.set(_is_code(values, code).fill_null(False), None)
+        return values
+
     def cast(self, given: pl.Series) -> pl.Series | None:
         if not given.dtype.is_numeric() and (given.dtype != pl.String or self.style == "comma"):
             return None
@@ -132,7 +137,7 @@ class Number(Column, frozen=True):
 
     def parse(self, text: pl.Series) -> pl.Series:
         written = text.str.strip_chars_end(" %") if self.in_points else text
-        values = parse_numbers(written, self.style)
+        values = parse_numbers(written, self.style, self.unit)
         if values.null_count() == text.null_count():
             return values
         lower = text.str.to_lowercase()
@@ -152,18 +157,26 @@ class Number(Column, frozen=True):
 
     def cell_feature(self, value: Any) -> float:
         if self.unit == "%":
-            return self._share(value)
-        return value if type(value) is float else self._number(value)
+            value = self._share(value)
+        elif type(value) is not float:
+            value = self._number(value)
+        return math.nan if self.unknown and any(_is_code(value, c) for c in self.unknown) else value
 
     def array_feature(self, cells: NDArray[Any]) -> Any:
         is_plain = cells.dtype.kind in "biuf" and self.unit != "%"
-        return cells if is_plain else super().array_feature(cells)
+        return self._blanked(cells) if is_plain else super().array_feature(cells)
 
     def onnx_feature(self, given: "Traced") -> Any:
-        return given + given * 0  # An infinity becomes a blank.
+        return self._blanked(given + given * 0)  # An infinity becomes a blank.
 
     def treatment(self, distinct: int) -> str:
         return "centred on the median, scaled and softly clipped"
+
+    def _blanked(self, numbers: Any) -> Any:
+        """`known` for an array, which may be traced."""
+        for code in self.unknown:
+            numbers = np.where(_is_code(numbers, code), np.nan, numbers)
+        return numbers
 
     def _number(self, value: Any) -> float:
         if type(value) is float or type(value) is int:
@@ -172,6 +185,7 @@ class Number(Column, frozen=True):
             return value
         if (text := filled_text(value)) is None:
             return math.nan
+        text = text.removesuffix(self.unit).rstrip() if self.unit != "%" else text
         if _PLAIN.fullmatch(text) and (self.style != "comma" or "." not in text):
             return float(text)
         raise NotPlain
@@ -198,7 +212,7 @@ class Number(Column, frozen=True):
         firsts = table.columns[self.name].firsts
         if (doubtful := firsts.get("1,234") or firsts.get("1.234")) is None:
             return None
-        if self.style and self.delimiter == table.delimiter:
+        if self.style and table.delimiter in (self.delimiter, ""):
             return self.style
         # Where the comma is the decimal mark, files are split at semicolons.
         if table.delimiter == "," or (table.delimiter != ";" and "1,234" not in firsts):
@@ -213,24 +227,38 @@ class Number(Column, frozen=True):
         found = table.columns[self.name].units
         # A bare number beside percentages might be a share or a percentage.
         units = [unit for unit in found if unit or "%" in found]
-        if len(units) > 1:
+        if self.lenient and self.low < self.high:  # After training, other words are blanks.
+            units = [unit for unit in units if _is_allowed(unit, self.unit)]
+        if others := [unit for unit in units if unit_key(unit) != unit_key(units[0])]:
             raise SnugfitError(
-                f"Column {self.name!r} of {table.source} mixes units: {found[units[0]]} "
-                f"and {found[units[1]]}. Use one unit throughout."
+                f"A column's numbers must share one unit, and {self.name!r} of {table.source} "
+                f"mixes units: {found[units[0]]} and {found[others[0]]}. Use one throughout, or "
+                "fit with the column in --categorical."
             )
         return units[0] if units else ""
 
 
-def unit_of(text: pl.Series) -> pl.Series:
-    """The currency or measure written beside each number, or an empty text."""
-    return text.str.extract(_UNIT, 0).fill_null("")
+def _is_code(numbers: Any, code: float) -> Any:
+    """Which numbers equal the code, even if one of the two was stored as a float32."""
+    return abs(numbers - code) <= 1e-7 * abs(code)
 
 
-def _bare(text: pl.Series) -> pl.Series:
-    """Without the unit or spaces between thousands, and with a plain minus in front."""
+def _is_allowed(found: str, unit: str) -> bool:
+    """Whether a number with this beside it can be read, in a column of that `unit`."""
+    return not is_word(found) or unit_key(found) == unit_key(unit)
+
+
+def _bare(text: pl.Series, unit: str | None = None) -> pl.Series:
+    """Without the unit or spaces between thousands, and with a plain minus in front.
+
+    If the column's `unit` is given, a number with another word after it becomes null.
+    """
     if not text.str.contains("[^-+.,0-9]|-$").any():
         return text
-    text = text.str.replace(rf"\s*(?:{_UNIT})\s*", "").str.replace(r"[\u2212\u2013]", "-")
+    text, units = split_units(text)
+    if unit is not None and (others := [u for u in units.unique() if not _is_allowed(u, unit)]):
+        text = text.set(units.is_in(others), None)
+    text = text.str.replace(r"[\u2212\u2013]", "-")
     text = text.str.replace(r"^\((.+)\)$|^([0-9].*)-$", "-${1}${2}")
     return text.str.replace_all(r"[\s'\u2019]", "").zip_with(text.str.contains(_SPACED), text)
 
@@ -249,17 +277,18 @@ def parse_durations(text: pl.Series) -> pl.Series:
     return parts.select(total.alias(text.name)).to_series()
 
 
-def parse_numbers(text: pl.Series, style: Style | None) -> pl.Series:
-    """Numbers with the decimal mark of `style`, or null for other text. 40% is 0.4."""
+def parse_numbers(text: pl.Series, style: Style | None, unit: str | None = None) -> pl.Series:
+    """Numbers with the decimal mark of `style` and that unit, or else null. 40% is 0.4."""
     plain = text.cast(pl.Float64, strict=False)
     if style != "comma" and plain.null_count() == text.null_count():
         return plain
     if text.str.contains(":", literal=True).any():
         plain = plain.fill_null(parse_durations(text))
-    digits = _bare(text)
+    digits = _bare(text, unit)
     if style == "comma":
         standard = digits.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
     else:
         standard = digits.str.replace_all(",", "", literal=True)
-    values = standard.cast(pl.Float64, strict=False).zip_with(fits(digits, style or "point"), plain)
-    return (values / 100).zip_with(text.str.ends_with("%"), values)
+    fitting = fits(digits, style or "point").fill_null(False)
+    values = standard.cast(pl.Float64, strict=False).zip_with(fitting, plain)
+    return (values / 100).zip_with(text.str.ends_with("%").fill_null(False), values)

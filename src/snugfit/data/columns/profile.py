@@ -1,6 +1,7 @@
 """How a source's cells are written, in counts. A column's kind and style follow from them."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -60,6 +61,10 @@ class ColumnProfile:
     """The first cell of each shape."""
     units: dict[str, Cell] = field(default_factory=dict)
     """The first number with each unit. A bare number's unit is the empty text."""
+    worded: Counter[Shape] = field(default_factory=Counter)
+    """Of `counts`, the numbers that have a word after them, as `5 kg` and `12A` do."""
+    worded_texts: int = 0
+    """How many different texts those are, at least."""
     lengths: set[int] = field(default_factory=set)
     """Some lengths of cells, among them the shortest and the longest."""
     short_years: set[int] = field(default_factory=set)
@@ -100,6 +105,8 @@ class TableProfile:
     source: str
     delimiter: str
     columns: dict[str, ColumnProfile] = field(default_factory=dict)
+    labels: Collection[str] = ()
+    """The columns that are known to hold text, which says nothing of how numbers are written."""
 
     def proven_style(self, name: str, styles: tuple[Style, Style]) -> Style | None:
         """Which of two styles the column's own cells prove, or else the other columns' do."""
@@ -113,6 +120,16 @@ class TableProfile:
         shown = own or [style for style in styles if style in self._styles]
         return shown[0] if len(shown) == 1 else None
 
+    def count_as_text(self, name: str, counts: Mapping[Shape, int], first: Cell) -> None:
+        """Move cells that were counted as numbers to text. `first` is the earliest of them."""
+        cells = self.columns[name]
+        rest = Counter(cells.counts) - Counter(counts)
+        rest["text"] += sum(counts.values())
+        cells.counts = rest
+        cells.firsts["text"] = min(first, cells.firsts.get("text", first))
+        cells.firsts = {shape: cells.firsts[shape] for shape in cells.counts}
+        self.forget_styles()
+
     def forget_styles(self) -> None:
         """To be called when the counts change."""
         vars(self).pop("_styles", None)
@@ -122,7 +139,8 @@ class TableProfile:
         """The styles that some column of numbers or dates leaves no doubt about."""
         return {
             style
-            for cells in self.columns.values()
+            for name, cells in self.columns.items()
+            if name not in self.labels
             for styles, shapes in ((MARKS, NUMBERS), (ORDERS, DATES))
             for style in styles
             if style in cells.counts and cells.holds_only(shapes)

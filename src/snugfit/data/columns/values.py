@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,8 @@ def as_number(values: pl.Series) -> pl.Series:
 
 def builtin(value: object) -> object:
     """A built-in value for one of NumPy's or pandas', with None for any kind of missing value."""
+    if isinstance(value, Enum) and isinstance(value, str | int | float):
+        value = value.value
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]")
     if isinstance(value, np.generic):

@@ -18,6 +18,10 @@ HEAD_ROWS = 100
 """The header is looked for in this many rows."""
 
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
+_VALUE = re.compile(r"\W*\d\S*( \S+){0,2}(?<![?:])")
+"""A number with any unit, or a date. A question such as `1. How old are you?` is none."""
+_MOST_SUBHEADERS = 3
+_QUALTRICS = '{"ImportId"'
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _TOTAL_WORD = "(?:sub-?)?total|summe|gesamt|ergebnis"
 _SUBTOTAL = rf"(?i)^\s*(?:{_TOTAL_WORD})\b(?: for| of)?|\b(?:{_TOTAL_WORD}):?\s*$|^zwischensumme"
@@ -228,7 +232,7 @@ def _is_data(head: Sequence[Sequence[str]], index: int) -> bool:
 
 
 def body(blocks: Iterable[Block]) -> Iterator[Block]:
-    """The rows below a header, without empty rows, a first row of units, or rows of totals."""
+    """The rows below a header, without empty rows, further headers, or rows of totals."""
     last = None
     for block in blocks:
         filled = _filled(block.frame)
@@ -239,7 +243,7 @@ def body(blocks: Iterable[Block]) -> Iterator[Block]:
             block = block.where(filled)
             if last:
                 yield last
-            last = _without_subtotals(block if last else _without_units(block), last)
+            last = _without_subtotals(block if last else _without_subheaders(block), last)
     if last:
         yield _without_totals(last) if last.frame.height else last
 
@@ -251,21 +255,32 @@ def _left_out(block: Block, places: list[int], kind: str, why: str) -> Block:
     return replace(kept, notices=(*block.notices, Notice(kind, message)))
 
 
-def _without_units(block: Block) -> Block:
-    """Drop the first row if it holds units: words, such as `kg`, above columns of numbers."""
-    if block.frame.height < 3:
-        return block
-    first, *below = ([str(cell or "").strip() for cell in row] for row in block.frame[:4].rows())
-    columns = [
-        (cell, all(map(_NUMBER.fullmatch, under)))
-        for cell, *under in zip(first, *below, strict=True)
-        if cell
+def _without_subheaders(block: Block) -> Block:
+    """Drop the first rows if they go on with the header: units, or a survey's questions."""
+    top = block.frame.head(2 * _MOST_SUBHEADERS + 2).rows()
+    rows = [["" if cell is None else str(cell).strip() for cell in row] for row in top]
+    for count in range(min(_MOST_SUBHEADERS, len(rows)), 0, -1):
+        words = [_heading(row, rows[count:]) for row in rows[:count]]
+        if all(words) or any(cell.startswith(_QUALTRICS) for cell in rows[count - 1]):
+            example = words[0] or max(rows[0], key=len)
+            why = f"as part of the header, with cells such as {example[:60]!r}"
+            return _left_out(block, list(range(count)), "units", why)
+    return block
+
+
+def _heading(row: list[str], below: list[list[str]]) -> str:
+    """A word that shows the row to be a header: it has no values, but words above such columns."""
+    if len(below) < 2 or any(map(_VALUE.fullmatch, row)):
+        return ""
+    words = [
+        cell
+        for cell, *under in zip(row, *below, strict=True)
+        if cell and cell.lower() not in BLANKS
+        if len(filled := [one for one in under if one and one.lower() not in BLANKS]) > 1
+        and all(map(_VALUE.fullmatch, filled))
     ]
-    words = [cell for cell, is_number in columns if is_number and cell.lower() not in BLANKS]
-    is_units = len(words) > 1 or len(words) == len(columns) == 1 < len(first)
-    if not is_units or any(re.search(r"^\W*\d", cell) for cell, _ in columns):
-        return block
-    return _left_out(block, [0], "units", f"as a row of units, such as {words[0]!r}")
+    is_alone = len(words) == len(row) - row.count("") == 1 < len(row)
+    return words[0] if len(words) > 1 or is_alone else ""
 
 
 def _without_subtotals(block: Block, before: Block | None) -> Block:

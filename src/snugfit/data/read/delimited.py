@@ -102,8 +102,9 @@ def _standard_rows(
     # Skip the titles and the header.
     list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), header.row))
     mark = re.escape(delimiter)
-    cell = f'(?:(?:"[^"]*+")++|[^"{mark}\n]*+)'
-    is_standard = re.compile(f"(?:{cell}{mark}){{{marks}}}+{cell}\n?").fullmatch
+    # Atomic groups, since possessive ones match wrongly before Python 3.11.5.
+    cell = f'(?>(?:"[^"]*+")+|[^"{mark}\n]*+)'
+    is_standard = re.compile(f"(?:{cell}{mark}){{{marks}}}{cell}\n?").fullmatch
     may_pass = delimiter != " " and marks > 0
     for number, line in enumerate(lines, header.row + 1):
         if may_pass and (is_standard(line) if '"' in line else line.count(delimiter) == marks):
@@ -136,7 +137,7 @@ def _next_row(lines: Iterator[str], delimiter: str) -> list[str]:
         if '" ' not in line and ' "' not in line:
             return line
         mark = re.escape(delimiter)
-        padded = rf'(?<![^{mark}]) *("(?:[^"]++|"")*+"?)(?: +(?={mark}|$))?'
+        padded = rf'(?<![^{mark}]) *("(?>(?:[^"]++|"")*)"?)(?: +(?={mark}|$))?'
         opening = '"' if index else ""  # A row's later lines start inside a quoted cell.
         return re.sub(padded, r"\1", opening + line).removeprefix(opening)
 

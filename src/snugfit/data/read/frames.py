@@ -154,7 +154,7 @@ def _array(source: Any) -> np.ndarray:
     if isinstance(source, np.ma.MaskedArray):
         return source
     # Left to itself, NumPy turns a list that mixes numbers and text into text.
-    return np.asarray(source, dtype=object if isinstance(source, list | tuple) else None)
+    return np.asarray(source, dtype=object if isinstance(source, list | tuple | str) else None)
 
 
 def _from_array(values: np.ndarray) -> pl.Series:

@@ -11,6 +11,7 @@ from snugfit.data.columns.date import Date
 from snugfit.data.columns.kinds import kind_of
 from snugfit.data.columns.number import Number
 from snugfit.data.columns.profile import PERIODS, ColumnProfile, TableProfile
+from snugfit.data.columns.units import settle_words
 from snugfit.data.read.cells import Cells
 from snugfit.data.read.schema import Roles, named_columns
 from snugfit.records.errors import SnugfitError, listing
@@ -31,6 +32,8 @@ def infer_columns(
     declared = [name for name in cells.categorical if name not in named]
     roles = replace(roles, categorical=(*roles.categorical, *declared))
     left_out = {*roles.ignore, *unnamed}
+    for name in cells.names:
+        settle_words(table, name, wants_numbers(name, roles))
     columns = [infer_column(name, table, roles) for name in cells.names if name not in left_out]
     asked = {*roles.categorical, *roles.text, roles.group, roles.target if roles.task else None}
     notices = [
@@ -45,13 +48,18 @@ def infer_columns(
     return columns, notices
 
 
+def wants_numbers(name: str, roles: Roles) -> bool:
+    """Whether the user has said that the column holds numbers."""
+    is_regressed = name == roles.target and roles.task == "regression"
+    return is_regressed or name in (*roles.numeric, roles.weight)
+
+
 def infer_column(name: str, table: TableProfile, roles: Roles) -> Column:
     """One column, with the style in which this source writes it."""
     cells = table.columns[name]
-    if name in roles.numeric:
-        return Number(name, lenient=name not in (roles.weight, roles.time)).styled(table)
-    if name == roles.weight or (name == roles.target and roles.task == "regression"):
-        return Number(name).styled(table)
+    if wants_numbers(name, roles):
+        lenient = name in roles.numeric and name not in (roles.weight, roles.time)
+        return Number(name, lenient=lenient).styled(table)
     if name in (*roles.categorical, *roles.text, roles.group):
         return Category(name).styled(table)
     kind = Category if cells.has_long_codes and name != roles.time else kind_of(cells)

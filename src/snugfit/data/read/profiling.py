@@ -5,13 +5,15 @@ long one with as many cells.
 """
 
 import math
+from collections import Counter
 
 import polars as pl
 
 from snugfit.data.columns.date import short_years
 from snugfit.data.columns.kinds import KINDS
-from snugfit.data.columns.number import CODE, unit_of
+from snugfit.data.columns.number import CODE
 from snugfit.data.columns.profile import DATES, NUMBERS, Cell, ColumnProfile, Shape, TableProfile
+from snugfit.data.columns.units import MOST_UNITS, is_word, split_units
 from snugfit.data.columns.values import NO_LABEL, NOT_AVAILABLE, TEXT_DTYPES, is_blank_word, trimmed
 from snugfit.data.read.cells import Block
 
@@ -36,7 +38,8 @@ def add_block(table: TableProfile, block: Block) -> list[int]:
         elif cells.dtype in TEXT_DTYPES:
             texts.append(column)
     shapes = _shapes(texts, block.rows).rows() if texts else []
-    for place, shape, unit, count, row, text, *lengths in shapes:
+    worded_texts: Counter[int] = Counter()
+    for place, shape, unit, count, texts_seen, row, text, *lengths in shapes:
         cells, cell = table.columns[texts[place].name], Cell(row, text)
         if shape == "blank-or-name":
             cells.named_blanks = True
@@ -46,6 +49,10 @@ def add_block(table: TableProfile, block: Block) -> list[int]:
         cells.lengths.update(lengths)
         if shape in NUMBERS:
             cells.units.setdefault(unit, cell)
+            if unit and is_word(unit):
+                cells.worded[shape] += count
+                worded_texts[place] += texts_seen
+                cells.worded_texts = max(cells.worded_texts, worded_texts[place])
         elif shape in DATES and unit.isdigit():
             cells.short_years.add(int(unit))
     return decimals
@@ -74,7 +81,7 @@ def _add_plain(cells: ColumnProfile, column: pl.Series) -> bool:
 
 
 def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
-    """For each column, shape and unit: the count, the first cell and the range of lengths."""
+    """For each column, shape and unit: the cells, distinct texts, first cell and lengths."""
     text = trimmed(pl.concat([column.cast(pl.String) for column in columns], rechunk=True))
     index = pl.int_range(text.len(), eager=True)
     stacked = pl.DataFrame({"place": index // rows.len(), "index": index, "text": text})
@@ -91,12 +98,12 @@ def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:
     found = (
         pl.concat([quick, slow], how="diagonal")
         .group_by("place", "shape", "unit")
-        .agg(pl.sum("count"), pl.min("index"), pl.min("shortest"), pl.max("longest"))
+        .agg(pl.sum("count"), pl.len(), pl.min("index"), pl.min("shortest"), pl.max("longest"))
         .sort("index")
     )
     first = found["index"]
     return found.select(
-        *("place", "shape", "unit", "count"),
+        *("place", "shape", "unit", "count", "len"),
         rows.gather(first % rows.len()).alias("row"),
         text.gather(first).alias("text"),
         *("shortest", "longest"),
@@ -118,6 +125,16 @@ def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
     tests: dict[Shape, pl.Series] = {"blank-or-name": is_blank_word(text)}
     for kind in KINDS:
         tests |= kind.shape_tests(text)
-    units = short_years(text).fill_null(unit_of(text)) if "date" in tests else unit_of(text)
+    units = split_units(text)[1]
+    units = short_years(text).fill_null(units) if "date" in tests else units
     shapes = [pl.when(test).then(pl.lit(shape)) for shape, test in tests.items()]
-    return distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=units)
+    found = distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=units)
+    shape, unit = pl.col("shape"), pl.col("unit")
+    is_number = shape.is_in(NUMBERS)
+    # Addresses and the like would otherwise be counted street by street.
+    too_many = unit.filter(is_number).n_unique().over("place") > MOST_UNITS
+    is_text = (shape == "text") | (is_number & (unit != "") & too_many)
+    return found.with_columns(
+        shape=pl.when(is_text).then(pl.lit("text")).otherwise(shape),
+        unit=pl.when(is_text).then(pl.lit("")).otherwise(unit),
+    )

@@ -12,7 +12,10 @@ from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.recipe import TaskName
 from snugfit.records.summary import Label
 
-_COMPATIBLE = ({"--group", "--categorical"}, {"--weight", "--numeric"}, {"--time", "--numeric"})
+_COMPATIBLE = (
+    {"--group", "--categorical"},
+    *({option, "--numeric"} for option in ("--target", "--weight", "--time")),
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Target:
     task_reason: str
     classes: tuple[Label, ...]
     """As the user gave them; empty for a regression."""
+    unknown: tuple[float, ...] = ()
+    """The codes, such as -999, that mean that a row has no target."""
 
 
 @dataclass(frozen=True)

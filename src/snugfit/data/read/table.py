@@ -8,17 +8,21 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+import msgspec
 import polars as pl
 
 from snugfit.data.columns.base import Column
+from snugfit.data.columns.category import Category
 from snugfit.data.columns.number import Number
 from snugfit.data.columns.profile import TableProfile
+from snugfit.data.columns.units import settle_words
 from snugfit.data.columns.values import trimmed
 from snugfit.data.read.cells import Block, Cells, check_size, free_name
 from snugfit.data.read.conversion import Converter, tidy_columns
+from snugfit.data.read.disguises import mark_ticks, with_unknowns
 from snugfit.data.read.files import match_names, match_positions, open_source, renamed
 from snugfit.data.read.frames import open_memory, with_target
-from snugfit.data.read.inference import infer_column, infer_columns, serial_dates
+from snugfit.data.read.inference import infer_column, infer_columns, serial_dates, wants_numbers
 from snugfit.data.read.profiling import add_block
 from snugfit.data.read.schema import ReadOptions, Roles, Target, named_columns
 from snugfit.data.read.target import encode_like, encode_target, labelled_rows
@@ -69,6 +73,7 @@ def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
         cells = open_source(source, options, named_columns(roles))
     cells = match_names(cells, named_columns(roles), trained=False)
     profile, blocks = _profiled(cells, as_text=named_columns(roles))
+    mark_ticks(profile, blocks, roles)
     columns, remarks = infer_columns(cells, profile, roles)
     # Words that come late make a category of what looked like numbers, and that needs their text.
     worded = any(
@@ -77,13 +82,18 @@ def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
     rows, given = labelled_rows(
         cells, cells.blocks() if worded else _drained(blocks), profile, columns, roles, known=()
     )
+    frame, columns, codes = with_unknowns(rows.frame, columns, roles)
+    labelled = frame[roles.target].is_not_null()
+    rows, given = replace(rows, frame=frame).where(labelled), given.filter(labelled)
     target, values, doubts = encode_target(
         rows.frame[roles.target], given, cells.typed_by_hand, roles.task
     )
+    unknown = next(getattr(one, "unknown", ()) for one in columns if one.name == target.name)
+    target = replace(target, unknown=unknown)
     frame, inputs, merges = tidy_columns(
         rows.frame.with_columns(values), [c for c in columns if c.name != roles.target], roles.group
     )
-    notices = (*rows.notices, *doubts, *remarks, *merges, *serial_dates(frame))
+    notices = (*rows.notices, *codes, *doubts, *remarks, *merges, *serial_dates(frame))
     positions = rows.positions.to_numpy()
     return Table(frame, inputs, target, cells.source, cells.reading, notices, positions)
 
@@ -99,8 +109,12 @@ def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) 
     cells = match_names(cells, names, trained=True)
     numbers = {column.name for column in table.columns if isinstance(column, Number)}
     profile, blocks = _profiled(cells, as_text=set(cells.names) - numbers)
+    profile = replace(profile, labels=_labels(table.columns))
+    settle_words(profile, roles.target, wants_numbers(roles.target, roles))
     columns = {c.name: c.with_range(table.frame[c.name]).restyled(profile) for c in table.columns}
-    columns[roles.target] = infer_column(roles.target, profile, roles)
+    columns[roles.target] = label = infer_column(roles.target, profile, roles)
+    if isinstance(label, Number):
+        columns[roles.target] = msgspec.structs.replace(label, unknown=table.target.unknown)
     in_order = [columns[name] for name in names]
     rows, given = labelled_rows(
         cells, _drained(blocks), profile, in_order, roles, table.target.classes
@@ -131,7 +145,7 @@ def read_chunks(
         cells = match_positions(cells, positional)
     given_names = cells.names
     cells = match_names(cells, names, trained=True)
-    profile = TableProfile(cells.source, cells.delimiter)
+    profile = TableProfile(cells.source, cells.delimiter, labels=_labels(columns))
     for notice in cells.notices:
         tell(notice)
     for blocks in _settled(cells, profile, columns):
@@ -144,6 +158,10 @@ def read_chunks(
     for column in columns:
         for notice in column.assumptions(profile):
             tell(notice)
+
+
+def _labels(columns: Sequence[Column]) -> set[str]:
+    return {one.name for one in columns if isinstance(one, Category) and not one.coded}
 
 
 def _settled(

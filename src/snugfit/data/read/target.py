@@ -218,7 +218,8 @@ def _labels(typed: pl.Series, given: pl.Series, by_hand: bool) -> tuple[pl.Serie
     if not by_hand:
         return given.cast(pl.String), []
     text = trimmed(given)
-    if typed.dtype == pl.Float64 and (typed % 1 == 0).all():
+    has_words = text.str.contains(r"\p{L}\.?$").any()  # Such as `36 months`.
+    if typed.dtype == pl.Float64 and (typed % 1 == 0).all() and not has_words:
         # A float cannot tell long whole numbers apart, so those come from the text.
         whole = typed.cast(pl.Int64, strict=False)
         whole = text.cast(pl.Int64, strict=False).zip_with(typed.abs() >= 2**53, whole)
