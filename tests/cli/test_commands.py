@@ -31,13 +31,14 @@ def modules_after(*words, cwd=None):
 def test_verbose_shows_the_columns_the_runs_and_what_to_type(fitted):
     folder, printed = fitted
     record = snugfit.load(folder / "study").record
-    rows = {line.replace("*", "").split()[0]: line for line in printed.splitlines() if line.strip()}
+    lines = (line.replace("*", "").strip() for line in printed.splitlines())
+    rows = {line.split("  ")[0]: line for line in lines}
     assert "one-hot, 3 values" in rows["home"]
     for run in record.runs:
         assert all(
             f"{loss:.4f}" in rows[run.name] for loss in (run.train_loss, run.validation_loss)
         )
-    assert f"{record.constant.validation_loss:.4f}" in rows["constant"]
+    assert f"{record.constant.validation_loss:.4f}" in rows["constant guess"]
     assert f"* {record.chosen.name}" in printed
     assert printed.endswith("snugfit test study\n")
 

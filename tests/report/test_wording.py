@@ -11,7 +11,7 @@ from snugfit import diagnose, load
 from snugfit.records.diagnosis import Assessment, Symptom
 from snugfit.records.summary import Interval
 from snugfit.report.pages import study_page
-from snugfit.report.wording import findings, quality
+from snugfit.report.wording import quality
 from snugfit.report.wording.diagnosis import worded
 from snugfit.report.wording.formatting import UNKNOWN, number
 from snugfit.report.wording.next_step import next_command, what_next
@@ -44,17 +44,6 @@ def test_no_skill_is_claimed_without_evidence():
     assert "no evidence" in quality.headline(study)
     assert "could be chance" in quality.how_sure(study)
     assert "Do not rely" in what_next(study)
-
-
-def test_regularizers_that_did_not_help_are_not_praised():
-    effects = [replace(effect, finding="no detectable difference") for effect in STUDY.effects]
-    study = replace(STUDY, effects=effects)
-    assert "L2 (-0.300) helped" in findings.what_helped(replace(STUDY, effects=STUDY.effects[:1]))
-    assert "stopping it early, no regularizer made" in findings.what_helped(STUDY)
-    assert "helped" not in quality.headline(STUDY)
-    assert "no regularizer made a detectable improvement" in findings.what_helped(
-        study, explain=True
-    )
 
 
 def test_too_few_rows_give_no_interval():

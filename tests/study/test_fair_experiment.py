@@ -127,7 +127,7 @@ def test_a_supplied_validation_files_loss_is_its_weighted_mean_from_predictions(
 def test_a_diverged_run_is_labelled_and_never_wins():
     sgd = {"set": {"hidden": (16,), "epochs": 12, "optimizer": "sgd"}}
     study = quick_fit(loans(), "loss", vary={"lr": [1e6, 0.02]}, **sgd)
-    assert [run.verdict == "diverged" for run in study.record.runs] == [True, False]
+    assert [run.verdict == "diverged" for run in study.record.runs] == [True, False] * 2
     assert same_model(study.model, quick_fit(loans(), "loss", vary={"lr": [0.02]}, **sgd).model)
     json.dumps(study.summary(), allow_nan=False)
     with pytest.raises(SnugfitError, match="Every run diverged"):
@@ -167,8 +167,8 @@ def test_each_regularizer_is_set_against_the_baseline_and_early_stopping():
     assert study.record.verdict == "overfitting"
     assert next(iter(found)) == ("L2", "early stopping")
     assert [found[name, "baseline"] for name in ("L2", "early stopping")] == ["helped"] * 2
-    (crushing,) = quick_fit(loans(), vary={"l2": [10]}).record.effects
-    assert crushing.finding == "hurt"
+    crushing = quick_fit(loans(), vary={"l2": [10]}).record.effects
+    assert [effect.finding for effect in crushing if effect.name == "L2"] == ["hurt"] * 2
 
 
 def test_the_columns_that_matter_come_first():
@@ -272,6 +272,8 @@ def test_the_penalty_on_input_scales_can_be_varied():
 def test_every_varied_regularizer_gets_a_control_and_an_effect(name):
     values = [2, 4] if name == "patience" else [0.01, 0.1]
     record = quick_fit(loans(), vary={name: values}, folds=2).record
-    assert [run.name for run in record.runs] == ["baseline", *(f"{name}={v}" for v in values)]
+    names = ["baseline", *(f"{name}={v}" for v in values)]
+    stopped = [f"{one}, stopped at its best epoch" for one in names if name != "patience"]
+    assert [run.name for run in record.runs] == names + stopped
     assert record.runs[0].recipe.regularizers == ()
     assert record.effects[0].name == REGULARIZERS[name].title

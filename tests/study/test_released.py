@@ -87,7 +87,7 @@ def test_an_unfinished_study_resumes_from_its_runs():
         folds=2,
     )
     check(study, "unfinished")
-    now = {file: file.stat().st_ino for file in Path("unfinished/runs").iterdir()}
+    now = {file: file.stat().st_ino for file in Path("unfinished/runs").glob("*.safetensors")}
     assert finished.items() < now.items()
     assert len(now) == 2 * len(study.record.runs)
 

@@ -30,7 +30,7 @@ def test_every_regularizer_is_tried_beside_a_linear_model_and_the_folds_are_aver
     assert sum(member.share for member in record.chosen.members) == pytest.approx(1)
     trained = [member for member in record.chosen.members if member.run != "constant guess"]
     assert record.chosen.networks == 5 * len(trained)
-    assert gains(noisy)["regularizers"] == "helped"
+    assert record.recommendation.finding == "helped"
 
 
 def test_a_wave_is_found_by_the_bins_and_recipes_far_behind_are_dropped():

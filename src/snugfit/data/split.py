@@ -4,7 +4,7 @@ Rows move in *units*: a group, or else a single row. A fold's validation rows ar
 into *panels*, so that choices can be made on some panels and judged on another.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +104,12 @@ def fold_of(
         first_seen = np.full(count, np.inf)
         np.minimum.at(first_seen, units, structure.times[validation])
         panels = np.lexsort((panels, first_seen)).argsort() * PANELS // count
+    else:
+        # A fold has a fixed share of each class. A panel with too many rows of one would leave the
+        # others too few, and they would pick just the wrong epoch for it.
+        classes = np.zeros(count, np.int64)
+        np.maximum.at(classes, units, structure.strata[validation])
+        panels = np.lexsort((panels, classes)).argsort()
     # Folds start at different panels, so that folds of a few groups each still fill them all.
     return FoldRows(train, validation, (panels[units] + number) % PANELS)
 
@@ -191,6 +197,19 @@ class Split:
     @property
     def in_time_order(self) -> bool:
         return self.structure.times is not None
+
+    @property
+    def can_be_dealt_again(self) -> bool:
+        """Whether other folds could validate the same rows."""
+        return len(self.folds) > 1 and not self.in_time_order
+
+    def repeated(self, number: int) -> "Split":
+        """The same test and validation rows under a new seed, in new folds if there can be any."""
+        seed = int(np.random.default_rng([self.summary.seed, 3, number]).integers(2**32))
+        folds = self.folds
+        if self.can_be_dealt_again:
+            folds = draw_folds(self.structure, self.pool, len(folds), seed)
+        return replace(self, folds=folds, summary=replace(self.summary, seed=seed))
 
     def equals(self, other: "Split") -> bool:
         return self.summary.train_rows == other.summary.train_rows and np.array_equal(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.summary import Finding, Interval
@@ -96,6 +96,16 @@ def around(estimate: float, reach: float) -> Interval:
     if not np.isfinite(reach):
         return Interval(estimate, None, None)
     return Interval(estimate, estimate - reach, estimate + reach)
+
+
+def with_seeds(change: Interval, by_seed: Sequence[float]) -> Interval:
+    """Widens an interval over rows by the spread of its estimate between seeds, as Welch does."""
+    if change.high is None or len(by_seed) < 2 or not np.ptp(by_seed):
+        return change
+    seeds = float(np.var(by_seed, ddof=1)) / len(by_seed)
+    total = seeds + ((change.high - change.estimate) / ndtri(0.975)) ** 2
+    freedom = (len(by_seed) - 1) * (total / seeds) ** 2
+    return around(change.estimate, float(stdtrit(freedom, 0.975)) * math.sqrt(total))
 
 
 def finding(change: Interval) -> Finding:

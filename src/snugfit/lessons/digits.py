@@ -27,6 +27,7 @@ from snugfit.report.progress import Progress
 from snugfit.report.sections.runs import effects_tables, runs_table, verdict_of
 from snugfit.report.sections.sweeps import family_slider, find_families, stopping_section
 from snugfit.report.wording import findings, quality
+from snugfit.report.wording.advice import advice
 from snugfit.report.wording.diagnosis import VERDICT_PHRASES
 from snugfit.report.wording.formatting import METRIC_NAMES, percent
 from snugfit.study.fit import fit
@@ -187,9 +188,8 @@ def _page(classic: Experiment, second: Experiment) -> Page:
 
 def _finding(summary: Summary) -> str:
     assert summary.test
-    plain = [effect for effect in summary.effects if effect.against == "baseline"]
     accuracy = percent(summary.test.metrics["accuracy"])
-    helped = findings.what_helped(replace(summary, effects=plain))
+    helped = advice(summary)
     return f"{helped} The choice then had {accuracy} accuracy on {summary.test.rows:,} test images."
 
 

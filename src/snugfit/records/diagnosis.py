@@ -16,6 +16,7 @@ Symptom = Literal[
     "settled-high",
     "turned-up",
     "wide-gap",
+    "regularization-helps",
     "settled",
     "loss-floor",
     "no-training-loss",

@@ -142,6 +142,32 @@ class Effect:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Recommendation:
+    """Which regularizer, how strong, and what it buys. Its figures are means over all repeats."""
+
+    recipe: Recipe
+    """The best guess, whatever the finding. It is the control's own if nothing did better."""
+    run: str
+    against: str
+    """The control: `early stopping`, or `baseline` if no run could stop early."""
+    change: Interval
+    """In validation loss, from the control. Divided by `reference`, it is a share."""
+    reference: float
+    """The control's loss."""
+    finding: Finding
+    detectable: float | None
+    """The smallest fall in loss that these rows could have shown."""
+    strengths: dict[str, tuple[float, float]]
+    """For each of the recipe's strengths, the lowest and highest that do about as well."""
+    at_end: list[str]
+    """The varied settings whose best value is at an end of the grid."""
+    stopping: Effect | None
+    """What early stopping alone changed, from the baseline's last epoch."""
+    repeats: int
+    """How many more times the leading recipes and the control were trained."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class SweepPoint:
     """A regularizer alone at one strength, at the last epoch. Strength 0 is the baseline."""
 
@@ -366,6 +392,8 @@ class Summary:
     verdict: Verdict
     """The baseline's."""
     beats_constant: bool
+    recommendation: Recommendation | None = None
+    """Summaries in formats 1 and 2 have none."""
     chosen: Choice
     test: TestResult | None = None
     refit: bool = False

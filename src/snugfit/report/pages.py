@@ -7,6 +7,7 @@ from snugfit.report.curves import before_and_after
 from snugfit.report.html import render, render_framed
 from snugfit.report.sections import model, runs, sweeps
 from snugfit.report.wording import findings, quality
+from snugfit.report.wording.advice import advice
 from snugfit.report.wording.formatting import number
 from snugfit.report.wording.next_step import next_command, what_next
 from snugfit.report.wording.units import in_target_units
@@ -39,7 +40,7 @@ def _page(summary: Summary) -> Page:
         headline=quality.headline(summary),
         answers=[
             Answer("How sure that is", sure),
-            Answer("What helped", findings.what_helped(summary, explain=True)),
+            Answer("The advice", advice(summary, explain=True)),
             Answer("What was chosen", findings.what_was_chosen(summary, explain=True)),
             Answer("What to do next", what_next(summary), next_command(summary)),
         ],

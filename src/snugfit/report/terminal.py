@@ -19,6 +19,7 @@ from snugfit.report.sections.model import columns_table, metrics_table, recall_t
 from snugfit.report.sections.runs import effects_table, runs_table
 from snugfit.report.sections.sweeps import sweeps_table
 from snugfit.report.wording import findings, quality
+from snugfit.report.wording.advice import advice
 from snugfit.report.wording.formatting import capitalized, joined
 from snugfit.report.wording.next_step import next_command, what_next
 from snugfit.report.wording.units import in_target_units
@@ -77,12 +78,12 @@ def results(
         f"Columns that matter most: {', '.join(matter)}." * bool(matter and summary.beats_constant),
     ]
     answers = (
+        findings.other_gains,
         findings.against_as_given,
         findings.would_trees_do_better,
         findings.would_more_rows_help,
     )
-    helped = [findings.what_helped(summary), *(answer(summary) for answer in answers)]
-    yield Section("What helped", list(filter(None, helped)))
+    yield Section("Advice", [advice(summary), *filter(None, (one(summary) for one in answers))])
     yield Section("Chosen", [" ".join(filter(None, sentences))])
 
 

@@ -88,6 +88,14 @@ class Runner:
 
         self._train([baseline], self.folds.count, "Baseline", is_overdue, give_up=False)
 
+    def repeated(self, candidates: Iterable[Candidate], number: int) -> "Runner":
+        """Trains the candidates on a repeat of the split, and returns the runner that has them."""
+        folds = Folds(replace(self.dataset, split=self.dataset.split.repeated(number)))
+        runs = RunStore(self.runs.folder / f"repeat-{number}", folds, self.trainer)
+        again = replace(self, folds=folds, runs=runs, beaten=list)  # No repeat joins the model.
+        again._train(candidates, folds.count, "Repeating the best", self.check_clock, give_up=False)
+        return again
+
     def check_clock(self, _: int = 0) -> bool:
         """Raises `OutOfTime` after the deadline. It never asks a job to wrap up."""
         if time.monotonic() > self.deadline:

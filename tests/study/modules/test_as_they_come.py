@@ -153,8 +153,9 @@ def test_a_keyword_of_the_factory_gets_a_fair_experiment(tmp_path):
         return layer
 
     study = fit(make, vary={"model.columns": [1]}, out=tmp_path)
-    assert [run.name for run in study.record.runs] == ["baseline", "model.columns=1"]
-    assert [(one.name, one.finding) for one in study.record.effects] == [("model.columns", "hurt")]
+    assert [run.name for run in study.record.runs[:2]] == ["baseline", "model.columns=1"]
+    found = [one.finding for one in study.record.effects if one.name == "model.columns"]
+    assert found == ["hurt"] * 2
     assert snugfit.load(tmp_path, model=make).record.base.model == (("columns", 6),)
     with pytest.raises(snugfit.SnugfitError, match="Did you mean 'columns'"):
         fit(make, vary={"model.colums": [1]})

@@ -39,6 +39,10 @@ _CONTROLS = {
     "early stopping": "With early stopping, compared with early stopping alone",
     "baseline": "Compared with the baseline at its last epoch, which is easy to beat",
 }
+_SINGLE_TRAININGS = (
+    "These rest on one training of each run, and share their 5%. The advice is one comparison, "
+    "repeated where it was open, so it can show a gain that they cannot."
+)
 _STEPS = (
     "Each step lets more runs compete, and names the new winner. A step without one is left out. "
     "Each row is scored by the winner on other rows, so a step can hurt."
@@ -68,16 +72,20 @@ def effects_section(summary: Summary) -> Section:
         "means that the rows cannot tell the two apart. A run that is not shown to beat the "
         "constant guess gets no credit, and is marked as having no skill."
     )
-    given = filter(None, [findings.against_as_given(summary)])
+    given = filter(None, [findings.other_gains(summary), findings.against_as_given(summary)])
     tables = effects_tables(summary)
     return Section("What helped", [introduction, *tables, *given] if tables else [])
 
 
 def effects_tables(summary: Summary) -> list[TableBlock]:
     """A table for each control that regularizers were compared with, and one of the steps."""
+    caption = _SINGLE_TRAININGS if summary.recommendation else ""
     tables = [
         effects_table(
-            _CONTROLS[against], "remedy", [e for e in summary.effects if e.against == against]
+            _CONTROLS[against],
+            "remedy",
+            [effect for effect in summary.effects if effect.against == against],
+            caption * (against != "baseline"),
         )
         for against in dict.fromkeys(effect.against for effect in summary.effects)
     ]

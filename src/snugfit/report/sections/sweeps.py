@@ -16,12 +16,12 @@ from snugfit.report.blocks import Cell, Frame, Numeral, Row, Section, Switcher, 
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series
 from snugfit.report.curves import baseline_of, curves_of, scale_of
 from snugfit.report.sections.runs import complete_runs, loss_or_infinity, run_frame, stopped_twin
+from snugfit.report.wording.diagnosis import run_verdict
 from snugfit.report.wording.findings import would_more_rows_help
 from snugfit.report.wording.formatting import capitalized
 
 _PENALTIES = ("l2", "weight_decay")
 _STRENGTHS = (*_PENALTIES, "dropout")
-_ABOUT_RIGHT = 1.02
 """A strength is about right if its validation loss is within this factor of the best."""
 
 
@@ -79,9 +79,7 @@ def family_slider(summary: Summary, family: Family) -> Switcher:
 
     def frame(at: int) -> Frame:
         own = run_frame(labels[at], runs[at], scale, summary)
-        verdict = "too little" if at < best else "too much"
-        verdict = "about right" if losses[at] <= _ABOUT_RIGHT * losses[best] else verdict
-        label = f"{labels[at]}: {verdict}" if regularizer else labels[at]
+        label = labels[at] + f": {_amount(runs[at], at - best)}" * bool(regularizer)
         caption = scale.beyond(train, validation)
         if runs[at].folds > (folds := min(run.folds for run in runs)):
             caption += (
@@ -98,6 +96,17 @@ def family_slider(summary: Summary, family: Family) -> Switcher:
         formula = regularizer.formula.format_map(vars(runs[0].recipe))
         note = f"{capitalized(name)} {regularizer.meaning}: {formula}"
     return Switcher(name, list(map(frame, positions)), best, note=note)
+
+
+def _amount(run: RunSummary, beyond_best: int) -> str:
+    """The run's verdict as an amount of regularization, where its place in the sweep agrees."""
+    if run.verdict == "good-fit":
+        return "about right"
+    if run.verdict == "overfitting" and beyond_best <= 0 and not run.recipe.patience:
+        return "too little"
+    if run.verdict in ("underfitting", "not-learning") and beyond_best > 0:
+        return "too much"
+    return run_verdict(run.verdict, run.recipe, run.best_epoch, run.stopped_epoch)
 
 
 def sweeps_table(summary: Summary) -> TableBlock:

@@ -68,6 +68,11 @@ _REASON_AND_ADVICE: dict[Symptom, tuple[str, str]] = {
         "what the network learned holds for its training rows alone.",
         "Use more regularization: weight decay, dropout or L2.",
     ),
+    "regularization-helps": (
+        "The training loss ends at {train} and the validation loss at {validation}. The curves "
+        "alone do not show it, but regularization clearly lowers the validation loss.",
+        "Use the regularizer that the study advises.",
+    ),
     "both-rose": (
         "Both losses rose after the best epoch: training from {train_at_best} to {train}, and "
         "validation from {best} to {validation}. The network lost some of its fit.",

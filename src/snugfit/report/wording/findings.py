@@ -1,11 +1,9 @@
 """Sentences on what the study found: what helped, and what was chosen."""
 
 from snugfit.records.errors import counted
-from snugfit.records.recipe import REGULARIZERS, Recipe
-from snugfit.records.settings import spell
 from snugfit.records.summary import Finding, Summary
-from snugfit.report.wording.diagnosis import VERDICT_PHRASES, explained
-from snugfit.report.wording.formatting import joined, signed, with_interval
+from snugfit.report.wording.advice import regularizer
+from snugfit.report.wording.formatting import joined, with_interval
 
 ENCODING_MEANINGS = {
     "bins": "also cuts each number into ranges, which suits steps and thresholds",
@@ -31,36 +29,11 @@ _GAIN_MEANINGS = {
 }
 
 
-def what_helped(summary: Summary, explain: bool = False) -> str:
-    """How the baseline did, and which remedies helped. `explain` says what the words mean."""
-    story = f"The baseline {VERDICT_PHRASES[summary.verdict]}."
-    if explain:
-        role = "The baseline is the network that all others are compared with."
-        story = f"{role} It {explained(summary.verdict)}"
-    return f"{story} {_remedies(summary)}".strip()
-
-
-def _remedies(summary: Summary) -> str:
-    # Beating the baseline's last epoch is easy, so that counts only if no run stopped early.
-    stopped = [effect for effect in summary.effects if effect.against != "baseline"]
-    if not (effects := stopped or summary.effects):
-        return ""
-    helped = [effect for effect in effects if effect.finding == "helped"]
-    names = [
-        f"{'a combination' if one.name == 'combination' else one.name} "
-        f"({signed(one.change.estimate)})"
-        for one in helped
-    ]
-    outcome = (
-        f"{joined(names)} helped" if helped else "no regularizer made a detectable improvement"
-    )
+def other_gains(summary: Summary) -> str:
+    """Which steps of the search, besides the regularizers, clearly helped; empty if none did."""
     steps = [gain.name for gain in summary.gains if gain.finding == "helped"]
-    if not helped and "regularizers" in steps:
-        outcome = "no one regularizer made a detectable improvement, but picking the best did"
-    control = "its last epoch" if effects[0].against == "baseline" else "stopping it early"
-    story = f"Compared with {control}, {outcome}."
     gains = [meaning for name, meaning in _GAIN_MEANINGS.items() if name in steps]
-    return f"{story} A clear gain came from {joined(gains)}." if gains else story
+    return f"A clear gain came from {joined(gains)}." if gains else ""
 
 
 def against_as_given(summary: Summary) -> str:
@@ -104,7 +77,7 @@ def what_was_chosen(summary: Summary, explain: bool = False) -> str:
     if not chosen.networks:
         return "The constant guess, which ignores the inputs: no network did better."
     recipe = chosen.recipe
-    restraints = [_regularizer(name, recipe, explain) for name in recipe.regularizers]
+    restraints = [regularizer(name, recipe, explain) for name in recipe.regularizers]
     uses = joined(restraints) or "no regularizer"
     kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
     if len(chosen.members) > 1:
@@ -115,10 +88,3 @@ def what_was_chosen(summary: Summary, explain: bool = False) -> str:
     if chosen.networks == 1:
         return f"One {kind}, trained with {uses}."
     return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."
-
-
-def _regularizer(name: str, recipe: Recipe, explain: bool) -> str:
-    strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
-    strength += " epochs long" * (name == "ema")
-    strength += " toward the start" * (name == "l2" and recipe.l2_toward == "start")
-    return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explain

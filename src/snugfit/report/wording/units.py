@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from snugfit.records.diagnosis import Diagnosis
-from snugfit.records.summary import Effect, Interval, Periods, RunSummary, Summary
+from snugfit.records.summary import Effect, Interval, Periods, Recommendation, RunSummary, Summary
 from snugfit.report.wording.diagnosis import reason
 from snugfit.report.wording.formatting import number
 
@@ -18,7 +18,7 @@ _ROOT_NAMES = {
     "mean squared error of the logarithm": "RMSE of the logarithm",
 }
 _Record = TypeVar("_Record")
-_Change = TypeVar("_Change", Effect, Periods)
+_Change = TypeVar("_Change", Effect, Periods, Recommendation)
 
 
 def in_target_units(summary: Summary) -> Summary:
@@ -31,8 +31,15 @@ def in_target_units(summary: Summary) -> Summary:
     def effect(one: _Change) -> _Change:
         return replace(_rooted(one), change=_change(one.change, one.reference or loss))
 
+    def advice(one: Recommendation) -> Recommendation:
+        least = one.detectable and -_root_change(-one.detectable, one.reference)
+        return replace(
+            effect(one), detectable=least, stopping=one.stopping and effect(one.stopping)
+        )
+
     return replace(
         summary,
+        recommendation=summary.recommendation and advice(summary.recommendation),
         loss_name=_ROOT_NAMES[summary.loss_name],
         chosen=replace(
             _rooted(chosen),

@@ -1,5 +1,6 @@
 """Gathers all that a study found before its test into a `Summary`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from snugfit.model.model import Model
 from snugfit.records.arrays import Floats, finite
+from snugfit.records.diagnosis import Verdict
 from snugfit.records.errors import listing
 from snugfit.records.summary import (
     Choice,
@@ -31,19 +33,20 @@ from snugfit.study.checks import KEEPS_TOTALS, leak_notice
 from snugfit.study.choice import average_folds
 from snugfit.study.findings import columns, effects
 from snugfit.study.findings.learning_curve import learning_curve
+from snugfit.study.findings.recommendation import recommend
 from snugfit.study.findings.scores import scores
 from snugfit.study.findings.second_figures import second_figures
 from snugfit.study.findings.trees import against_trees
+from snugfit.study.findings.verdicts import baseline_diagnosis, verdicts
 from snugfit.study.options import Options, Sources, as_command, as_encode_call, as_python
 from snugfit.study.runner import OutOfTime, Runner
 from snugfit.study.search.search import AS_GIVEN, Search
 from snugfit.study.search.sweeps import sweep_points
 from snugfit.study.selection import Selection, Selector
-from snugfit.study.trials import Trial
+from snugfit.study.trials import Candidate, Trial
 
 CONSTANT_GUESS = "constant guess"
 _CURVE_POINTS = 150
-_OUTDONE = 1.1
 _SHORT_TOTAL = 0.9
 _TIME_NOTICE = Notice(
     "time-limit",
@@ -73,6 +76,9 @@ def summarize(
     importance, surface = _look_inside(runner, chosen, baseline, model)
     features, stopped = dataset.features, search.twins(leader.candidate)[-1]
     seconds, curve, more_rows, trees = list[SecondFigure](), list[LearningPoint](), None, None
+    advice = recommend(selector, experiment, search, options.vary)
+    regularizers = effects.effects(experiment, search)
+    diagnosis = baseline_diagnosis(baseline, regularizers, advice)
     with suppress(OutOfTime):  # These need more training, and stay open if the time is up.
         seconds = second_figures(experiment, search, leader, chosen, importance, model.task)
         if not search.grid:
@@ -83,10 +89,11 @@ def summarize(
     validation = scores(dataset, model, selector.rows, chosen.predictions, constant)
     code = {"model": sources.model, "loss": sources.loss}
     return Summary(
-        verdict=baseline.diagnosis.verdict,
+        verdict=diagnosis.verdict,
+        recommendation=advice,
         beats_constant=bool(chosen.shares) and selector.has_skill(chosen.losses),
         chosen=choice,
-        diagnosis=worded(baseline.diagnosis),
+        diagnosis=worded(diagnosis),
         notices=_notices(runner, seconds, metric_name)
         + _short_total(validation, options)
         + _for_new_values(seconds, choice, on_validation),
@@ -103,8 +110,8 @@ def summarize(
             on_validation,
             dataset.metric(dataset.task, constant, selector.rows),
         ),
-        runs=_run_summaries(runner, search),
-        effects=effects.effects(experiment, search),
+        runs=_run_summaries(runner, search, verdicts(experiment, search, diagnosis.verdict)),
+        effects=regularizers,
         gains=effects.gains(experiment, search, chosen),
         as_given=effects.against_as_given(experiment, search, chosen),
         sweeps=sweep_points(search, runner, len(experiment.folds)),
@@ -125,31 +132,17 @@ def summarize(
     )
 
 
-def _run_summaries(runner: Runner, search: Search) -> list[RunSummary]:
-    runs = [_run_summary(runner, search, trial) for trial in runner.trials]
-    lowest = {
-        folds: min(
-            (trial.validation_loss for trial in runner.trials.on_folds(folds)), default=np.inf
-        )
-        for folds in {run.folds for run in runs}
-    }
-
-    def beside_the_rest(run: RunSummary) -> RunSummary:
-        """Its own curves may look settled, though it fits its training rows worse than another
-        run does new ones."""
-        is_outdone = (run.train_loss or 0) > _OUTDONE * lowest[run.folds] > 0
-        if run.verdict == "good-fit" and run.role != "baseline" and is_outdone:
-            return replace(run, verdict="underfitting")
-        return run
-
-    runs = list(map(beside_the_rest, runs))
+def _run_summaries(
+    runner: Runner, search: Search, verdicts: Mapping[Candidate, Verdict]
+) -> list[RunSummary]:
+    runs = [_run_summary(runner, search, t, verdicts[t.candidate]) for t in runner.trials]
     if search.as_given == search.baseline:  # One training stands for both.
         at = next(at for at, run in enumerate(runs) if run.role == "baseline")
         runs.insert(at + 1, replace(runs[at], name=AS_GIVEN, role="candidate"))
     return runs
 
 
-def _run_summary(runner: Runner, search: Search, trial: Trial) -> RunSummary:
+def _run_summary(runner: Runner, search: Search, trial: Trial, verdict: Verdict) -> RunSummary:
     train_loss, _, weight_norm = trial.at_kept_epoch()
     dataset, best_epoch, metric = runner.dataset, trial.diagnosis.best_epoch, None
     if not trial.diverged:
@@ -162,7 +155,7 @@ def _run_summary(runner: Runner, search: Search, trial: Trial) -> RunSummary:
         recipe=trial.candidate.recipe,
         encoding=trial.candidate.encoding,
         folds=trial.folds,
-        verdict="diverged" if trial.diverged else trial.diagnosis.verdict,
+        verdict=verdict,
         train_loss=finite(train_loss),
         validation_loss=finite(trial.validation_loss),
         gap=finite(trial.validation_loss - float(train_loss)),

@@ -66,6 +66,7 @@ class Search:
         self.grid: list[Candidate] = []
         self.varied = tuple(name for name in (*STRENGTHS, "patience") if name not in self.fixed)
         """The settings whose effect is measured."""
+        self._stops = "patience" not in {*self.fixed, *options.vary}
         if options.vary:
             self.varied = tuple(name for name in REGULARIZERS if name in options.vary)
             self.grid = _grid(base, options.vary, self.varied, has_dropout)
@@ -73,7 +74,9 @@ class Search:
             self.varied += tuple(
                 n for n in options.vary if n == "l2_toward" or settings.is_keyword(n)
             )
+            self.varied += ("patience",) * self._stops
             self.grid += [self.as_given] if self.as_given else []
+            self.grid = list(dict.fromkeys([*self.grid, *self.twins(*self.grid)]))
 
     @property
     def as_given(self) -> Candidate | None:
@@ -146,7 +149,7 @@ class Search:
         changes = settings.differences(candidate.recipe, self.baseline.recipe)
         words = ["linear"] if role == "linear" and changes.pop("hidden") == () else []
         words += [candidate.encoding] if candidate.encoding != "plain" else []
-        if "patience" in changes and not self.grid:
+        if "patience" in changes and self._stops:
             return f"{self.name(candidate.to_the_end)}, {STOPPED}"
         return " ".join([*words, settings.spell_all(changes)]).strip()
 
@@ -167,7 +170,7 @@ class Search:
 
     def twins(self, *candidates: Candidate) -> list[Candidate]:
         """Each one to its last epoch, and back to its best. One training gives both."""
-        if "patience" not in self.varied:
+        if not self._stops:
             return list(candidates)
         return [
             replace(one, recipe=replace(one.recipe, patience=patience))

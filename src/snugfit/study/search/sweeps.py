@@ -10,7 +10,7 @@ from snugfit.records.arrays import finite
 from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.summary import SweepPoint
 from snugfit.study.runner import Runner
-from snugfit.study.search.search import STRENGTHS, Search, scaled
+from snugfit.study.search.search import STEP, STRENGTHS, Search, scaled
 from snugfit.study.trials import Candidate, Trial, ranked
 
 _DROPOUTS = (0.15, 0.4, 0.7, 0.95)
@@ -98,16 +98,25 @@ def _ladder(name: str, search: Search, runner: Runner) -> list[float]:
 
 
 def _one_more(search: Search, runner: Runner, name: str) -> list[Candidate]:
-    """Another strength, if the strongest is not clearly worse than the best."""
+    """Another strength: beyond the strongest if that may be too little, or else beside the best."""
     trials = [trial for trial in _swept(search, runner, name) if not trial.diverged]
     if len(trials) < 3:
         return []
-    before, last = (getattr(trial.candidate.recipe, name) for trial in trials[-2:])
-    if trials[-1].validation_loss > _CLEARLY_WORSE * ranked(trials)[0].validation_loss:
-        return []
-    # A network that is already dead leaves the best strength below it, and not above.
-    is_dead = trials[-1].at_kept_epoch()[0] > _DEAD * trials[-1].constant_losses()[0]
-    strength, factor = (math.sqrt(before * last), 1.0) if is_dead else (last, _BEYOND)
+    strengths = [getattr(trial.candidate.recipe, name) for trial in trials]
+    losses = [trial.validation_loss for trial in trials]
+    best = int(np.argmin(losses))
+    if losses[-1] <= _CLEARLY_WORSE * losses[best]:
+        # A network that is already dead leaves the best strength below it, and not above.
+        is_dead = trials[-1].at_kept_epoch()[0] > _DEAD * trials[-1].constant_losses()[0]
+        low, high = strengths[-2:] if is_dead else (strengths[-1], math.inf)
+    elif runner.dataset.module:
+        return []  # Its trainings are too dear for a finer ladder.
+    else:
+        beside = [at for at in (best - 1, best + 1) if 0 <= at < len(trials)]
+        low, high = sorted([strengths[best], strengths[min(beside, key=losses.__getitem__)]])
+    strength, factor = math.sqrt(low * high), 1.0
+    if not low or math.isinf(high):
+        strength, factor = (low, _BEYOND) if low else (high, 1 / STEP)
     return [search.candidate({name: scaled(name, strength, factor, search.base.lr)})]
 
 

@@ -171,7 +171,7 @@ class Folder(CheckedFiles):
             write_tensors(self.path / SEALED, None, {"predictions": predictions})
         self.write_frame(OUT_OF_FOLD, out_of_fold)
         self.save_summary(summary)
-        runs = list((self.path / RUNS).glob("*"))
+        runs = list((self.path / RUNS).rglob("*"))
         is_whole = all(notice.kind != "time-limit" for notice in summary.notices)
         if is_whole and sum(run.stat().st_size for run in runs) > _LARGE_RUNS:
             shutil.rmtree(self.path / RUNS, ignore_errors=True)
@@ -213,7 +213,7 @@ class Folder(CheckedFiles):
         if not opens(self._format) or self._format() < FORMAT:
             write_whole(self.path / MARKER, msgspec.json.encode(Marker(FORMAT)))
         with writing(self.path):
-            for place in (self.path, self.path / RUNS):
+            for place in (self.path, self.path / RUNS, *(self.path / RUNS).glob("*/")):
                 for leftover in place.glob(f".*{PARTIAL_SUFFIX}"):
                     leftover.unlink()
             if (earlier := self.earlier()) and not earlier[-1].has(PLAN) and self.has(PLAN):

@@ -37,7 +37,7 @@ class RunHeader(msgspec.Struct):
 
 class RunStore:
     def __init__(self, folder: Path, folds: Folds, trainer: Trainer) -> None:
-        self._folder, self._folds, self._trainer = folder, folds, trainer
+        self.folder, self._folds, self._trainer = folder, folds, trainer
         dataset = folds.dataset
         # The outputs for many classes dwarf the weights, so they are made again or kept short.
         self._is_wide = dataset.task.outputs > _MANY_CLASSES and not dataset.module
@@ -54,7 +54,7 @@ class RunStore:
                 run = replace(run, held_out=run.held_out.clip(-6e4, 6e4).astype(np.float16))
             arrays["held_out"] = run.held_out
         digest = hashlib.sha256(msgspec.json.encode(candidate)).hexdigest()[:16]
-        path = self._files[candidate, fold] = self._folder / f"{digest}-{fold}.safetensors"
+        path = self._files[candidate, fold] = self.folder / f"{digest}-{fold}.safetensors"
         header = RunHeader(candidate, fold, run.kept_epoch, run.diverged, cut_short)
         write_tensors(path, header, arrays | nested("weights", run.fitted.tensors()), durable=False)
         return run
@@ -135,7 +135,7 @@ class RunStore:
     def _files(self) -> dict[tuple[Candidate, int], Path]:
         """Runs are known by their headers, so their names are no part of the stored format."""
         files = {}
-        for path in self._folder.glob("*.safetensors"):
+        for path in self.folder.glob("*.safetensors"):
             with suppress(SnugfitError):  # A damaged run is made again.
                 header, _ = read_tensors(path, RunHeader)
                 if not header.cut_short:

@@ -1,0 +1,80 @@
+"""The study's answer: whether the plain network overfit, what cured it, and what that buys."""
+
+from snugfit.records import settings
+from snugfit.records.recipe import REGULARIZERS, Recipe
+from snugfit.records.settings import spell
+from snugfit.records.summary import Recommendation, Summary
+from snugfit.report.wording.diagnosis import VERDICT_PHRASES, explained
+from snugfit.report.wording.formatting import capitalized, gain, gain_with_ends, joined
+
+
+def advice(summary: Summary, explain: bool = False) -> str:
+    """The answer in a few sentences. `explain` says what the verdict means."""
+    verdict = explained(summary.verdict) if explain else f"{VERDICT_PHRASES[summary.verdict]}."
+    baseline = next(run.recipe for run in summary.runs if run.role == "baseline")
+    sentences = [f"The {'baseline' if baseline.regularizers else 'plain network'} {verdict}"]
+    if found := summary.recommendation:
+        sentences += [_stopping(found, summary.loss_name), _remedy(found, baseline, summary)]
+        sentences += [
+            f"The best {name}, {spell(settings.of(found.recipe)[name])}, is at the end of the "
+            "grid, so try values beyond it."
+            for name in found.at_end
+        ]
+    return " ".join(filter(None, sentences))
+
+
+def regularizer(name: str, recipe: Recipe, explain: bool = False) -> str:
+    """A regularizer with its strength, such as `weight decay 2.3`. `explain` says what it does."""
+    strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
+    strength += " epochs long" * (name == "ema")
+    strength += " toward the start" * (name == "l2" and recipe.l2_toward == "start")
+    return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explain
+
+
+def _stopping(found: Recommendation, loss_name: str) -> str:
+    if (effect := found.stopping) is None:
+        return ""
+    if effect.change.estimate >= 0:
+        return f"Stopping early does not lower its {loss_name}."
+    ending = {"helped": "", "no skill": ", though not clearly below the constant guess's"}.get(
+        effect.finding, ", which could be chance"
+    )
+    saved = gain(effect.change.estimate, effect.reference or 0)
+    return f"Stopping early cuts its {loss_name} by {saved}{ending}."
+
+
+def _remedy(found: Recommendation, baseline: Recipe, summary: Summary) -> str:
+    changed = settings.differences(found.recipe, baseline)
+    words = [regularizer(name, found.recipe) for name in changed if name in REGULARIZERS]
+    others = {n: v for n, v in changed.items() if n not in (*REGULARIZERS, "l2_toward")}
+    first, *rest = [*filter(None, [settings.spell_all(others)]), *words] or [""]
+    remedy = f"{first} with {joined(rest)}" if rest else first
+    could_show = ""
+    if found.detectable:
+        least = gain(-found.detectable, found.reference)
+        could_show = f" These rows could have shown a gain of about {least}."
+    if changed.keys() <= {"patience"}:
+        tried = "Nothing else in the grid" if summary.varied else "No regularizer"
+        return f"{tried} did better.{could_show}" if could_show else ""
+
+    amount = gain_with_ends(found.change, found.reference)
+    if found.finding == "no skill":
+        return f"The best guess is {remedy}, but it is not shown to beat the constant guess."
+    if found.finding != "helped":
+        guess = f"The rows cannot settle whether more helps. The best guess is {remedy}"
+        return f"{guess}, for a gain of {amount}.{could_show}"
+    cuts = f"cuts its {summary.loss_name} by"
+    if found.stopping:
+        cuts = "cuts another" if found.stopping.change.estimate < 0 else "beats stopping early by"
+    subject = remedy if others else capitalized(remedy)
+    return f"{subject} {cuts} {amount}{_as_well(found)}."
+
+
+def _as_well(found: Recommendation) -> str:
+    ranges = [
+        f"{'anything' if len(found.strengths) == 1 else REGULARIZERS[name].title} "
+        f"from {spell(low)} to {spell(high)}"
+        for name, (low, high) in found.strengths.items()
+        if low < high
+    ]
+    return f", and {' or '.join(ranges)} does about as well" if ranges else ""

@@ -1,0 +1,65 @@
+"""Each run's one verdict: what its own curves show, set right by how the other runs did."""
+
+from dataclasses import replace
+
+from snugfit.records.diagnosis import Assessment, Verdict
+from snugfit.records.summary import Effect, Recommendation
+from snugfit.study.search.search import Search
+from snugfit.study.selection import Selector
+from snugfit.study.trials import Candidate, Trial, ranked
+
+AS_GOOD = 1.02
+"""A run whose validation loss is within this factor of another's does about as well."""
+_OUTDONE = 1.1
+_BEYOND_HELP = ("diverged", "not-learning")
+
+
+def baseline_diagnosis(
+    baseline: Trial, effects: list[Effect], advice: Recommendation
+) -> Assessment:
+    """A baseline that regularization clearly improves did overfit, however its curves look."""
+    found, recipe = baseline.diagnosis, baseline.candidate.recipe
+    cures = [
+        one
+        for one in filter(None, [*effects, advice.stopping])
+        if one.finding == "helped" and one.change.estimate < (1 - AS_GOOD) * (one.reference or 0)
+    ]
+    is_regularized = advice.recipe.without() == recipe.without()
+    if found.verdict in ("overfitting", *_BEYOND_HELP):
+        return found
+    if cures or (advice.finding == "helped" and is_regularized):
+        return replace(found, verdict="overfitting", symptom="regularization-helps")
+    return found
+
+
+def verdicts(experiment: Selector, search: Search, baseline: Verdict) -> dict[Candidate, Verdict]:
+    """The verdict on every trial, given that on the baseline."""
+    trials = experiment.runner.trials
+    found = {trial.candidate: _beside_the_leader(trial, experiment) for trial in trials}
+    alike = ranked(t for t in experiment.trials if search.regularizers_of(t.candidate) is not None)
+    for trial in alike:
+        if trial.candidate.recipe.patience or found[trial.candidate] in _BEYOND_HELP:
+            continue
+        # Among runs that differ in their regularizers alone, the best one marks the right amount.
+        if trial.validation_loss > AS_GOOD * alike[0].validation_loss > 0:
+            fits_closer = trial.at_kept_epoch()[0] < alike[0].at_kept_epoch()[0]
+            found[trial.candidate] = "overfitting" if fits_closer else "underfitting"
+        elif baseline == "overfitting" and _is_cure(trial, alike, search):
+            found[trial.candidate] = "good-fit"
+    return found | {search.baseline: baseline}
+
+
+def _beside_the_leader(trial: Trial, experiment: Selector) -> Verdict:
+    """Its curves may settle, though it fits its training rows worse than another does new ones."""
+    if trial.diverged:
+        return "diverged"
+    rivals = experiment.runner.trials.on_folds(trial.folds)
+    lowest = min(rival.validation_loss for rival in rivals)
+    is_outdone = trial.at_kept_epoch()[0] > _OUTDONE * lowest > 0
+    verdict = trial.diagnosis.verdict
+    return "underfitting" if verdict == "good-fit" and is_outdone else verdict
+
+
+def _is_cure(trial: Trial, alike: list[Trial], search: Search) -> bool:
+    plain = [one.validation_loss for one in alike if one.candidate == search.baseline]
+    return any(AS_GOOD * trial.validation_loss < loss for loss in plain)
