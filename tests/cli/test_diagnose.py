@@ -138,3 +138,17 @@ def test_several_logs_are_ranked_and_overlaid(tmp_path):
     assert [one["log"] for one in found["logs"]] == [str(better), str(worse)]
     assert "Validation loss by epoch" in (tmp_path / "both.html").read_text(encoding="utf-8")
     assert (printed := run(worse, better)).index("better") < printed.index("worse")
+
+
+def test_the_runs_in_one_export_are_ranked_under_their_own_names(tmp_path):
+    curves = {"fox - loss": TRAIN, "fox - val_loss": VALIDATION, "elk - loss": TRAIN}
+    curves |= {"owl - loss": TRAIN, "owl - val_loss": TRAIN}
+    chart = {name + end: own for name, own in curves.items() for end in ("", "__MIN", "__MAX")}
+    pl.DataFrame({"Step": range(10), **chart}).write_csv(log := tmp_path / "chart.csv")
+    found = json.loads(run(log, "--json"))
+    assert [one["log"] for one in found["logs"]] == [f"{log}/owl", f"{log}/fox"]
+    assert "Left out 'elk'" in found["notes"][0]
+    printed = run(log)
+    assert str(tmp_path) not in printed
+    assert found["notes"][0] in printed
+    assert "Stop at epoch 4 of 10 (step 3 in the log)" in printed

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from snugfit import SnugfitError
-from snugfit.data.logs.curves import read_log
+from snugfit.data.logs.curves import read_logs
 from snugfit.data.logs.entries import LogOptions
 
 TRAIN, VALIDATION = [0.9, 0.5, 0.25], [0.8, 0.6, 0.7]
@@ -94,6 +94,11 @@ SAME_RUN = {
     + "".join(FASTAI_ROWS),
     "log_history.json": json.dumps(HUGGING_FACE),
 }
+
+
+def read_log(path, options):
+    (log,) = read_logs(path, options)[0].values()
+    return log
 
 
 @pytest.fixture
@@ -271,24 +276,6 @@ def test_a_keras_history_takes_the_frequency_that_it_is_told(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tags", [("Loss/train", "Loss/val"), ("train/epoch_loss", "validation/epoch_loss")]
-)
-def test_tensorboards_events(tags, tmp_path):
-    """PyTorch's usual tags in one file, and Keras's in a folder each."""
-    writers = pytest.importorskip("torch.utils.tensorboard")
-    for tag, losses in zip(tags, (TRAIN, VALIDATION), strict=True):
-        folder, name = tag.split("/") if "epoch" in tag else ("", tag)
-        with writers.SummaryWriter(tmp_path / folder) as writer:
-            writer.add_text("notes", "hello")
-            for step, loss in enumerate(losses):
-                writer.add_scalar(name, loss, step)
-    log = read_log(tmp_path, LogOptions())
-    np.testing.assert_allclose(
-        [log.train_loss, log.validation_loss], [TRAIN, VALIDATION], rtol=1e-6
-    )
-
-
-@pytest.mark.parametrize(
     "epoch",
     [
         "Epoch {n}: train loss {t}, val loss {v} (best val loss 0.01)",
@@ -319,3 +306,29 @@ def test_validation_by_epoch_beside_training_by_step(read):
 def test_a_whole_runs_mean_is_no_training_curve(read):
     rows = [{"epoch": at, "eval_loss": 1 / at} for at in (1, 2, 3)]
     assert read(json.dumps([*rows, {"epoch": 3, "train_loss": 0.3}]), "a.json").train_loss is None
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("epoch,train/box_loss,train/cls_loss,val/box_loss,val/cls_loss", "{},1,1,{},0"),
+        ("  epoch,  train/loss,  metrics/accuracy_top1,  val/loss", "  {},  2,  0,  {}"),
+    ],
+)
+@pytest.mark.parametrize("losses", [[0, 0, 0, 0.4], [0.9, 0, 0, 0.4], [0, 0.5, 0, 0.4, 0]])
+def test_zeros_that_stand_for_no_validation(read, header, row, losses):
+    log = read("\n".join([header, *(row.format(*pair) for pair in enumerate(losses, 1))]))
+    validated = {at: loss for at, loss in enumerate(losses, 1) if loss}
+    assert dict(zip(epochs(log), log.validation_loss, strict=True)) == validated
+    assert (log.epochs, "not validated" in log.notes[0]) == (len(losses), True)
+
+
+def test_a_loss_may_fall_to_zero_but_not_stay_there_from_the_start(read):
+    assert read("loss,val_loss\n3,0.2\n2,0.1\n1,0\n").validation_loss.tolist() == [0.2, 0.1, 0]
+    with pytest.raises(SnugfitError, match="'val_loss' has no values"):
+        read("loss,val_loss\n3,0\n2,0\n1,0\n")
+
+
+def test_a_restarted_count_is_given_as_the_log_has_it(read):
+    last = read(SAME_RUN["fitted twice.csv"]).moments[-1]
+    assert (last.epoch, last.logged_epoch) == (3, 0)

@@ -163,10 +163,30 @@ def test_a_log_is_drawn_at_its_own_epochs(visit):
     train, validation = [0.9, 0.5, 0.3, float("nan")], [1.0, 0.6, 0.8, float("inf")]
     moments = [Moment(epoch, None, None) for epoch in (0.5, 1, 1.5, 2)]
     log = Log(moments, np.array(train), np.array(validation), 2, "loss", "val_loss", (), None)
-    diagnosis = (run := logs.LoggedRun.judged(HOSTILE[0], log, None)).diagnosis
-    tab = visit(logs.page([run]))
+    (run,) = logs.ranked({HOSTILE[0]: log}, None)
+    tab = visit(logs.page([run], []))
     assert plotted(tab.locator("figure"), "best epoch, 1") == [0.6]
-    assert diagnosis.advice in tab.locator(".answers").inner_text()
+    assert run.diagnosis.advice in tab.locator(".answers").inner_text()
+
+
+def test_a_diverged_log_flattens_no_other_and_each_says_when_to_stop(visit):
+    fall, moments = 0.2 + np.exp(-np.arange(20) / 2), [Moment(n + 1, n, None) for n in range(20)]
+    blown, turned = 10.0 ** np.arange(20), fall + 0.04 * (np.arange(20) - 9).clip(0)
+    curves = {"blown": (blown, blown), "turned": (fall, turned), "spiked": (fall, [1e4, *fall[1:]])}
+    read = {
+        f"/home/me/runs/{name}/log.csv": Log(moments, *map(np.array, own), 20, "a", "b", (name,), 0)
+        for name, own in curves.items()
+    }
+    tab = visit(logs.page(logs.ranked(read, None), []), width=390)
+    draw_all(tab)
+    tops = tab.locator(".plot").evaluate_all("all => all.map(plot => plot.layout.yaxis.range[1])")
+    assert tops == pytest.approx([1.2, 1e4, 1.2, 1e19], rel=0.06)
+    assert "/home" not in tab.locator("body").inner_text()
+    assert "spiked/log.csv and blown/log.csv" in tab.locator("header figcaption").inner_text()
+    section = tab.locator("section", has_text="turned/log.csv")
+    assert "This run overfit" in section.inner_text()
+    assert "Stop at epoch 10 of 20 (epoch 9 in the log)" in section.inner_text()
+    assert section.locator("> ul li").all_inner_texts() == ["turned"]
 
 
 def test_every_lesson_draws_all_its_charts(visit):

@@ -11,7 +11,7 @@ from snugfit.records.errors import SnugfitError
 
 def diagnose(
     files: Annotated[
-        list[Path], Argument(metavar="LOG...", help="A trainer's log. Several are ranked.")
+        list[Path], Argument(metavar="LOG...", help="A log or its folder. Several are ranked.")
     ],
     train: Annotated[
         str | None, Option(metavar="COLUMN", help="The training loss's column.")
@@ -31,7 +31,7 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """Say whether another trainer's run overfit, from its log."""
-    from snugfit.data.logs.curves import read_log
+    from snugfit.data.logs.curves import read_logs
     from snugfit.data.logs.entries import LogOptions
     from snugfit.data.read.schema import ReadOptions
     from snugfit.records.storage import write_whole
@@ -43,19 +43,17 @@ def diagnose(
     options = LogOptions(
         train=train, validation=validation, validation_freq=validation_freq, reading=reading
     )
-    runs = logs.ranked(
-        logs.LoggedRun.judged(
-            str(file) if files[1:] else file.name, read_log(file, options), constant_loss
-        )
-        for file in dict.fromkeys(files)
-    )
+    read = [read_logs(file, options) for file in dict.fromkeys(files)]
+    notes = [note for _, own in read for note in own]
+    runs = logs.ranked({name: log for own, _ in read for name, log in own.items()}, constant_loss)
     if out:
-        write_whole(out, logs.page(runs).encode("utf-8"))
+        write_whole(out, logs.page(runs, notes).encode("utf-8"))
     if as_json:
-        found = {"logs": [run.as_data() for run in runs]} if files[1:] else runs[0].as_data()
-        show_json(found | {"out": out and str(out)})
+        is_ranking = files[1:] or runs[1:]
+        found = {"logs": [run.as_data() for run in runs]} if is_ranking else runs[0].as_data()
+        show_json(found | {"notes": notes, "out": out and str(out)})
     else:
-        terminal.show(*logs.blocks(runs), *([f"Drew the curves in {out}"] if out else []))
+        terminal.show(*logs.blocks(runs, notes), *([f"Drew the curves in {out}"] if out else []))
 
 
 def lesson(

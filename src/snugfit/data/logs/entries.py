@@ -1,39 +1,41 @@
-"""Reading a log, in any of its forms, into rows of epoch, step and the two losses."""
+"""Finds the epoch, the step and the two losses among a log's columns, and reads them as numbers."""
 
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from snugfit.data.columns.number import fits, parse_numbers
 from snugfit.data.columns.profile import Style
 from snugfit.data.columns.values import is_blank_word
-from snugfit.data.logs.formats import read_cells, unknown_form
+from snugfit.data.logs.formats import unknown_form
 from snugfit.data.read.schema import ReadOptions
 from snugfit.records.errors import SnugfitError, listing, suggestion
 
 # Likeliest first. Lightning adds _epoch and _step to a value that it logs both ways.
 _TRAIN = (
     *("train_loss_epoch", "loss_epoch", "train_epoch_loss", "train_loss", "training_loss"),
-    *("loss_train", "loss_training", "loss"),
+    *("loss_train", "loss_training", "training_vs_validation_loss_training", "loss"),
+    *("train_loss_step", "loss_step"),
 )
-_TRAIN_BY_STEP = ("train_loss_step", "loss_step")
 _VALIDATION = (
     *("val_loss_epoch", "valid_loss_epoch", "validation_loss_epoch"),
     *("val_loss", "valid_loss", "validation_loss", "eval_loss", "validation_epoch_loss"),
-    *("loss_val", "loss_valid", "loss_validation", "test_loss", "loss_test"),
+    *("loss_val", "loss_valid", "loss_validation", "training_vs_validation_loss_validation"),
+    *("test_loss", "loss_test"),
 )
 _ACCURACY = [
     f"{side}_{name}"
     for side in ("val", "valid", "validation", "validation_epoch", "eval", "metrics")
     for name in ("accuracy", "acc", "accuracy_top1")
 ]
-_FAR_ABOVE_ZERO = 0.02
-_EPOCH = ("epoch", "epochs")
-_STEP = ("step", "global_step", "iteration")
+FAR_ABOVE_ZERO = 0.02
+"""No real loss jumps between this and exactly 0."""
+_EPOCH = ("epoch", "epochs", "train_epoch")
+# The plain `_step` of Weights & Biases only counts the calls to `log`.
+_STEP = ("train_global_step", "trainer_global_step", "global_step", "step", "iteration")
 _PANDAS_INDEX = ("column_1", "unnamed_0")
 _SCORE = re.compile(r"(?!.*loss).*(^|_)(acc|accuracy|auc|auroc|f1|r2|precision|recall)(_|$)")
 
@@ -46,11 +48,20 @@ class Entry:
     step: float | None
     train_loss: float | None
     validation_loss: float | None
+    accuracy: float | None = None
+    """The validation accuracy, from 0 to 1."""
+    ends_training: bool = False
+    """Whether this is the summary that Hugging Face logs when training is over."""
+    original: "Entry | None" = None
+    """The row as the log numbers it, if it has been `moved`."""
 
     @property
     def place(self) -> tuple[float, float]:
         """The epoch and the step, by which rows sort into training order."""
         return self.epoch or 0.0, self.step or 0.0
+
+    def moved(self, epoch: float | None, step: float | None) -> "Entry":
+        return replace(self, epoch=epoch, step=step, original=self.original or self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +74,17 @@ class LogOptions:
     validation_freq: int | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
+    @property
+    def expected(self) -> list[str]:
+        """The names that a log's columns are likely to have."""
+        return [
+            *filter(None, [self.train, self.validation]),
+            *_TRAIN,
+            *_VALIDATION,
+            *_EPOCH,
+            *_STEP,
+        ]
+
 
 @dataclass(frozen=True)
 class Entries:
@@ -72,21 +94,22 @@ class Entries:
     train_column: str | None
     """`None` for a Hugging Face run that ended before it logged a training loss."""
     validation_column: str
-    validation_accuracy: float | None
-    """The last validation accuracy that was logged, from 0 to 1."""
 
 
-def read_entries(path: Path, options: LogOptions) -> Entries:
-    named = [name for name in (options.train, options.validation) if name]
-    expected = [*named, *_TRAIN, *_VALIDATION, *_EPOCH, *_STEP]
-    cells = _with_sums(read_cells(path, options.reading, expected, options.validation_freq))
-    is_hugging_face = _find(cells, ["eval_loss"]) is not None
+def read_entries(cells: pl.DataFrame, source: str, options: LogOptions) -> Entries:
+    """Read one run's text cells. `source` names the run in messages."""
+    cells = _with_sums(cells)
+    is_hugging_face = any(re.fullmatch("eval_.*loss", _plain(name)) for name in cells.columns)
+    runtime = _find(cells, ["train_runtime", "train_train_runtime"]) if is_hugging_face else None
+    runtime = runtime if runtime and cells[runtime].has_nulls() else None
+    if is_hugging_face and not options.train and "train_loss" in cells:
+        # In Hugging Face's closing summary, `train_loss` is a mean over the whole run.
+        summaries = cells[runtime].count() if runtime else 1
+        cells = cells.drop("train_loss") if cells["train_loss"].count() <= summaries else cells
     train = None
-    # Hugging Face's lone `train_loss` is a mean over the whole run.
-    logged = [name for name in cells.columns if name != "train_loss" or cells[name].count() > 1]
-    if options.train or not is_hugging_face or _find(cells.select(logged), _TRAIN):
-        train = _loss_column(cells, path, "--train", options.train, _TRAIN + _TRAIN_BY_STEP)
-    validation = _loss_column(cells, path, "--validation", options.validation, _VALIDATION)
+    if options.train or not is_hugging_face or _find(cells, _TRAIN):
+        train = _loss_column(cells, source, "--train", options.train, _TRAIN)
+    validation = _loss_column(cells, source, "--validation", options.validation, _VALIDATION)
     if train == validation:
         raise SnugfitError(
             f"The training and validation losses need a column each; both are {train!r}. "
@@ -97,13 +120,14 @@ def read_entries(path: Path, options: LogOptions) -> Entries:
         epoch = index if cells[index].to_list() == list(map(str, range(cells.height))) else None
     cells = cells.filter(cells[validation].ne_missing(validation))  # fastai repeats its header.
     texts = cells[train] if train else cells[validation].clear(cells.height), cells[validation]
-    style = _decimal_mark(pl.concat(texts), path)
-    trained, validated = (_losses(text, style, path) for text in texts)
+    style = _decimal_mark(pl.concat(texts), source)
+    trained, validated = (_losses(text, style, source) for text in texts)
     if is_hugging_face:
         trained = _with_hidden_nans(trained)
-    places = (_counts(cells, name, style, path) for name in (epoch, step))
-    rows = [Entry(*row) for row in zip(*places, trained, validated, strict=True)]
-    return Entries(rows, train, validation, _last_accuracy(cells, style))
+    places = (_counts(cells, name, style, source) for name in (epoch, step))
+    ends = cells[runtime].is_not_null() if runtime else [False] * cells.height
+    columns = zip(*places, trained, validated, _accuracies(cells, style), ends, strict=True)
+    return Entries([Entry(*row) for row in columns], train, validation)
 
 
 def _with_sums(cells: pl.DataFrame) -> pl.DataFrame:
@@ -125,19 +149,19 @@ def _with_hidden_nans(losses: list[float | None]) -> list[float | None]:
     """Read closing zeros as NaN, as Hugging Face logs it, unless the loss was already near 0."""
     logged = [at for at, loss in enumerate(losses) if loss is not None]
     last = max((at for at in logged if losses[at] != 0), default=None)
-    if last is not None and (losses[last] or 0) < _FAR_ABOVE_ZERO:
+    if last is not None and (losses[last] or 0) < FAR_ABOVE_ZERO:
         return losses
     start = -1 if last is None else last
     return [math.nan if at > start and loss == 0 else loss for at, loss in enumerate(losses)]
 
 
-def _last_accuracy(cells: pl.DataFrame, style: Style) -> float | None:
+def _accuracies(cells: pl.DataFrame, style: Style) -> list[float | None]:
     # Keras's bare `accuracy` is of the training rows, and fastai's of the validation rows.
     is_fastai = {"valid_loss", "time"} <= {*cells.columns}
     if not (name := _find(cells, (*_ACCURACY, *["accuracy"] * is_fastai))):
-        return None
-    values = parse_numbers(cells[name], style).drop_nulls().drop_nans().to_list()
-    return None if not values else abs(values[-1]) / (100 if max(values) > 1 else 1)
+        return [None] * cells.height
+    values = parse_numbers(cells[name], style).fill_nan(None).abs()
+    return (values / (100 if (values > 1).any() else 1)).to_list()
 
 
 def _plain(name: str) -> str:
@@ -152,7 +176,7 @@ def _find(cells: pl.DataFrame, usual: Sequence[str]) -> str | None:
 
 
 def _loss_column(
-    cells: pl.DataFrame, path: Path, option: str, named: str | None, usual: Sequence[str]
+    cells: pl.DataFrame, source: str, option: str, named: str | None, usual: Sequence[str]
 ) -> str:
     if named and _SCORE.match(_plain(named)):
         raise SnugfitError(
@@ -165,17 +189,18 @@ def _loss_column(
         return found
     if named:
         remedy = suggestion(named, cells.columns)
-        raise SnugfitError(f"There is no column {named!r} in {path.name}. {remedy}")
-    if not any(parse_numbers(column, None).count() for column in cells) and cells.height:
-        raise unknown_form(path)
+        raise SnugfitError(f"There is no column {named!r} in {source}. {remedy}")
+    has_numbers = any(parse_numbers(column, None).count() for column in cells)
+    if not cells.width or (cells.height and not has_numbers):
+        raise unknown_form(source)
     kind = "training" if option == "--train" else "validation"
     raise SnugfitError(
-        f"Found no {kind} loss in {path.name}, whose columns are "
+        f"Found no {kind} loss in {source}, whose columns are "
         f"{listing(cells.columns, most=20)}. Name it with {option}, or log it if it is not there."
     )
 
 
-def _decimal_mark(losses: pl.Series, path: Path) -> Style:
+def _decimal_mark(losses: pl.Series, source: str) -> Style:
     marked = losses.filter(losses.str.contains("[.,]"))
     if marked.is_empty() or not fits(marked, "comma").all():
         return "point"
@@ -183,34 +208,34 @@ def _decimal_mark(losses: pl.Series, path: Path) -> Style:
         return "comma"
     if (doubtful := marked.filter(marked.str.contains(","))).len():
         raise SnugfitError(
-            f"{path.name} has the loss {doubtful[0]}, and nothing shows whether that comma is for "
+            f"{source} has the loss {doubtful[0]}, and nothing shows whether that comma is for "
             "decimals or thousands. Remove the thousands marks, or add a zero to the decimals."
         )
     return "point"
 
 
-def _numbers(text: pl.Series, style: Style, path: Path) -> list[float | None]:
+def _numbers(text: pl.Series, style: Style, source: str) -> list[float | None]:
     values = parse_numbers(text, style)
     if (strays := text.filter(values.is_null() & ~is_blank_word(text))).len():
         raise SnugfitError(
-            f"Column {text.name!r} of {path.name} must hold numbers; found {strays[0][:80]!r}. "
+            f"Column {text.name!r} of {source} must hold numbers; found {strays[0][:80]!r}. "
             "Mend that cell, or name other columns with --train and --validation."
         )
     return values.to_list()
 
 
-def _counts(cells: pl.DataFrame, name: str | None, style: Style, path: Path) -> list[float | None]:
+def _counts(cells: pl.DataFrame, name: str | None, style: Style, source: str) -> list[float | None]:
     """A column of epochs or steps as numbers, or all `None` if the log has no such column."""
     if name is None:
         return [None] * cells.height
     text = cells[name].str.replace(r"^([0-9]+) ?/ ?[0-9]+$", "${1}")  # Epoch 3/20 is epoch 3.
-    values = _numbers(text, style, path)
+    values = _numbers(text, style, source)
     return [value if value is not None and math.isfinite(value) else None for value in values]
 
 
-def _losses(text: pl.Series, style: Style, path: Path) -> list[float | None]:
+def _losses(text: pl.Series, style: Style, source: str) -> list[float | None]:
     """The losses as numbers. NaN means divergence; if numbers follow it twice, it is a blank."""
-    values = _numbers(text, style, path)
+    values = _numbers(text, style, source)
     finite = [at for at, value in enumerate(values) if value is not None and math.isfinite(value)]
     is_nan = [value is not None and math.isnan(value) for value in values]
     recoveries = sum(is_nan[at - 1] for at in finite if at)

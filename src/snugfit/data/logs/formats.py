@@ -2,15 +2,13 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from snugfit.data.logs.trackers import Row, charted_runs, downloaded_runs, event_runs, stored_runs
 from snugfit.data.read.decoding import detect_encoding, read_lines
 from snugfit.data.read.delimited import open_delimited
 from snugfit.data.read.files import BINARY_SUFFIXES, open_source, opening
@@ -18,11 +16,9 @@ from snugfit.data.read.schema import ReadOptions
 from snugfit.data.read.table import as_text_table
 from snugfit.records.errors import SnugfitError
 
-Row = dict[str, Any]
-
 READABLE = (
     "snugfit reads a table (CSV, TSV, xlsx, Parquet), JSON, JSON lines, TensorBoard's event files, "
-    "and text with lines such as 'epoch 3, train loss 0.52, val loss 0.61'."
+    "MLflow's mlruns folder, and text with lines such as 'epoch 3, train loss 0.52, val loss 0.61'."
 )
 # A name and its number, as in `val loss: 0.61` or `'loss': tensor(0.5)`.
 _PAIR = re.compile(
@@ -38,21 +34,38 @@ _SHORT_NAMES = {"train": "loss", "train epoch": "epoch", "val": "val_loss", "val
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
-def read_cells(
+def read_runs(
+    path: Path, options: ReadOptions, expected: Sequence[str], validation_freq: int | None
+) -> dict[str, pl.DataFrame]:
+    """The text cells of each run in a log of any form, by the run's name.
+
+    The `expected` column names help to find a table's header.
+    """
+    if path.is_dir() or "tfevents" in path.name:
+        if not (runs := stored_runs(path) or event_runs(path)):
+            raise SnugfitError(
+                f"{path} is a folder without TensorBoard's event files or MLflow's runs. Give the "
+                f"log itself, such as metrics.csv. {READABLE}"
+            )
+    else:
+        cells = _read_file(path, options, expected, validation_freq)
+        if not (runs := downloaded_runs(cells)):
+            return charted_runs(cells, expected) or {"": cells}
+    return {name: _table(rows) for name, rows in runs.items()}
+
+
+def _read_file(
     path: Path, options: ReadOptions, expected: Sequence[str], validation_freq: int | None
 ) -> pl.DataFrame:
-    """Read a log of any form as text cells. `expected` names help to find a table's header."""
-    if path.is_dir() or "tfevents" in path.name:
-        return _table(_event_rows(path), path)
     if path.suffix.lower() in BINARY_SUFFIXES:
         return as_text_table(open_source(path, options, expected))
     with opening(path):
         encoding = options.encoding or detect_encoding(path)
         lines = list(read_lines(path, encoding))
         if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or lines[0].startswith('{"'):
-            return _table(_json_rows(lines, path, validation_freq), path)
+            return _table(_json_rows(lines, path, validation_freq))
         if path.suffix.lower() not in (".csv", ".tsv") and (rows := _text_rows(lines)):
-            return _table(rows, path)
+            return _table(rows)
         if lines[0].startswith("epoch,train_loss,valid_loss"):
             # fastai's lr_find leaves rows that are short or hold #na#, and are no part of the run.
             commas = lines[0].count(",")
@@ -64,16 +77,15 @@ def read_cells(
         except SnugfitError:
             if path.suffix.lower() in (".csv", ".tsv"):
                 raise
-        raise unknown_form(path)
+        raise unknown_form(path.name)
 
 
-def unknown_form(path: Path) -> SnugfitError:
-    return SnugfitError(f"{path.name} holds no losses in a form that is known. {READABLE}")
+def unknown_form(source: str) -> SnugfitError:
+    return SnugfitError(f"{source} holds no losses in a form that is known. {READABLE}")
 
 
-def _table(rows: Sequence[Row], path: Path) -> pl.DataFrame:
-    if not (names := dict.fromkeys(name for row in rows for name in row)):
-        raise unknown_form(path)
+def _table(rows: Sequence[Row]) -> pl.DataFrame:
+    names = dict.fromkeys(name for row in rows for name in row)
     cells = {
         name: [None if row.get(name) is None else str(row[name]) for row in rows] for name in names
     }
@@ -95,24 +107,10 @@ def _json_rows(lines: list[str], path: Path, validation_freq: int | None) -> lis
         raise SnugfitError(f"{path.name} is not valid JSON ({error}). {READABLE}") from error
     match parsed:
         case {"log_history": list(rows)} | list(rows) if all(isinstance(r, dict) for r in rows):
-            return _during_training(rows)
+            return rows
         case {"history": dict(history)} | dict(history):
             return _history_rows(history, path, validation_freq)
     return []
-
-
-def _during_training(rows: list[Row]) -> list[Row]:
-    """Drop Hugging Face's closing summary, and the rows after it until training resumes.
-
-    The summary's `train_loss` is a mean over the whole run, and a later evaluation may be of the
-    best checkpoint rather than the last.
-    """
-    kept, training = [], True
-    for row in rows:
-        training = "train_runtime" not in row and (training or "loss" in row)
-        if training:
-            kept.append(row)
-    return kept
 
 
 def _history_rows(history: Row, path: Path, validation_freq: int | None) -> list[Row]:
@@ -164,41 +162,4 @@ def _text_rows(lines: Iterable[str]) -> list[Row]:
                 continue
             rows.pop()
         rows.append(pairs | epoch)
-    return _during_training(rows)
-
-
-def _event_rows(path: Path) -> list[Row]:
-    """TensorBoard's scalars, a row per step. A subfolder's name goes in front of its tags."""
-    files = sorted(path.rglob("*tfevents*")) if path.is_dir() else [path]
-    if not files:
-        raise SnugfitError(
-            f"{path} is a folder without TensorBoard's event files. Give the log itself, such as "
-            f"metrics.csv. {READABLE}"
-        )
-    if find_spec("tensorboard") is None:
-        raise SnugfitError(
-            f'{path.name} needs TensorBoard. Install the extra: pip install "snugfit[tensorboard]"'
-        )
-    from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
-    from tensorboard.util.tensor_util import make_ndarray
-
-    folders = {file.parent for file in files}
-    inner = " ".join(str(one.relative_to(path)) for one in folders).lower()
-    if len(folders) > 1 and (re.search(r"\d", inner) or "train" not in inner):
-        raise SnugfitError(f"{path} holds several runs. Name each run's folder, to rank them.")
-    rows: dict[int, Row] = defaultdict(dict)
-    for file in files:
-        folder = "" if len(folders) == 1 or file.parent == path else file.parent.name
-        with opening(file):
-            for event in EventFileLoader(str(file)).Load():
-                for value in (
-                    one for one in event.summary.value if not one.tensor.tensor_shape.dim
-                ):
-                    # `add_scalars` gives each curve a folder that already holds the tag.
-                    name = folder if value.tag in folder else f"{folder}/{value.tag}".lstrip("/")
-                    name = "epoch" if name == "train/epoch" else name
-                    rows[event.step] |= {
-                        "step": event.step,
-                        name: make_ndarray(value.tensor).item(),
-                    }
-    return [rows[step] for step in sorted(rows)]
+    return rows
