@@ -45,13 +45,8 @@ def event_runs(path: Path) -> dict[str, list[Row]]:
         folders[file.parent] += points
     runs = defaultdict(list)
     for folder, points in folders.items():
-        tags = {point.name for point in points}
-        is_side = "train" in folder.name.lower() or _HELD_OUT.search(folder.name)
-        sides = {bool(_HELD_OUT.search(tag)) for tag in tags if "loss" in tag.lower()}
-        has_both_curves = len(sides) == 2 and len(points) > len(tags)
-        # Keras, `add_scalars` and `add_hparams` write parts of a run to subfolders of its own.
-        if folder != root and (is_side or folder.parent in folders) and not has_both_curves:
-            names = {tag: _name_in(folder.name, tag) for tag in tags}
+        if folder != root and _is_part(folder.name, folder.parent in folders, points):
+            names = {tag: _name_in(folder.name, tag) for tag in {p.name for p in points}}
             folder, points = folder.parent, [p._replace(name=names[p.name]) for p in points]
         runs[str(folder.relative_to(root))].append(points)
     return {
@@ -59,6 +54,16 @@ def event_runs(path: Path) -> dict[str, list[Row]]:
         for run, parts in sorted(runs.items())
         if any(parts) or len(runs) == 1
     }
+
+
+def _is_part(folder: str, is_inside_run: bool, points: list[Point]) -> bool:
+    """Whether a subfolder holds only part of a run, as those of Keras and `add_scalars` do."""
+    tags = {point.name for point in points}
+    sides = {bool(_HELD_OUT.search(tag)) for tag in tags if "loss" in tag.lower()}
+    # `add_hparams` may write both losses to its subfolder, but only once.
+    has_both_curves = len(sides) == 2 and len(points) > len(tags)
+    is_one_side = "train" in folder.lower() or bool(_HELD_OUT.search(folder))
+    return (is_inside_run or is_one_side) and not has_both_curves
 
 
 def _name_in(folder: str, tag: str) -> str:
@@ -117,7 +122,7 @@ def downloaded_runs(cells: pl.DataFrame) -> dict[str, list[Row]]:
     if not {"key", "value", "step", "timestamp"} <= {*cells.columns}:
         return {}
     names = [pl.col(n).fill_null("") if n in cells else pl.lit("") for n in ("Run", "run_id")]
-    runs = cells.group_by(name=names[0], key_of_run=names[1], maintain_order=True)
+    runs = cells.group_by(name=names[0], run_id=names[1], maintain_order=True)
     return {_run_name(*run): _pivoted(own) for run, own in runs}
 
 
