@@ -58,7 +58,8 @@ def _with_places(rows: list[Entry]) -> list[Entry]:
     for row in rows:
         epoch = epoch if row.epoch is None else row.epoch
         step = step if row.step is None else row.step
-        placed.append(replace(row, epoch=epoch, step=step))
+        is_placed = (row.epoch, row.step) == (epoch, step)
+        placed.append(row if is_placed else replace(row, epoch=epoch, step=step))
     return placed
 
 
