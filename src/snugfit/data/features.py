@@ -11,17 +11,20 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from snugfit.data.columns.base import UNLISTED, Bag, Column
 from snugfit.data.columns.kinds import AnyColumn
 from snugfit.records.arrays import Floats, Ints, Mask
-from snugfit.records.errors import counted
+from snugfit.records.errors import counted, listing
 from snugfit.records.summary import Notice
 
 FAR = 3.0
 """A value is far outside the training range when it lies this many ranges beyond an end."""
 
 _MOVED_ROWS, _MOVED_SHARE = 10, 0.5
+_OTHER_UNIT = 3.0
+"""Values this many times larger or smaller than all the usual ones suggest another unit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,16 +118,17 @@ class Features:
         return FeatureMatrix(values, tuple(bags))
 
     def surprises(self, features: FeatureMatrix) -> Ints:
-        """`[5, inputs]`: how many cells are unlike the training rows', for `notices`.
+        """`[6, inputs]`: how many cells are unlike the training rows', for `notices`.
 
-        The counts are of new blanks, unlisted categories, far values, and values below and above
-        the usual range. The last two stay 0 if there are too few rows to show a shift.
+        The counts are of new blanks, unlisted categories, far values, values below and above the
+        usual range, and values of another size. The last three are counted only if they can matter.
         """
         values, (ends, unlisted, never_blank) = features.values[:, self.firsts], self._limits
-        counts = np.zeros((5, len(self.inputs)), np.int64)
+        counts = np.zeros((6, len(self.inputs)), np.int64)
         found = [np.isnan(values), values == unlisted, (values < ends[0]) | (values > ends[1])]
-        if len(values) >= _MOVED_ROWS:
-            found += [values < ends[2], values > ends[3]]
+        if len(values) >= _MOVED_ROWS or found[2].any():
+            sizes = np.abs(values)
+            found += [values < ends[2], values > ends[3], (sizes < ends[4]) | (sizes > ends[5])]
         counts[: len(found)] = np.array(found).sum(axis=1)
         for bag in features.bags:
             counts[0, self.owners[bag.feature]] = bag.blanks
@@ -137,21 +141,22 @@ class Features:
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats, Mask]:
-        """For each input: `[4]` bounds of the values that are not far and of the usual ones, the
-        feature that means an unlisted category, and whether training had no blanks."""
-        ends = np.tile([[-np.inf], [np.inf]], (2, len(self.inputs)))
+        """For each input: `[6]` bounds of the values that are not far, the usual values and their
+        sizes; the feature that means an unlisted category; and whether training had no blanks."""
+        ends = np.tile([[-np.inf], [np.inf]], (3, len(self.inputs)))
         for at, one in enumerate(self.inputs):
             if not one.is_listed and not one.is_bag:
                 reach = FAR * (one.high - one.low)
                 ends[:2, at] = one.low - reach, one.high + reach
             if one.is_amount:
-                ends[2:, at] = one.usual or (one.low, one.high)
+                ends[2:4, at] = low, high = one.usual or (one.low, one.high)
+                ends[4:, at] = max(low, -high, 0) / _OTHER_UNIT, max(high, -low) * _OTHER_UNIT
         unlisted = np.where([one.is_listed for one in self.inputs], UNLISTED, np.nan)
         return ends, unlisted, ~np.array([one.had_blanks for one in self.inputs])
 
     def notices(self, surprises: Ints, rows: int) -> Iterator[Notice]:
-        for one, counts in zip(self.inputs, surprises.T.tolist(), strict=True):
-            blank, unlisted, far, below, above = counts
+        """What to tell the user of so many rows, from the sum of their `surprises`."""
+        for one, (blank, unlisted) in zip(self.inputs, surprises[:2].T.tolist(), strict=True):
             column = f"Column {one.name!r}"
             if blank:
                 yield Notice(
@@ -165,17 +170,38 @@ class Features:
                     f"{column} has, in {counted(unlisted, 'row')}, a category that was new or "
                     "rare in training. Those rows were predicted as 'any other value'.",
                 )
-            if far:
-                yield Notice(
-                    "far-values",
-                    f"{column} is far outside its training range in {counted(far, 'row')}. "
-                    "Such values are clipped; check their unit.",
-                )
-            elif max(below, above) > _MOVED_SHARE * rows:
-                low, high = one.usual or (one.low, one.high)
-                side = f"below {low:g}" if below > above else f"above {high:g}"
-                yield Notice(
-                    "moved",
-                    f"{column} has moved: {max(below, above) / rows:.0%} of these rows are {side}, "
-                    "where at most 5% of the training rows were. Check its unit.",
-                )
+        if surprises[2:].any():
+            yield from self._out_of_range(surprises, rows)
+
+    def _out_of_range(self, surprises: Ints, rows: int) -> Iterator[Notice]:
+        """One notice for all the columns that have moved or have far values, or none."""
+        far, below, above, other_size = surprises[2:]
+        outside, names = np.maximum(below, above), np.array(self.names, object)
+        moved = (outside > _MOVED_SHARE * rows) & (rows >= _MOVED_ROWS)
+        sentences = []
+        if moved.any():
+            at = outside.argmax()
+            low, high = self._limits[0][2:4, at]
+            side = f"below {low:g}" if below[at] > above[at] else f"above {high:g}"
+            sentences.append(
+                f"Column {names[at]!r} has moved: {outside[at] / rows:.0%} of these rows are "
+                f"{side}, where at most 5% of the training rows were.{_also(names, moved, at)} "
+                "On labelled rows, evaluate says whether the model still holds."
+            )
+        if far.any():
+            at = far.argmax()
+            sentences.append(
+                f"Column {names[at]!r} is far outside its training range in "
+                f"{counted(int(far[at]), 'row')}.{_also(names, far > 0, at)} "
+                "Such values are clipped."
+            )
+        resized = np.where(moved, other_size > _MOVED_SHARE * rows, (far > 0) & (other_size >= far))
+        if resized.any():
+            sentences.append(f"Check the unit of {listing(names[resized])}: the size has changed.")
+        if sentences:
+            yield Notice("moved" if moved.any() else "far-values", " ".join(sentences))
+
+
+def _also(names: NDArray[np.object_], chosen: Mask, named: np.intp) -> str:
+    others = [name for name in names[chosen] if name != names[named]]
+    return f" The same goes for {listing(others)}." if others else ""

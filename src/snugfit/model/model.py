@@ -69,7 +69,7 @@ class TableReader:
     ) -> Iterator[tuple[FeatureMatrix, pl.DataFrame]]:
         """As `inputs`, each with the chunk's columns as they were given."""
         columns = self.features.inputs
-        surprises, count = np.zeros((5, len(columns)), np.int64), 0
+        surprises, count = np.zeros((6, len(columns)), np.int64), 0
         for chunk in read_chunks(rows, columns, options, tell, self.positional):
             matrix = self.features.matrix(chunk.typed)
             surprises += self.features.surprises(matrix)

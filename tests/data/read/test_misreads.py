@@ -55,9 +55,21 @@ def test_a_column_that_has_moved_is_named_and_one_that_has_not_is_not(recwarn):
     model.predict(pl.DataFrame({"rate": RATES, "x": X}))
     assert not recwarn
     with pytest.warns(
-        snugfit.SnugfitWarning, match="'rate' has moved: 100% of these rows are below"
+        snugfit.SnugfitWarning,
+        match="'rate' has moved: 100% of these rows are below.*unit of 'rate'",
     ):
         model.predict(pl.DataFrame({"rate": RATES / 100, "x": X}))
+
+
+@pytest.mark.parametrize("growth", [1.1, 1.6])
+def test_ordinary_growth_gives_one_warning_that_does_not_speak_of_units(growth):
+    columns = dict(zip("abcd", np.random.default_rng(0).normal(100, 2, (4, len(X))), strict=True))
+    grown = pl.DataFrame(columns).select(pl.all() * growth).with_columns(x=X)
+    model = model_of(**columns)
+    with pytest.warns(snugfit.SnugfitWarning, match="'a' has moved.*'b', 'c', 'd'") as warned:
+        model.predict(grown)
+    assert len(warned) == 1
+    assert "unit" not in str(warned[0].message)
 
 
 @pytest.mark.parametrize(
