@@ -87,7 +87,7 @@ class _SnugEstimator(BaseEstimator):  # type: ignore[misc]
             effort=self.effort,
             time_limit=self.time_limit,
             jobs=1 if self.n_jobs is None else self.n_jobs,
-            progress=Progress(shown=False, on_start=lambda *_: None),
+            progress=Progress(shown=False, tell=lambda _: None),
         )
         self.study_.forget_rows()
         # scikit-learn asks that a row's prediction be the same in any batch, to seven digits.

@@ -1,11 +1,15 @@
 """The options that both groups of commands take, and output as JSON and on standard error."""
 
 import sys
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from snugfit.records.errors import printable
+
+if TYPE_CHECKING:
+    from snugfit.records.summary import Notice
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Set = Annotated[
@@ -32,3 +36,8 @@ def show_json(record: object) -> None:
 def say(message: str) -> None:
     """Print a message on standard error, apart from the command's result."""
     print(printable(message), file=sys.stderr)
+
+
+def say_notices(notices: Sequence["Notice"]) -> None:
+    for notice in notices:
+        say(f"Note: {notice.message}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Argument, Option
 
-from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, say, show_json
+from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, say, say_notices, show_json
 from snugfit.records.errors import SnugfitError, counted
 
 if TYPE_CHECKING:
@@ -231,8 +231,7 @@ def predict(
     options = ReadOptions(sheet, encoding, cast(Any, names or ()))
     scored = predictor.scored(data, options, notices.append, interval, explain)
     rows = write_table(scored, out)
-    for notice in notices:
-        say(f"Note: {notice.message}")
+    say_notices(notices)
     if explain and predictor.classes:
         label = "the predicted class" if predictor.flagged is None else repr(predictor.flagged)
         say(f"The reasons' shares are of the probability of {label}.")
@@ -264,10 +263,8 @@ def _progress(as_json: bool, verbose: bool) -> "Progress":
     from snugfit.report.progress import Progress
 
     def introduce(data: "DataSummary", notices: Sequence["Notice"]) -> None:
-        if as_json:
-            for notice in notices:
-                say(f"Note: {notice.message}")
-        else:
-            terminal.show(*terminal.introduction(data, notices, verbose))
+        terminal.show(*terminal.introduction(data, notices, verbose))
 
-    return Progress(on_start=introduce)
+    if as_json:
+        return Progress(tell=say_notices)
+    return Progress(tell=lambda _: None, on_start=introduce)  # The results list the later notices.

@@ -108,7 +108,7 @@ class Experiment:
             vary=vary,
             seed=seed,
             # The page shows what the study notices, so nothing need be raised as a warning.
-            progress=Progress(shown=False, on_start=lambda *_: None),
+            progress=Progress(shown=False, tell=lambda _: None),
         )
         study.test()
         return Experiment(digits, rows, study.record)

@@ -1,6 +1,7 @@
 """What a study tells its user while it works."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -10,27 +11,49 @@ from rich.console import Console
 from snugfit.records.errors import SnugfitWarning
 from snugfit.records.summary import DataSummary, Notice
 
+Tell = Callable[[Sequence[Notice]], None]
 OnStart = Callable[[DataSummary, Sequence[Notice]], None]
 """A function that is called before any training, with what was read and what was noticed."""
 
 
-def _warn(_: DataSummary, notices: Sequence[Notice]) -> None:
+def _warn(notices: Sequence[Notice]) -> None:
     for notice in notices:
         warnings.warn(notice.message, SnugfitWarning, stacklevel=5)
 
 
-class Progress:
-    """Messages and a progress bar on standard error, or in a notebook; silent when not `shown`."""
+def untold(notices: Sequence[Notice], told: Sequence[Notice]) -> Iterator[Notice]:
+    """Notices are matched by kind, because training may add a figure to an early one's message."""
+    remaining = Counter(notice.kind for notice in told)
+    for notice in notices:
+        remaining[notice.kind] -= 1
+        if remaining[notice.kind] < 0:
+            yield notice
 
-    def __init__(self, shown: bool = True, on_start: OnStart = _warn) -> None:
+
+class Progress:
+    """Messages and a progress bar on standard error, or in a notebook; silent when not `shown`.
+
+    `tell` gets each notice once: before training, or after it if only training brought it out.
+    `on_start` takes its place before training, for a caller that also describes the data.
+    """
+
+    def __init__(
+        self, shown: bool = True, tell: Tell = _warn, on_start: OnStart | None = None
+    ) -> None:
         self.told: Sequence[Notice] = ()
-        """The notices that `on_start` was given. A finished study may have more."""
-        self._on_start = on_start
+        """The notices that were given before training. A finished study may have more."""
+        self._tell, self._on_start = tell, on_start
         self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
 
     def started(self, data: DataSummary, notices: Sequence[Notice]) -> None:
         self.told = notices
-        self._on_start(data, notices)
+        if self._on_start:
+            self._on_start(data, notices)
+        else:
+            self._tell(notices)
+
+    def finished(self, notices: Sequence[Notice]) -> None:
+        self._tell(list(untold(notices, self.told)))
 
     def say(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)

@@ -15,6 +15,7 @@ from snugfit.records.errors import counted, listing, printable
 from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
 from snugfit.records.summary import ColumnNote, DataSummary, Notice, Scores, Summary, weighty
 from snugfit.report.blocks import Answer, Block, Bullets, Code, Numeral, Page, Section, TableBlock
+from snugfit.report.progress import untold
 from snugfit.report.sections.model import columns_table, metrics_table, recall_table
 from snugfit.report.sections.runs import effects_table, runs_table
 from snugfit.report.sections.sweeps import sweeps_table
@@ -70,7 +71,7 @@ def results(
     summary = in_target_units(summary)
     if verbose:
         yield from _every_run(summary)
-    yield from _untold(summary.notices, told)
+    yield from untold(summary.notices, told)
     yield _how_good(summary, verbose)
     matter = [one.column for one in weighty(summary.importance)[:5]]
     sentences = [
@@ -91,15 +92,6 @@ def test_result(summary: Summary) -> Iterator[Printable]:
     """The scores on the test rows; nothing while those are sealed."""
     if summary.test:
         yield _how_good(in_target_units(summary), with_recall=True)
-
-
-def _untold(notices: Sequence[Notice], told: Sequence[Notice]) -> Iterator[Notice]:
-    """Notices are matched by kind, because training may add a figure to an early one's message."""
-    remaining = Counter(notice.kind for notice in told)
-    for notice in notices:
-        remaining[notice.kind] -= 1
-        if remaining[notice.kind] < 0:
-            yield notice
 
 
 def _how_good(summary: Summary, with_recall: bool) -> Section:

@@ -149,7 +149,9 @@ def _run_study(
             if folder.is_final():
                 # Tensors are not in the folder, so a refit needs these.
                 rows = None if raw.tensors is None else replace(dataset, split=folder.split())
-                return load_study(folder.path, sources.model, sources.loss, rows)
+                study = load_study(folder.path, sources.model, sources.loss, rows)
+                progress.finished(study.record.notices)
+                return study
         frame = None if folder else raw.table.frame
         del raw  # A large table is not worth keeping beside its features.
         search.run(runner)
@@ -160,6 +162,7 @@ def _run_study(
         predicted = out_of_fold(dataset, chosen, model)
         if folder:
             folder.finish(summary, model, predicted, dataset.sealed_inputs)
+    progress.finished(summary.notices)
     unsaved = None if frame is None else Unsaved(plan, frame, predicted)
     return Study(summary, model, backend, options.device, dataset, folder or unsaved)
 
