@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from snugfit.report.diagnose import diagnose
     from snugfit.study.encoded import encode
     from snugfit.study.fit import fit
-    from snugfit.study.study import load
+    from snugfit.study.study import compare, load
     from snugfit.training.api import train
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "SnugRegressor",
     "SnugfitError",
     "SnugfitWarning",
+    "compare",
     "diagnose",
     "encode",
     "fit",
@@ -33,6 +34,7 @@ _HOMES = {
     "SnugRegressor": "estimators",
     "SnugfitError": "records.errors",
     "SnugfitWarning": "records.errors",
+    "compare": "study.study",
     "diagnose": "report.diagnose",
     "encode": "study.encoded",
     "fit": "study.fit",

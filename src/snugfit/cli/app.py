@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from snugfit.cli.afterwards import compare, evaluate
 from snugfit.cli.study import demo, export, fit, predict, refit, test
 from snugfit.cli.tools import diagnose, lesson
 
@@ -14,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, fit, test, refit, predict, export, diagnose, lesson):
+for command in (demo, fit, compare, test, refit, predict, evaluate, export, diagnose, lesson):
     app.command()(command)
 
 

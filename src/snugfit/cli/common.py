@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from snugfit.records.errors import printable
+from snugfit.records.errors import SnugfitError, printable
 
 if TYPE_CHECKING:
     from snugfit.records.summary import Notice
@@ -22,6 +23,12 @@ Vary = Annotated[
 ]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of an xlsx file.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's text encoding, such as cp1250.")]
+
+
+def check_names_a_page(out: Path | None) -> None:
+    """So that no table or log is ever overwritten."""
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise SnugfitError(f"--out names a web page, so it must end in .html; got {out}.")
 
 
 def show_json(record: object) -> None:

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, show_json
-from snugfit.records.errors import SnugfitError
+from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, check_names_a_page, show_json
 
 
 def diagnose(
@@ -37,8 +36,7 @@ def diagnose(
     from snugfit.records.storage import write_whole
     from snugfit.report import logs, terminal
 
-    if out and out.suffix.lower() not in (".html", ".htm"):  # So no log is ever overwritten.
-        raise SnugfitError(f"--out names a web page, so it must end in .html; got {out}.")
+    check_names_a_page(out)
     reading = ReadOptions(sheet, encoding)
     options = LogOptions(
         train=train, validation=validation, validation_freq=validation_freq, reading=reading

@@ -17,6 +17,7 @@ from snugfit.model.member import EnsembleMember, Preprocessor
 from snugfit.model.model import ArrayReader, Model, TableReader
 from snugfit.model.module import restore_module
 from snugfit.records.errors import SnugfitError
+from snugfit.records.evaluation import Reference
 from snugfit.records.network import Fitted, Network
 from snugfit.records.recipe import LossName, Recipe
 from snugfit.records.storage import Tensors, nested, read_tensors, reading, under, write_tensors
@@ -65,6 +66,7 @@ class ModelHeader(EnsembleHeader, kw_only=True):
 
     reader: TableReader | None
     """`None` for a module that takes its inputs as they are."""
+    reference: Reference | None = None
     task: TaskHeader = msgspec.field(name="answers")
     module_info: ModuleInfo | None = msgspec.field(name="form", default=None)
     conformal: tuple[EnsembleHeader, ErrorQuantiles] | None = None
@@ -80,6 +82,7 @@ def save_model(model: Model, path: Path) -> None:
     header = ModelHeader(
         **msgspec.structs.asdict(ensemble),
         reader=model.reader if isinstance(model.reader, TableReader) else None,
+        reference=model.reference,
         task=msgspec.convert(model.task, TaskHeader, from_attributes=True),
         module_info=model.module_info,
         conformal=conformal,
@@ -108,7 +111,9 @@ def load_model(path: Path, factory: Any = None) -> Model:
             )
             conformal = Conformal(difficulty, header.conformal[1])
     reader = header.reader or ArrayReader()
-    return Model(reader, ensemble, ensemble.task, header.module_info, conformal)
+    return Model(
+        reader, ensemble, ensemble.task, header.module_info, conformal, reference=header.reference
+    )
 
 
 def _migrated(stored: dict[str, Any]) -> dict[str, Any]:

@@ -2,9 +2,8 @@
 
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import takewhile
@@ -20,21 +19,26 @@ from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.cells import free_name
 from snugfit.data.read.files import open_source
 from snugfit.data.read.forks import require_polars
-from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.schema import ReadOptions, Target
 from snugfit.data.read.table import read_chunks
 from snugfit.model.conformal import Conformal
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.explain import shapley_values
-from snugfit.model.module import plain_module
+from snugfit.model.module import plain_module, scorer_for
 from snugfit.model.plain_rows import PlainRows
 from snugfit.records.arrays import Floats
-from snugfit.records.errors import SnugfitError, SnugfitWarning, counted, listing
+from snugfit.records.errors import SnugfitError, counted, listing, warn
+from snugfit.records.evaluation import Reference
+from snugfit.records.storage import plain_data
 from snugfit.records.summary import Label, Notice
 from snugfit.tasks import Classification, Regression, Task
-from snugfit.torch.optional import ModuleInfo
+from snugfit.torch.optional import ModuleInfo, import_named
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from snugfit.model.evaluation.evaluator import Evaluator
+    from snugfit.model.evaluation.scoring import Bounds
 
 _ADDED = re.compile(r"(prediction|probability_.*|lower|upper|reason_\d+(_share)?)_*", re.DOTALL)
 
@@ -103,6 +107,8 @@ class Model:
     ensemble: Ensemble
     task: Task
     """The ensemble's task, with the rule that decides between classes."""
+    reference: Reference | None = field(default=None, kw_only=True)
+    """Formats 1 and 2 stored none."""
     module_info: ModuleInfo | None = None
     """`None` for the built-in network."""
     conformal: Conformal | None = None
@@ -156,6 +162,17 @@ class Model:
         require_polars()
         return pl.DataFrame(found, [free_name("base", names), *names], orient="row")
 
+    def evaluate(self, rows: Any, *, target: str | None = None, loss: Any = None) -> dict[str, Any]:
+        """What a test gives, on rows that have the target, and whether the model still holds.
+
+        The rows are taken to be new, since a model keeps none; `study.evaluate` checks that.
+        `target` is needed if the column has another name, and `loss` if you fitted with your own.
+        """
+        evaluator = self.evaluator(target, import_named("loss", loss))
+        found = evaluator.evaluate_unchecked(evaluator.read(rows, ReadOptions()))
+        warn(found.notices)
+        return plain_data(found)
+
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write one ONNX file that predicts from raw columns, with onnxruntime alone."""
         if self.module_info or not isinstance(self.reader, TableReader):
@@ -197,6 +214,43 @@ class Model:
                 added += self._reasons(inputs, reasons)
             taken = [*original.columns, self._target]
             yield original.hstack([one.alias(free_name(one.name, taken)) for one in added])
+
+    def evaluator(self, target: str | None, loss: Any) -> "Evaluator":
+        from snugfit.model.evaluation.evaluator import Evaluator  # It loads SciPy, which is slow.
+
+        table = self.reader if isinstance(self.reader, TableReader) else None
+        if not (name := target or (table.target if table else "target")):
+            raise SnugfitError(
+                "This model was saved by an earlier snugfit, without the name of its target. "
+                "Give it with --target (in Python, target=)."
+            )
+        return Evaluator(
+            features=table.features if table else None,
+            positional=table.positional if table else (),
+            target=Target(
+                name, "classification" if self.classes else "regression", "", self.classes
+            ),
+            predict=self.ensemble.predictions,
+            bounds=self.bounds,
+            constant=self.ensemble.constant,
+            task=self.task,
+            scorer=scorer_for(self.task, self.module_info, loss),
+            loss_name=self.loss_name,
+            reference=self.reference,
+        )
+
+    @property
+    def loss_name(self) -> str:
+        name = (self.module_info and self.module_info.loss_name) or self.task.loss_title
+        is_logged = isinstance(self.task, Regression) and self.task.log_target
+        return name + " of the logarithm" * is_logged
+
+    @property
+    def bounds(self) -> "Bounds | None":
+        """`interval`, if there were enough validation rows for the level that tests report."""
+        from snugfit.model.evaluation.scoring import LEVEL
+
+        return self.interval if self.conformal and self.conformal.reaches(LEVEL) else None
 
     def check_may_replace(self, path: Path) -> None:
         """Refuse a file that exists, unless its last columns are those that `scored` adds."""
@@ -271,8 +325,7 @@ class Model:
         """`answer` for each chunk of the rows. What reading them noticed is raised as warnings."""
         notices: list[Notice] = []
         parts = [answer(inputs) for inputs in self.reader.inputs(rows, notices.append)]
-        for notice in notices:
-            warnings.warn(notice.message, SnugfitWarning, stacklevel=3)
+        warn(notices, depth=2)
         return np.concatenate(parts or [np.zeros((0, width or self.ensemble.constant.shape[1]))])
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """What a model holds of a user's module: its weights and a few facts, but never its code."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Fitted
 from snugfit.records.recipe import Recipe
 from snugfit.records.storage import write_whole
+from snugfit.tasks import Scorer, Task
 from snugfit.torch.optional import ModuleInfo
 
 if TYPE_CHECKING:
@@ -44,6 +46,29 @@ def restore_module(tensors: Mapping[str, Any], recipe: Recipe, factory: Any) -> 
     fitted = FittedModule(Architecture(factory), tensors, recipe, CPU)
     fitted.module()  # A factory that does not match is refused now, not at the first prediction.
     return fitted
+
+
+def scorer_for(task: Task, info: ModuleInfo | None, loss: Any) -> Scorer:
+    """The task, or the user's loss function, which must be the one that was fitted with."""
+    if info is None or not info.loss_name:
+        if loss is not None:
+            raise SnugfitError("This study was fitted with the usual loss. Leave yours out.")
+        return task
+    if loss is None:
+        raise SnugfitError(
+            f"This study is judged by a loss function ({info.loss_name}), and snugfit "
+            "stores no code. Give it again: --loss nets.py:NAME, or loss= in Python."
+        )
+    from snugfit.torch.devices import CPU
+    from snugfit.torch.losses import OwnLoss, OwnScorer
+
+    scorer = OwnScorer(task, OwnLoss.of(loss, CPU), info.output_shape)
+    if not math.isclose(scorer.signature(), info.loss_signature, rel_tol=1e-4):
+        raise SnugfitError(
+            f"The loss must be the one that the study was fitted with ({info.loss_name}), "
+            f"and {scorer.loss.name} gives other values."
+        )
+    return scorer
 
 
 def plain_module(ensemble: Ensemble, info: ModuleInfo) -> "nn.Module":

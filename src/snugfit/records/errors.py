@@ -1,8 +1,10 @@
 """What snugfit raises and warns, and the wording that its messages share."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Protocol
 
 
 class SnugfitError(ValueError):
@@ -11,6 +13,17 @@ class SnugfitError(ValueError):
 
 class SnugfitWarning(UserWarning):
     """Something in the data that the user should know about."""
+
+
+class _Message(Protocol):
+    @property
+    def message(self) -> str: ...
+
+
+def warn(notices: Iterable[_Message], depth: int = 1) -> None:
+    """Raise each notice as a warning, at the user's line, which is `depth` calls above ours."""
+    for notice in notices:
+        warnings.warn(notice.message, SnugfitWarning, stacklevel=2 + depth)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

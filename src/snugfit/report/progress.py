@@ -1,6 +1,5 @@
 """What a study tells its user while it works."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
-from snugfit.records.errors import SnugfitWarning
+from snugfit.records.errors import warn
 from snugfit.records.summary import DataSummary, Notice
 
 Tell = Callable[[Sequence[Notice]], None]
@@ -17,8 +16,7 @@ OnStart = Callable[[DataSummary, Sequence[Notice]], None]
 
 
 def _warn(notices: Sequence[Notice]) -> None:
-    for notice in notices:
-        warnings.warn(notice.message, SnugfitWarning, stacklevel=5)
+    warn(notices, depth=4)
 
 
 def untold(notices: Sequence[Notice], told: Sequence[Notice]) -> Iterator[Notice]:

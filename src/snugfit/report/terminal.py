@@ -99,7 +99,7 @@ def _how_good(summary: Summary, with_recall: bool) -> Section:
     metrics = metrics_table(
         scores, quality.leading_metrics(summary), f"{scores.rows:,} {rows} rows"
     )
-    tables = [_untitled(metrics), *(_recall(scores) if with_recall else [])]
+    tables = [_untitled(metrics), *(short_recall_table(scores) if with_recall else [])]
     text = " ".join([quality.how_sure(summary), *quality.about_decisions(summary)])
     return Section(quality.headline(summary), [*tables, text])
 
@@ -200,7 +200,7 @@ def _untitled(table: TableBlock) -> TableBlock:
     return replace(table, title="", caption="")
 
 
-def _recall(scores: Scores) -> list[TableBlock]:
+def short_recall_table(scores: Scores) -> list[TableBlock]:
     """The recall table, cut short if there are many classes; none for a regression."""
     table = _untitled(recall_table(scores))
     rows = list(table.rows[:_MOST_CLASSES])

@@ -23,6 +23,7 @@ from snugfit.data.split import (
 )
 from snugfit.data.target_encoding import TargetEncoder, learn_target_encoder, with_effects
 from snugfit.evidence.intervals import Sample
+from snugfit.model.evaluation.scoring import Truth
 from snugfit.model.explain import typical_row
 from snugfit.model.member import Preprocessor
 from snugfit.model.model import ArrayReader, TableReader
@@ -133,6 +134,13 @@ class Dataset:
     def sample(self, rows: Ints) -> Sample:
         """These rows with their weights and dependence, for intervals."""
         return Sample(self.weights[rows], clusterings(self.split.structure, rows))
+
+    def truth(self, rows: Ints) -> Truth:
+        """What predictions for these rows are scored against."""
+        split = self.split
+        times = None if split.structure.times is None else split.structure.times[rows]
+        positions = None if split.positions is None else split.positions[rows]
+        return Truth(self.scorer, self.targets[rows], self.sample(rows), times, positions)
 
     def target_scale(self, rows: Ints) -> TargetScale:
         usual = self.task.target_scale(self.targets[rows], self.weights[rows])

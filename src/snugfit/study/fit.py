@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from snugfit.data.read.schema import ReadOptions, Roles
-from snugfit.records.errors import SnugfitError
+from snugfit.records.errors import SnugfitError, printable
 from snugfit.records.recipe import Recipe, TaskName
+from snugfit.report.comparison import in_brief
 from snugfit.report.progress import Progress
+from snugfit.study.afterwards.comparison import Attempt, compare_attempts
+from snugfit.study.afterwards.new_rows import reference_of
 from snugfit.study.backends.built_in import BuiltInBackend
 from snugfit.study.backends.modules import ModuleBackend
 from snugfit.study.backends.protocol import Backend
@@ -22,7 +25,7 @@ from snugfit.study.findings.summary import summarize
 from snugfit.study.options import Effort, Options, Sources, Work
 from snugfit.study.runner import open_runner
 from snugfit.study.selection import Selector
-from snugfit.study.store.folder import RUNS, Folder, Plan
+from snugfit.study.store.folder import RUNS, SUMMARY, Folder, Plan
 from snugfit.study.store.resume import begin
 from snugfit.study.store.seal import find_seal
 from snugfit.study.study import Study, Unsaved, load_study
@@ -159,12 +162,24 @@ def _run_study(
         chosen, model = choose(selector, search, options)
         model = replace(model, conformal=learn_intervals(selector, chosen))
         summary = summarize(selector, search, chosen, model, sources, options, out)
+        model = replace(model, reference=reference_of(summary, dataset, options.roles.weight))
         predicted = out_of_fold(dataset, chosen, model)
         if folder:
             folder.finish(summary, model, predicted, dataset.sealed_inputs)
+            _compare_with_earlier(folder, progress)
     progress.finished(summary.notices)
     unsaved = None if frame is None else Unsaved(plan, frame, predicted)
     return Study(summary, model, backend, options.device, dataset, folder or unsaved)
+
+
+def _compare_with_earlier(folder: Folder, progress: Progress) -> None:
+    """Say in one line how the study stands against the last finished one that was set aside."""
+    if finished := [study for study in folder.earlier() if study.has(SUMMARY)]:
+        try:
+            line = in_brief(compare_attempts(Attempt.of(finished[-1]), Attempt.of(folder)))
+        except SnugfitError as refusal:
+            line = f"no comparison. {refusal}"
+        progress.say(printable(f"Against the study in {finished[-1].path}: {line}"))
 
 
 def _backend(sources: Sources) -> Backend:

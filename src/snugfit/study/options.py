@@ -219,7 +219,7 @@ def _call(function: str, sources: Sources, arguments: dict[str, str]) -> str:
 
 def _arguments(sources: Sources, options: Options, out: Path | None) -> dict[str, Any]:
     """`fit`'s keyword arguments that are not at their defaults."""
-    given, usual = (_flat(one) for one in (options, Options(roles=Roles(target=""))))
+    given, usual = (by_keyword(one) for one in (options, Options(roles=Roles(target=""))))
     changed = {name: value for name, value in given.items() if value != usual[name]}
     paths = {
         "validation": _path(sources.validation),
@@ -233,7 +233,8 @@ def _arguments(sources: Sources, options: Options, out: Path | None) -> dict[str
     return changed | {name: path for name, path in paths.items() if path}
 
 
-def _flat(options: Options) -> dict[str, Any]:
+def by_keyword(options: Options) -> dict[str, Any]:
+    """The options under the names that `fit` takes them by."""
     rest = dict(vars(options))
     return {**vars(rest.pop("roles")), **vars(rest.pop("reading")), **rest}
 

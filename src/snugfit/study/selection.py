@@ -17,9 +17,8 @@ import numpy as np
 from snugfit.data.split import PANELS
 from snugfit.evidence.blending import greedy_shares
 from snugfit.evidence.intervals import finding
-from snugfit.records.arrays import Floats, Ints
-from snugfit.records.summary import Finding, Interval, Periods
-from snugfit.study.dataset import Dataset
+from snugfit.records.arrays import Floats
+from snugfit.records.summary import Finding, Interval
 from snugfit.study.runner import Runner
 from snugfit.study.trials import Candidate, Trial
 
@@ -67,7 +66,8 @@ class Selector:
         In time order, a lucky guess at a level that wanders is no skill. So they must beat each
         period's own constant, or else gain so steadily that a new period would show it too.
         """
-        periods, constant = against_periods(self.dataset, self.rows, losses), self.constant.losses
+        periods = self.dataset.truth(self.rows).against_periods(losses)
+        constant = self.constant.losses
         if periods is None:
             return finding(self.sample.change(losses, constant)) == "helped"
         return finding(periods.change) == "helped" or self.sample.gains_steadily(losses, constant)
@@ -125,18 +125,6 @@ class Selector:
         for at in np.flatnonzero(shares.any(axis=0)).tolist():
             total += shares[self.panels, at, None] * self.runner.runs.predictions(trials[at])
         return np.asarray(total)
-
-
-def against_periods(dataset: Dataset, rows: Ints, losses: Floats) -> Periods | None:
-    """The rows' losses against the best constant for each long stretch of time, if any."""
-    if (times := dataset.split.structure.times) is None:
-        return None
-    sample, own = dataset.sample(rows), np.empty(len(rows))
-    for stretch in np.unique(sample.clusterings[-1]):
-        inside = sample.clusterings[-1] == stretch
-        own[inside] = dataset.row_losses(dataset.constant_guess(rows[inside]), rows[inside])
-    change = sample.within_periods().change(losses, own)
-    return Periods(len(np.unique(times[rows])), change, sample.mean(own))
 
 
 def _best_first(shares: dict[Trial, float]) -> dict[Trial, float]:

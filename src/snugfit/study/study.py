@@ -11,16 +11,20 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from snugfit.data.read.schema import ReadOptions
 from snugfit.data.split import FoldRows
-from snugfit.model.file import load_model
+from snugfit.model.file import load_model, save_model
 from snugfit.model.model import Model
 from snugfit.model.module import FACTORY_NEEDED
-from snugfit.records.errors import SnugfitError
+from snugfit.records.errors import SnugfitError, warn
+from snugfit.records.evaluation import Comparison, Evaluation
 from snugfit.records.recipe import BUILT_IN_ONLY
 from snugfit.records.storage import plain_data
 from snugfit.records.summary import Summary, TestResult
 from snugfit.report.pages import notebook_view
 from snugfit.report.progress import Progress
+from snugfit.study.afterwards.comparison import Attempt, compare_attempts
+from snugfit.study.afterwards.new_rows import TestRows, after_test, evaluate_apart, reference_of
 from snugfit.study.backends.built_in import BuiltInBackend
 from snugfit.study.backends.modules import ModuleBackend
 from snugfit.study.backends.protocol import Backend
@@ -29,7 +33,7 @@ from snugfit.study.dataset import Dataset
 from snugfit.study.findings.scores import score_test
 from snugfit.study.options import Work
 from snugfit.study.runner import open_runner
-from snugfit.study.store.folder import PLAN, SUMMARY, Folder, Plan
+from snugfit.study.store.folder import MODEL, PLAN, REFIT_MODEL, SUMMARY, Folder, Plan
 from snugfit.study.store.resume import begin
 from snugfit.study.trials import Candidate
 from snugfit.torch.optional import import_named
@@ -85,7 +89,36 @@ class Study:
                 )
             with self._changing():
                 self.record = replace(self.record, test=self.record.test or self._score_test())
+            self._ship_test_figure()
         return plain_data(self.record.test)
+
+    def evaluate(self, rows: Any) -> dict[str, Any]:
+        """What a test gives, on new rows that have the target, and whether the model still holds.
+
+        The study's own rows are recognized and left out. Nothing in the study changes.
+        """
+        found = self.evaluation(rows, ReadOptions())
+        warn(found.notices)
+        return plain_data(found)
+
+    def evaluation(
+        self, rows: Any, reading: ReadOptions, target: str | None = None, model: Model | None = None
+    ) -> Evaluation:
+        """`evaluate` as typed values. `model` is one of the study's two, as its file holds it."""
+        own, shipped = self.record.data.target, model or self.model
+        evaluator = shipped.evaluator(target or own, self._backend.loss)
+        new = evaluator.read(rows, reading)
+        if self._folder is None and self._unsaved is None:
+            return evaluator.evaluate_unchecked(new)
+        kept = self._attempt()
+        if model is None and evaluator.reference is None:  # Formats 1 and 2 stored none.
+            reference = reference_of(self.record, self._rows(), kept.options.roles.weight)
+            evaluator = replace(evaluator, reference=reference)
+        test_rows: TestRows = "tested" if kept.summary.test else "sealed"
+        if shipped is not self.tested_model and self.record.refit:
+            test_rows = "trained"
+        table = kept.table.rename({own: evaluator.target.name})
+        return evaluate_apart(evaluator, new, table, kept.split, test_rows)
 
     def refit(self, *, jobs: int | None = None, device: Any = None, progress: bool = True) -> Model:
         """Train the same choice on all rows, the test rows too. The tested model is kept."""
@@ -150,6 +183,33 @@ class Study:
             result, opened_before=folder.was_tested_before(), seal_broken=folder.had_seal_broken()
         )
 
+    def _ship_test_figure(self) -> None:
+        """After the summary, so that no model file shows a figure for rows that count as sealed."""
+        if self.tested_model.reference and self.record.test:
+            reference = after_test(self.tested_model.reference, self.record.test)
+            self.model = self.tested_model = replace(self.tested_model, reference=reference)
+            if self._folder:
+                with self._folder.locked():
+                    self._stored(self._folder)
+                    save_model(self.model, self._folder.path / MODEL)
+
+    def _attempt(self) -> Attempt:
+        if self._folder:
+            self._stored(self._folder)
+            return Attempt.of(self._folder)
+        split, kept, module = self._rows().split, self._unsaved, self.model.module_info
+        assert kept
+        return Attempt(self.record, kept.plan.options, kept.table, split, kept.out_of_fold, module)
+
+    def _stored(self, folder: Folder) -> Summary:
+        """The folder's summary, which another process may have tested or refitted since."""
+        stored = folder.summary() if folder.has(SUMMARY) else None
+        if stored is None or _before_test(stored) != _before_test(self.record):
+            raise SnugfitError(
+                f"{folder.path} now holds another study than this one. Load it again."
+            )
+        return stored
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Hold the folder, start from what it holds now, and store the changed summary."""
@@ -157,11 +217,7 @@ class Study:
             yield
             return
         with self._folder.locked():
-            stored = self._folder.summary() if self._folder.has(SUMMARY) else None
-            if stored is None or _before_test(stored) != _before_test(self.record):
-                raise SnugfitError(
-                    f"{self._folder.path} now holds another study than this one. Load it again."
-                )
+            stored = self._stored(self._folder)
             self.record = replace(self.record, test=stored.test)
             yield
             self._folder.save_summary(replace(self.record, refit=self.record.refit or stored.refit))
@@ -197,6 +253,41 @@ def load(path: str | os.PathLike[str], model: Any = None, loss: Any = None) -> S
     if model is None and predictor.module_info:
         raise SnugfitError(FACTORY_NEEDED)
     return found
+
+
+def compare(a: Study | str | os.PathLike[str], b: Study | str | os.PathLike[str]) -> dict[str, Any]:
+    """The change in validation loss from `a` to `b`, which are studies or their folders.
+
+    It is paired on the rows that both validated on, and never opens a test.
+    """
+    return plain_data(comparison(a, b))
+
+
+def comparison(*studies: Study | str | os.PathLike[str]) -> Comparison:
+    """`compare` as typed values."""
+    for one in studies:
+        if not isinstance(one, Study | str | os.PathLike):
+            raise SnugfitError(f"compare takes two studies or their folders; got {one!r}.")
+    before, after = (
+        one._attempt() if isinstance(one, Study) else Attempt.of(Folder.finished(Path(one)))
+        for one in studies
+    )
+    return compare_attempts(before, after)
+
+
+def evaluate_stored(
+    path: Path, rows: Path, reading: ReadOptions, target: str | None, model: Any, loss: Any
+) -> Evaluation:
+    """Evaluate a study's folder or a model file. One that lies in its folder has the rows there."""
+    if not path.is_file():
+        return load_study(path, model, loss).evaluation(rows, reading, target)
+    if path.name in (MODEL, REFIT_MODEL) and Folder(path.parent).has(SUMMARY):
+        study = load_study(path.parent, model, loss)
+        own = study.tested_model if path.name == MODEL else study.model
+        return study.evaluation(rows, reading, target, own)
+    alone = load_model(path, import_named("model", model))
+    evaluator = alone.evaluator(target, import_named("loss", loss))
+    return evaluator.evaluate_unchecked(evaluator.read(rows, reading))
 
 
 def load_study(

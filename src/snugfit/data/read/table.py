@@ -8,21 +8,19 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-import msgspec
 import polars as pl
 
 from snugfit.data.columns.base import Column
 from snugfit.data.columns.category import Category
 from snugfit.data.columns.number import Number
 from snugfit.data.columns.profile import TableProfile
-from snugfit.data.columns.units import settle_words
 from snugfit.data.columns.values import trimmed
 from snugfit.data.read.cells import Block, Cells, check_size, free_name
 from snugfit.data.read.conversion import Converter, tidy_columns
 from snugfit.data.read.disguises import mark_ticks, with_unknowns
 from snugfit.data.read.files import match_names, match_positions, open_source, renamed
 from snugfit.data.read.frames import open_memory, with_target
-from snugfit.data.read.inference import infer_column, infer_columns, serial_dates, wants_numbers
+from snugfit.data.read.inference import infer_column, infer_columns, serial_dates
 from snugfit.data.read.profiling import add_block
 from snugfit.data.read.schema import ReadOptions, Roles, Target, named_columns
 from snugfit.data.read.target import encode_like, encode_target, labelled_rows
@@ -53,6 +51,9 @@ class Table:
 
     Dropped rows leave gaps. Titles, the header and a text file's blank lines do not count.
     """
+
+    def __getitem__(self, rows: Ints) -> "Table":
+        return replace(self, frame=self.frame[rows], positions=self.positions[rows])
 
 
 @dataclass(frozen=True)
@@ -100,32 +101,44 @@ def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
 
 def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) -> Table:
     """Read a validation or test table as `table` was read. New classes go after the known ones."""
-    roles = replace(roles, target=table.target.name, task=table.target.task)
-    names = table.frame.columns
+    columns = [column.with_range(table.frame[column.name]) for column in table.columns]
+    more = read_labelled(source, columns, table.target, roles, options, [c.name for c in columns])
+    return replace(more, frame=more.frame.select(table.frame.columns), columns=table.columns)
+
+
+def read_labelled(
+    source: Source,
+    columns: Sequence[Column],
+    target: Target,
+    roles: Roles,
+    options: ReadOptions,
+    positional: Sequence[str],
+    optional: Sequence[str] = (),
+) -> Table:
+    """Read a table or a pair `(X, y)` that has the `columns` and `target` of a training table.
+
+    `positional` names an array's columns. Those in `optional` are read too, if they are there.
+    """
+    roles = replace(roles, target=target.name, task=target.task)
+    names = [*(column.name for column in columns), target.name]
     if _is_pair(source):
-        cells = _pair_like(source, table, roles)
+        cells = _pair_like(source, positional, roles)
     else:
         cells = open_source(source, options, names)
     cells = match_names(cells, names, trained=True)
-    numbers = {column.name for column in table.columns if isinstance(column, Number)}
+    numbers = {column.name for column in columns if isinstance(column, Number)}
     profile, blocks = _profiled(cells, as_text=set(cells.names) - numbers)
-    profile = replace(profile, labels=_labels(table.columns))
-    settle_words(profile, roles.target, wants_numbers(roles.target, roles))
-    columns = {c.name: c.with_range(table.frame[c.name]).restyled(profile) for c in table.columns}
-    columns[roles.target] = label = infer_column(roles.target, profile, roles)
-    if isinstance(label, Number):
-        columns[roles.target] = msgspec.structs.replace(label, unknown=table.target.unknown)
-    in_order = [columns[name] for name in names]
-    rows, given = labelled_rows(
-        cells, _drained(blocks), profile, in_order, roles, table.target.classes
-    )
+    inferred = [name for name in dict.fromkeys(optional) if name in set(cells.names) - {*names}]
+    typed = [column.restyled(profile) for column in columns]
+    typed += [infer_column(name, profile, roles) for name in (*inferred, target.name)]
+    rows, given = labelled_rows(cells, _drained(blocks), profile, typed, roles, target.classes)
     target, values, doubts = encode_like(
-        rows.frame[roles.target], given, cells.typed_by_hand, table.target
+        rows.frame[target.name], given, cells.typed_by_hand, target
     )
-    assumed = [notice for column in table.columns for notice in column.assumptions(profile)]
+    assumed = [notice for column in columns for notice in column.assumptions(profile)]
     frame, notices = rows.frame.with_columns(values), (*rows.notices, *doubts, *assumed)
     positions = rows.positions.to_numpy()
-    return Table(frame, table.columns, target, cells.source, cells.reading, notices, positions)
+    return Table(frame, (*typed[:-1],), target, cells.source, cells.reading, notices, positions)
 
 
 def read_chunks(
@@ -224,10 +237,9 @@ def _within_limits(cells: Cells) -> Iterator[Block]:
         yield block
 
 
-def _pair_like(pair: Source, table: Table, roles: Roles) -> Cells:
-    """Open a pair `(X, y)` under the column names of `table`."""
+def _pair_like(pair: Source, names: Sequence[str], roles: Roles) -> Cells:
+    """Open a pair `(X, y)` under the training table's column `names`."""
     cells = open_memory(pair[0])
-    names = [column.name for column in table.columns]
     if cells.positional and set(cells.names) != {*names, *roles.ignore}:
         cells = match_positions(cells, names)
     # X may have a column of the target's name, which must give way to y.

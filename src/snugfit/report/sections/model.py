@@ -138,14 +138,20 @@ def columns_table(columns: Sequence[ColumnNote]) -> TableBlock:
 
 
 def _score_blocks(scores: Scores, summary: Summary) -> list[Block]:
+    cutoff = quality.positive_cutoff(scores, summary.data.classes, summary.chosen.cutoff)
+    return score_blocks(scores, quality.leading_metrics(summary), cutoff)
+
+
+def score_blocks(scores: Scores, leading: Sequence[str], cutoff: float) -> list[Block]:
+    """Every metric and chart of some scores. `cutoff` is that of the positive class."""
     tables = [_confusions(scores), recall_table(scores)] if scores.classes else []
     charts = [_calibration(scores)] if scores.calibration else []
     charts += [_lift(scores)] if scores.lift else []
     errors: list[Block] = [_residuals(scores)] if scores.residuals else []
     errors += [_worst_rows(scores)] if scores.worst else []
-    names = dict.fromkeys([*quality.leading_metrics(summary), *scores.metrics])
+    names = dict.fromkeys([*leading, *scores.metrics])
     facts = Facts(metrics_table(scores, names).as_facts())
-    rows = (tables, charts, _cutoff_charts(scores, summary), errors)
+    rows = (tables, charts, _cutoff_charts(scores, cutoff), errors)
     return [facts, *(Row(blocks) for blocks in rows if blocks)]
 
 
@@ -182,11 +188,10 @@ def _lift(scores: Scores) -> Chart:
     return Chart(f"Lift for {what}", series, x, y, caption)
 
 
-def _cutoff_charts(scores: Scores, summary: Summary) -> list[Chart]:
+def _cutoff_charts(scores: Scores, used: float) -> list[Chart]:
     if not scores.cutoffs:
         return []
     cutoffs, precision, recall, cost = zip(*map(astuple, scores.cutoffs), strict=True)
-    used = quality.positive_cutoff(summary)
     x = Axis(f"cutoff on the probability of {scores.positive}")
     lines = [
         Line("precision", cutoffs, precision, "blue"),

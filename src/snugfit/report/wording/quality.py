@@ -1,9 +1,19 @@
 """Sentences on how good the model is, and how sure that is."""
 
+from collections.abc import Sequence
+
 from snugfit.evidence.intervals import FEWEST_PERIODS, finding
 from snugfit.records.commands import pasteable
 from snugfit.records.errors import counted, listing
-from snugfit.records.summary import Interval, Periods, Scores, SecondFigure, Summary
+from snugfit.records.summary import (
+    Coverage,
+    Interval,
+    Label,
+    Periods,
+    Scores,
+    SecondFigure,
+    Summary,
+)
 from snugfit.report.wording.formatting import (
     METRIC_NAMES,
     ends,
@@ -33,18 +43,22 @@ def latest_scores(summary: Summary) -> tuple[str, Scores]:
     return ("test", summary.test) if summary.test else ("validation", summary.validation)
 
 
-def has_rare_class(summary: Summary) -> bool:
-    rows = [one.rows for one in summary.validation.classes]
+def has_rare_class(scores: Scores) -> bool:
+    rows = [one.rows for one in scores.classes]
     return len(rows) == 2 and min(rows) < _RARE * sum(rows)
 
 
 def leading_metrics(summary: Summary) -> list[str]:
+    """`telling_metrics` of the latest scores."""
+    return telling_metrics(latest_scores(summary)[1], has_rare_class(summary.validation))
+
+
+def telling_metrics(scores: Scores, is_rare: bool) -> list[str]:
     """The names of the metrics to show, the most telling first. Unknown ones are left out."""
     names = ["cost", "accuracy", "auc", "log_loss", "rmse", "mae", "r2", "total_ratio"]
-    if has_rare_class(summary):
+    if is_rare:
         names = ["cost", "auc", "average_precision", "precision", "recall", "log_loss"]
-    metrics = latest_scores(summary)[1].metrics
-    return [name for name in names if metrics.get(name) is not None]
+    return [name for name in names if scores.metrics.get(name) is not None]
 
 
 def headline(summary: Summary) -> str:
@@ -135,27 +149,31 @@ def second_figure(figure: SecondFigure, loss_name: str) -> str:
     )
 
 
-def positive_cutoff(summary: Summary) -> float:
+def positive_cutoff(scores: Scores, classes: Sequence[Label], cutoff: float | None) -> float:
     """The probability from which the positive one of two classes is predicted."""
-    cutoff = summary.chosen.cutoff or 0.5
-    return cutoff if summary.validation.positive == summary.data.classes[1] else 1 - cutoff
+    cutoff = cutoff or 0.5
+    return cutoff if scores.positive in classes[1:] else 1 - cutoff
 
 
 def about_decisions(summary: Summary) -> list[str]:
     """Sentences on the cutoff between two classes, and on the prediction intervals' coverage."""
     sentences, scores = [], summary.validation
     if summary.chosen.cutoff is not None and scores.positive is not None:
-        own = positive_cutoff(summary)
+        own = positive_cutoff(scores, summary.data.classes, summary.chosen.cutoff)
         sentences.append(f"It predicts {scores.positive!r} from a probability of {own:.3f} up.")
-    elif has_rare_class(summary) and scores.positive is not None:
+    elif has_rare_class(scores) and scores.positive is not None:
         option = pasteable([f"{scores.positive}=10"])
         sentences.append(
             f"Precision and recall are those of {scores.positive!r} at a probability of 0.5. To "
             f"flag more, say what a miss costs, as in --cost {option}."
         )
-    if summary.test and (coverage := summary.test.coverage):
-        sentences.append(
-            f"Its {coverage.level:.0%} prediction intervals cover {percent(coverage.share)} of the "
-            f"test rows, and are {number(coverage.mean_width)} wide on average."
-        )
+    if summary.test and summary.test.coverage:
+        sentences.append(about_coverage(summary.test.coverage, "the test rows"))
     return sentences
+
+
+def about_coverage(coverage: Coverage, rows: str) -> str:
+    return (
+        f"Its {coverage.level:.0%} prediction intervals cover {percent(coverage.share)} of {rows}, "
+        f"and are {number(coverage.mean_width)} wide on average."
+    )

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from snugfit.records.diagnosis import Diagnosis
+from snugfit.records.evaluation import Comparison, Evaluation
 from snugfit.records.summary import Effect, Interval, Periods, Recommendation, RunSummary, Summary
 from snugfit.report.wording.diagnosis import reason
 from snugfit.report.wording.formatting import number
@@ -69,6 +70,29 @@ def in_target_units(summary: Summary) -> Summary:
             for one in summary.importance
         ],
     )
+
+
+def evaluation_in_target_units(found: Evaluation) -> Evaluation:
+    """As `in_target_units`."""
+    if found.labels or found.loss_name not in _ROOT_NAMES:
+        return found
+    before = found.reference
+    return replace(
+        _rooted(replace(found, reference=None)),
+        loss_name=_ROOT_NAMES[found.loss_name],
+        against_constant=_change(found.against_constant, found.constant_loss),
+        reference=before and _rooted(before),
+        change=_change(found.change, before.loss.estimate) if before and found.change else None,
+        over_time=list(map(_rooted, found.over_time)),
+    )
+
+
+def comparison_in_target_units(found: Comparison) -> Comparison:
+    """As `in_target_units`."""
+    if found.task != "regression" or found.loss_name not in _ROOT_NAMES:
+        return found
+    change = _change(found.change, found.before_loss)
+    return replace(_rooted(found), loss_name=_ROOT_NAMES[found.loss_name], change=change)
 
 
 def _diagnosis(found: Diagnosis) -> Diagnosis:

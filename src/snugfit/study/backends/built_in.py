@@ -26,6 +26,7 @@ _A_CPU = re.compile(r"cpu:\d+")
 
 class BuiltInBackend:
     default_folds: int | None = None
+    loss: object = None
 
     def read(self, sources: Sources, options: Options) -> RawData:
         sources.check_suits_built_in_network()

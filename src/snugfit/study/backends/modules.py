@@ -16,8 +16,9 @@ import polars as pl
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.split import FoldRows
+from snugfit.model.evaluation.evaluator import with_sketches
 from snugfit.model.model import Model, TableReader
-from snugfit.model.module import FACTORY_NEEDED
+from snugfit.model.module import FACTORY_NEEDED, scorer_for
 from snugfit.records import settings
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, listing
@@ -28,7 +29,6 @@ from snugfit.study.options import Options, Sources
 from snugfit.study.search.search import Search, base_recipe
 from snugfit.study.search.tuning import ModulePolicy
 from snugfit.study.store.folder import Folder, Plan
-from snugfit.tasks import Scorer
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Job, Trainer
 
@@ -136,25 +136,7 @@ class ModuleBackend:
 
     def _with_module(self, dataset: Dataset, info: ModuleInfo) -> Dataset:
         """The dataset, judged by the user's loss if the study has one."""
-        if info.loss_name and self.loss is None:
-            raise SnugfitError(
-                f"This study is judged by a loss function ({info.loss_name}), and snugfit "
-                "stores no code. Give it again: --loss nets.py:NAME, or load(path, loss=...)."
-            )
-        if self.loss is not None and not info.loss_name:
-            raise SnugfitError("This study was fitted with the usual loss. Leave yours out.")
-        scorer: Scorer = dataset.task
-        if self.loss is not None:
-            from snugfit.torch.devices import CPU
-            from snugfit.torch.losses import OwnLoss, OwnScorer
-
-            scorer = OwnScorer(dataset.task, OwnLoss.of(self.loss, CPU), info.output_shape)
-            if not math.isclose(scorer.signature(), info.loss_signature, rel_tol=1e-4):
-                raise SnugfitError(
-                    f"The loss must be the one that the study was fitted with ({info.loss_name}), "
-                    f"and {scorer.loss.name} gives other values."
-                )
-        return replace(dataset, module=info, scorer=scorer)
+        return replace(dataset, module=info, scorer=scorer_for(dataset.task, info, self.loss))
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,12 +186,13 @@ def _read_tensors(sources: Sources, options: Options) -> RawData:
         reason = "The labels are numbered from 0; --task regression overrides this."
         table = replace(table, target=replace(table.target, task_reason=reason))
     kept = _positions(table.frame)
+    sketches = np.vstack([part.sketches for part in parts.values()])[kept]
     return replace(
         raw,
-        table=table,
+        table=with_sketches(table, sketches),
         digests=raw.digests | {name: part.fingerprint for name, part in parts.items()},
         tensors=Rows.joined([part.rows for part in parts.values()])[kept],
-        sketches=np.vstack([part.sketches for part in parts.values()])[kept],
+        sketches=sketches,
     )
 
 

@@ -1,6 +1,6 @@
 """What a study needs from the kind of network that it trains."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from snugfit.data.split import FoldRows
 from snugfit.model.model import Model
@@ -18,6 +18,8 @@ class Backend(Protocol):
 
     default_folds: int | None
     """`None` lets their number follow the rows."""
+    loss: Any
+    """The user's loss function, or `None`."""
 
     def read(self, sources: Sources, options: Options) -> RawData: ...
 

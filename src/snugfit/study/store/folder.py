@@ -248,7 +248,7 @@ def latest_model(path: Path, factory: Any = None) -> Model:
 
 
 def check_not_a_study_file(path: Path) -> None:
-    if path.name in (TABLE, OUT_OF_FOLD) and Folder(path.parent).has(PLAN):
+    if path.name in (TABLE, OUT_OF_FOLD, REPORT) and Folder(path.parent).has(PLAN):
         raise SnugfitError(f"{path} is one of that study's own files. Choose another name.")
 
 

@@ -19,7 +19,7 @@ from snugfit.study.store.folder import (
 
 def find_seal(folder: Folder, plan: Plan, table: Table) -> Seal | None:
     """The test rows of the folder's latest study of these rows, found again in `table`."""
-    now, unmatched = _with_labels(table.frame, table.target.name, table.target.classes), None
+    now, unmatched = with_labels(table.frame, table.target.name, table.target.classes), None
     for study in reversed([*folder.earlier(), folder]):
         if not study.has(PLAN):
             continue
@@ -40,7 +40,7 @@ def find_seal(folder: Folder, plan: Plan, table: Table) -> Seal | None:
         before = study.table().head(rows)
         if opens(study.summary):
             data = study.summary().data
-            before = _with_labels(before, data.target, data.classes)
+            before = with_labels(before, data.target, data.classes)
         places = match_rows(before, now.head(plan.rows))
         found = np.unique(places[test][places[test] >= 0])
         # Unless some of today's rows are new, the missing ones were deleted.
@@ -51,7 +51,7 @@ def find_seal(folder: Folder, plan: Plan, table: Table) -> Seal | None:
     return unmatched
 
 
-def _with_labels(frame: pl.DataFrame, target: str, classes: Sequence[Label]) -> pl.DataFrame:
+def with_labels(frame: pl.DataFrame, target: str, classes: Sequence[Label]) -> pl.DataFrame:
     """With labels for class indices, which shift when a class is added."""
     if not classes:
         return frame

@@ -1,0 +1,163 @@
+import json
+import shutil
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+from support import PROJECT, command, loans, quick_fit
+
+import snugfit
+from snugfit import SnugfitError, SnugfitWarning
+from snugfit.study.store.folder import Folder
+
+pytestmark = pytest.mark.filterwarnings("ignore::snugfit.SnugfitWarning")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """An untested study of a number, which no test may change."""
+    place = tmp_path_factory.mktemp("evaluate") / "study"
+    quick_fit(loans(), "loss", out=place)
+    return place
+
+
+def test_the_scores_are_scikit_learns():
+    study, rows = quick_fit(loans(), cost={"yes": 3}), loans(200, seed=1)
+    found, chances = study.evaluate(rows), study.model.predict_proba(rows)
+    assert found["loss"] == pytest.approx(log_loss(rows["default"], chances))
+    assert found["metrics"]["auc"] == pytest.approx(roc_auc_score(rows["default"], chances[:, 1]))
+    wrong = study.model.predict(rows) != rows["default"].to_numpy()
+    costs = np.where(rows["default"] == "yes", 3, 1)
+    assert found["metrics"]["cost"] == pytest.approx(np.mean(wrong * costs))
+    assert found["known_rows"] == {"trained": 0, "test": 0}
+    assert study.model.evaluate((rows.drop("default"), rows["default"]))["loss"] == found["loss"]
+
+
+def test_the_test_rows_give_the_tests_figure_which_the_model_file_then_holds(folder, tmp_path):
+    study = snugfit.load(shutil.copytree(folder, tmp_path / "study"))
+    test, rows = study.test(), loans()[Folder(folder).split().test]
+    found = study.evaluate(rows)
+    assert (found["scored"], found["coverage"]) == ("test", pytest.approx(test["coverage"]))
+    assert found["interval"] == pytest.approx(test["interval"])
+    alone = snugfit.load(tmp_path / "study" / "model.safetensors").evaluate(loans(seed=1))
+    assert alone["reference"] == {"loss": test["interval"], "rows": 60, "source": "test"}
+    study.refit(progress=False)
+    assert study.evaluate(rows)["known_rows"] == {"trained": 60, "test": 0}
+
+
+def test_fresh_rows_hold_and_a_real_shift_is_found():
+    fresh, shifted = [], []
+    for seed in range(8):
+        model = quick_fit(loans(seed=seed), "loss", folds=2, independent=True).model
+        for draw in range(5):
+            rows = loans(150, seed=100 + 5 * seed + draw)
+            fresh.append(model.evaluate(rows)["finding"])
+        shifted.append(model.evaluate(rows.with_columns(pl.col("loss") + 1))["finding"])
+    assert fresh.count("holds") >= 37
+    assert set(shifted) == {"worse"}
+
+
+def test_the_columns_that_moved_are_ranked_by_how_much_they_matter(folder):
+    rows = loans(seed=1).with_columns(pl.col("income") + 12, pl.col("debt") * 9, home=pl.lit("own"))
+    found = snugfit.load(folder).evaluate(rows)
+    assert found["finding"] == "worse"
+    assert [one["column"] for one in found["moved"]][:2] == ["income", "home"]
+    assert found["moved"][0]["typical_now"] == pytest.approx(rows["income"].median(), abs=0.2)
+    assert snugfit.load(folder).evaluate(loans(seed=1))["moved"] == []
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [pl.col(pl.Float64), pl.col(pl.Float64).round(2), pl.col(pl.Float64).cast(pl.Float32)],
+    ids=["whole", "rounded", "float32"],
+)
+def test_the_studys_own_rows_are_left_out_however_they_were_saved(folder, saved, tmp_path):
+    study, new = snugfit.load(folder), loans(80, seed=1).with_columns(saved)
+    own = loans().with_columns(saved)
+    pl.concat([own, new]).sort("income").write_csv(tmp_path / "all.csv")
+    with pytest.warns(SnugfitWarning, match="240 rows that it trained on and 60 sealed test rows"):
+        found = study.evaluate(tmp_path / "all.csv")
+    assert (found["rows"], found["loss"]) == (80, pytest.approx(study.evaluate(new)["loss"], 1e-4))
+    found = study.evaluate(own)
+    assert (found["scored"], found["rows"], found["finding"]) == ("trained", 240, None)
+    with pytest.raises(SnugfitError, match="Sealed rows are scored only by the test"):
+        study.evaluate(own[Folder(folder).split().test[::-7].copy()])
+
+
+def test_rows_that_match_by_coincidence_are_new(tmp_path):
+    def coarse(seed):
+        a, b, noise = np.random.default_rng(seed).integers(0, 3, (3, 400))
+        return pl.DataFrame({"a": a, "b": b, "default": a + noise > 2})
+
+    study = quick_fit(coarse(0), out=tmp_path)
+    with pytest.warns(SnugfitWarning, match="could not be checked.*still sealed"):
+        assert study.evaluate(coarse(1))["rows"] == 400
+    with pytest.raises(SnugfitError, match="Sealed rows"):
+        study.evaluate(coarse(0)[Folder(tmp_path).split().test])
+
+
+def test_a_model_alone_says_that_it_cannot_recognize_sealed_rows(folder):
+    with pytest.warns(SnugfitWarning, match="could not be checked.*still sealed"):
+        assert snugfit.load(folder).model.evaluate(loans())["known_rows"] is None
+
+
+def test_groups_widen_the_interval_and_weights_count():
+    def visits(seed):
+        rows = loans(40, seed).with_row_index("patient").with_columns(w=1 + pl.col("insured"))
+        return pl.concat([rows] * 9)
+
+    study, rows = quick_fit(visits(0), "loss", group="patient", weight="w"), visits(1)
+    found = study.evaluate(rows)
+    errors = study.model.predict(rows) - rows["loss"].to_numpy()
+    assert found["loss"] == pytest.approx(np.average(errors**2, weights=rows["w"]))
+    with pytest.warns(SnugfitWarning, match="split its rows by 'patient'"):
+        loose = study.evaluate(rows.drop("patient"))
+    assert found["interval"]["high"] - found["loss"] > 2.5 * (
+        loose["interval"]["high"] - loose["loss"]
+    )
+
+
+def test_the_loss_over_time_shows_when_it_broke(folder):
+    is_late = pl.col("opened") > date(2021, 9, 1)
+    rows = loans(seed=1).with_columns(pl.col("loss") + 3 * is_late)
+    periods = snugfit.load(folder).evaluate(rows)["over_time"]
+    assert sum(one["rows"] for one in periods) == 300
+    assert periods[0]["start"] == str(rows["opened"].min())
+    assert periods[-1]["loss"]["low"] > 5 * periods[0]["loss"]["high"]
+
+
+def test_mistakes_are_refused():
+    study = quick_fit(loans())
+    with pytest.raises(SnugfitError, match="no column 'default'"):
+        study.evaluate(loans(seed=1).drop("default"))
+    with pytest.raises(SnugfitError, match="'maybe' in 'default'"):
+        study.evaluate(loans(seed=1).with_columns(pl.col("default").replace("no", "maybe")))
+    assert study.evaluate(loans(1, seed=1))["finding"] is None
+
+
+@pytest.mark.parametrize("version", ["format-1", "format-2"])
+def test_an_older_model_file_gets_all_but_the_comparison(version, tmp_path):
+    place = shutil.copytree(PROJECT / "tests/study/released" / version, tmp_path / version)
+    study = snugfit.load(place / "study")
+    rows = pl.read_csv(place / "loans.csv").with_columns(pl.col("income") + 0.37)
+    model = snugfit.load(place / "study" / "model.safetensors")
+    alone, whole = model.evaluate(rows, target=study.record.data.target), study.evaluate(rows)
+    assert (alone["finding"], alone["reference"], alone["loss"]) == (None, None, whole["loss"])
+    assert whole["finding"] is not None
+
+
+def test_the_command_draws_a_page_and_changes_nothing(folder, tmp_path):
+    def contents():
+        return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+    before, new = contents(), loans(seed=1).with_columns(pl.col("income") + 15)
+    pl.concat([loans(), new]).write_csv(tmp_path / "<b>.csv")
+    done = command("evaluate", folder, "<b>.csv", "--out", "page.html", cwd=tmp_path)
+    assert "does worse" in done.stdout, done.stderr
+    assert all(words in done.stdout for words in ("'income' (typically", "fit again", "Over time"))
+    assert "300 new rows of &lt;b&gt;.csv" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    done = command("evaluate", folder / "model.safetensors", "<b>.csv", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["known_rows"] == {"trained": 240, "test": 60}
+    assert contents() == before
