@@ -219,11 +219,7 @@ class Model:
         from snugfit.model.evaluation.evaluator import Evaluator  # It loads SciPy, which is slow.
 
         table = self.reader if isinstance(self.reader, TableReader) else None
-        if not (name := target or (table.target if table else "target")):
-            raise SnugfitError(
-                "This model was saved by an earlier snugfit, without the name of its target. "
-                "Give it with --target (in Python, target=)."
-            )
+        name = target or (table.target if table else "target")
         return Evaluator(
             features=table.features if table else None,
             positional=table.positional if table else (),

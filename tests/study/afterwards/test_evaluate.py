@@ -142,8 +142,10 @@ def test_an_older_model_file_gets_all_but_the_comparison(version, tmp_path):
     place = shutil.copytree(PROJECT / "tests/study/released" / version, tmp_path / version)
     study = snugfit.load(place / "study")
     rows = pl.read_csv(place / "loans.csv").with_columns(pl.col("income") + 0.37)
+    if version == "format-1":
+        rows = rows.with_columns(stated="income")
     model = snugfit.load(place / "study" / "model.safetensors")
-    alone, whole = model.evaluate(rows, target=study.record.data.target), study.evaluate(rows)
+    alone, whole = model.evaluate(rows), study.evaluate(rows)
     assert (alone["finding"], alone["reference"], alone["loss"]) == (None, None, whole["loss"])
     assert whole["finding"] is not None
 

@@ -11,6 +11,7 @@ from snugfit.data.columns.date import Date
 from snugfit.data.columns.values import as_number
 from snugfit.data.features import Features
 from snugfit.data.npz import is_npz, read_array
+from snugfit.data.read.files import open_source
 from snugfit.data.read.schema import ReadOptions, Roles, Target
 from snugfit.data.read.table import Table, read_labelled
 from snugfit.data.split import Structure, clusterings
@@ -60,7 +61,7 @@ class Evaluator:
         if unknown := new.table.target.classes[len(self.target.classes) :]:
             raise SnugfitError(
                 f"The model knows only the classes that it was trained on, and {new.table.source} "
-                f"has {listing(unknown)} in {self.target.name!r}. Fit again on rows that include "
+                f"has {listing(unknown)} in {new.table.target.name!r}. Fit again on rows that include "
                 "these, or leave those rows out to score the rest."
             )
         return new[np.flatnonzero(new.weights > 0)]
@@ -75,7 +76,7 @@ class Evaluator:
         found = Evaluation(
             **vars(result),
             source=new.table.source,
-            target=self.target.name,
+            target=new.table.target.name,
             loss_name=self.loss_name,
             labels=list(self.target.classes),
             cutoff=self.task.cutoff,
@@ -105,7 +106,8 @@ class Evaluator:
         return replace(found, notices=found.notices + notices)
 
     def _table(self, features: Features, rows: Any, options: ReadOptions) -> NewRows:
-        roles, target = Roles(self.target.name), self.target
+        target = replace(self.target, name=self.target.name or self._only_other(rows, options))
+        roles = Roles(target.name)
         if known := self.reference:
             roles = Roles(
                 target.name, categorical=(*known.group,), weight=known.weight, time=known.time
@@ -128,6 +130,18 @@ class Evaluator:
         )
         return NewRows(table, features.matrix(frame), weights)
 
+    def _only_other(self, rows: Any, options: ReadOptions) -> str:
+        """Format 1 did not store the target's name, so it is the one column that is no input."""
+        if isinstance(rows, tuple):
+            return "target"
+        names = open_source(rows, options, self.positional).names
+        if len(others := [name for name in names if name not in self.positional]) != 1:
+            raise SnugfitError(
+                "This model was saved by an earlier snugfit, without the name of its target. "
+                "Give it with --target (in Python, target=)."
+            )
+        return others[0]
+
     def _tensors(self, rows: Any) -> NewRows:
         """Their labels go through the table reader, as they do in a study."""
         from snugfit.torch.data import labelled
@@ -144,7 +158,7 @@ class Evaluator:
         )
 
     def _truth(self, new: NewRows) -> Truth:
-        frame, known, name = new.table.frame, self.reference, self.target.name
+        frame, known, name = new.table.frame, self.reference, new.table.target.name
         keys = [key for key in known.group if key in frame] if known else []
         structure = Structure(
             np.zeros(frame.height, np.int64),
