@@ -61,8 +61,8 @@ class Evaluator:
         if unknown := new.table.target.classes[len(self.target.classes) :]:
             raise SnugfitError(
                 f"The model knows only the classes that it was trained on, and {new.table.source} "
-                f"has {listing(unknown)} in {new.table.target.name!r}. Fit again on rows that include "
-                "these, or leave those rows out to score the rest."
+                f"has {listing(unknown)} in {new.table.target.name!r}. Fit again on rows that "
+                "include these, or leave those rows out to score the rest."
             )
         return new[np.flatnonzero(new.weights > 0)]
 
