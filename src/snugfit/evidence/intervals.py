@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy  # It loads `special` on first use, which spares `diagnose` a slow import.
 
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.summary import Finding, Interval
@@ -60,7 +60,7 @@ class Sample:
             return False
         ratios = np.log(after / before)
         spread = ratios.std(ddof=1) * math.sqrt(1 + 1 / len(ratios))
-        return bool(ratios.mean() + stdtrit(len(ratios) - 1, 0.975) * spread < 0)
+        return bool(ratios.mean() + scipy.special.stdtrit(len(ratios) - 1, 0.975) * spread < 0)
 
     def loss_interval(self, losses: Floats, folds: int = 1) -> Interval:
         """For a mean loss. Losses have a long upper tail, so it is symmetric in the logarithm.
@@ -87,7 +87,7 @@ class Sample:
             variance = np.sum((pulls / rest) ** 2) * (len(pulls) - 1) / len(pulls)
             # A few heavy clusters among many light ones count as few.
             freedom = max(1.0, 1 / np.sum(shares**2) - 1)
-            reaches.append(float(stdtrit(freedom, 1 - tail) * np.sqrt(variance)))
+            reaches.append(float(scipy.special.stdtrit(freedom, 1 - tail) * np.sqrt(variance)))
         return max(reaches)
 
 
@@ -103,9 +103,9 @@ def with_seeds(change: Interval, by_seed: Sequence[float]) -> Interval:
     if change.high is None or len(by_seed) < 2 or not np.ptp(by_seed):
         return change
     seeds = float(np.var(by_seed, ddof=1)) / len(by_seed)
-    total = seeds + ((change.high - change.estimate) / ndtri(0.975)) ** 2
+    total = seeds + ((change.high - change.estimate) / scipy.special.ndtri(0.975)) ** 2
     freedom = (len(by_seed) - 1) * (total / seeds) ** 2
-    return around(change.estimate, float(stdtrit(freedom, 0.975)) * math.sqrt(total))
+    return around(change.estimate, float(scipy.special.stdtrit(freedom, 0.975)) * math.sqrt(total))
 
 
 def finding(change: Interval) -> Finding:
