@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from snugfit.evidence.blending import greedy_shares
-from snugfit.evidence.intervals import Sample, finding
+from snugfit.evidence.intervals import Sample, finding, with_seeds
 from snugfit.records.summary import Interval
 from snugfit.tasks import Regression
 
@@ -85,3 +85,12 @@ def test_skewed_prices_hide_no_real_skill_and_lend_none_to_noise():
     assert plain < 150
     assert real > 190
     assert false <= 10
+
+
+def test_the_spread_between_seeds_widens_an_interval_as_in_welchs_test():
+    seeds, rows = np.array([-3.0, -1.0, -2.5]), np.random.default_rng(0).normal(0, 90, 100_000)
+    rows -= rows.mean()
+    over_rows = Sample(np.ones(len(rows)), [np.arange(len(rows))]).interval(rows + seeds.mean())
+    welch = stats.ttest_ind(seeds, rows, equal_var=False).confidence_interval()
+    widened = with_seeds(over_rows, seeds)
+    assert (widened.low, widened.high) == pytest.approx(tuple(welch), rel=1e-3)

@@ -22,6 +22,7 @@ def test_a_sweep_adds_the_baseline_and_the_unregularized_run():
     )
     found = {name: run.recipe.regularizers for name, run in runs(study).items()}
     assert found == {
+        "patience=3": ("dropout", "patience"),
         "baseline": ("dropout",),
         "unregularized": (),
         "l2=0.001": ("l2", "dropout"),

@@ -77,7 +77,12 @@ def test_a_study_that_was_set_aside_opens_whole_and_still_counts_as_tested():
     assert study.test()["opened_before"]
 
 
-def test_an_unfinished_study_resumes_from_its_runs():
+def test_an_unfinished_study_resumes_from_its_runs(monkeypatch):
+    # The release had no run with early stopping alone, which would now win.
+    monkeypatch.setattr(
+        "snugfit.study.search.search.Search.eligible",
+        lambda _, trials: [t for t in trials if t.candidate.recipe.regularizers != ("patience",)],
+    )
     finished = {file: file.stat().st_ino for file in Path("unfinished/runs").iterdir()}
     study = quick_fit(
         "loans.csv",

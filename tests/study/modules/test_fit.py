@@ -15,6 +15,7 @@ from torch_modules.modules import Jittered, examples, net
 
 import snugfit
 from snugfit import Recipe, SnugfitError, SnugfitWarning
+from snugfit.evidence.intervals import with_seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::snugfit.SnugfitWarning")
 
@@ -305,3 +306,16 @@ def test_images_that_share_only_their_margins_are_no_copies():
         return nn.Sequential(nn.Flatten(), nn.Linear(64, 2))
 
     assert "duplicate-rows" not in str(fit((images, labels), model=net).record.notices)
+
+
+def test_a_claim_rests_on_three_seeds_of_the_control_and_the_advised_run(monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "snugfit.study.findings.recommendation.with_seeds",
+        lambda change, by_seed: seen.append(by_seed) or with_seeds(change, by_seed),
+    )
+    found = fit(pair(), model=net).record.recommendation
+    assert found.repeats == 2
+    assert len(set(seen[-1])) == 3
+    assert found.stopping.change.estimate == pytest.approx(np.mean(seen[-1]))
+    assert found.stopping.change.high - found.stopping.change.estimate > np.std(seen[-1])

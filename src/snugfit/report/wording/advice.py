@@ -33,7 +33,7 @@ def regularizer(name: str, recipe: Recipe, explain: bool = False) -> str:
 
 def _stopping(found: Recommendation, loss_name: str) -> str:
     if (effect := found.stopping) is None:
-        return ""
+        return "" if found.against == "baseline" else "Every run stops early, as you set."
     if effect.change.estimate >= 0:
         return f"Stopping early does not lower its {loss_name}."
     ending = {"helped": "", "no skill": ", though not clearly below the constant guess's"}.get(
@@ -54,14 +54,13 @@ def _remedy(found: Recommendation, baseline: Recipe, summary: Summary) -> str:
         least = gain(-found.detectable, found.reference)
         could_show = f" These rows could have shown a gain of about {least}."
     if changed.keys() <= {"patience"}:
-        tried = "Nothing else in the grid" if summary.varied else "No regularizer"
-        return f"{tried} did better.{could_show}" if could_show else ""
+        return f"Nothing else that was tried did better.{could_show}" if could_show else ""
 
     amount = gain_with_ends(found.change, found.reference)
-    if found.finding == "no skill":
+    if found.finding == "no skill" or not (summary.beats_constant or found.finding == "helped"):
         return f"The best guess is {remedy}, but it is not shown to beat the constant guess."
     if found.finding != "helped":
-        guess = f"The rows cannot settle whether more helps. The best guess is {remedy}"
+        guess = f"The rows cannot settle whether anything does better. The best guess is {remedy}"
         return f"{guess}, for a gain of {amount}.{could_show}"
     cuts = f"cuts its {summary.loss_name} by"
     if found.stopping:

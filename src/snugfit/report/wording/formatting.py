@@ -61,7 +61,7 @@ def gain(change: float, reference: float) -> str:
     if reference <= 0:
         return number(-change, 3)
     share = min(-change / reference, 1) + 0.0
-    return f"{share:.0%}" if 0.02 <= abs(share) < 0.99 else f"{share:.1%}"
+    return f"{share:.0%}" if 0.015 <= abs(share) < 0.99 else f"{share:.1%}"
 
 
 def gain_with_ends(change: Interval, reference: float) -> str:

@@ -110,7 +110,9 @@ def summarize(
             on_validation,
             dataset.metric(dataset.task, constant, selector.rows),
         ),
-        runs=_run_summaries(runner, search, verdicts(experiment, search, diagnosis.verdict)),
+        runs=_run_summaries(
+            runner, search, verdicts(experiment, search, diagnosis.verdict, advice)
+        ),
         effects=regularizers,
         gains=effects.gains(experiment, search, chosen),
         as_given=effects.against_as_given(experiment, search, chosen),

@@ -32,17 +32,23 @@ def baseline_diagnosis(
     return found
 
 
-def verdicts(experiment: Selector, search: Search, baseline: Verdict) -> dict[Candidate, Verdict]:
-    """The verdict on every trial, given that on the baseline."""
+def verdicts(
+    experiment: Selector, search: Search, baseline: Verdict, advice: Recommendation
+) -> dict[Candidate, Verdict]:
+    """The verdict on every trial, given that on the baseline.
+
+    Among runs that differ in their regularizers alone, the advised one marks the right amount. One
+    that does worse has too little if it fits its training rows more closely, and else too much.
+    """
     trials = experiment.runner.trials
     found = {trial.candidate: _beside_the_leader(trial, experiment) for trial in trials}
     alike = ranked(t for t in experiment.trials if search.regularizers_of(t.candidate) is not None)
     for trial in alike:
         if trial.candidate.recipe.patience or found[trial.candidate] in _BEYOND_HELP:
             continue
-        # Among runs that differ in their regularizers alone, the best one marks the right amount.
-        if trial.validation_loss > AS_GOOD * alike[0].validation_loss > 0:
-            fits_closer = trial.at_kept_epoch()[0] < alike[0].at_kept_epoch()[0]
+        right = next((one for one in alike if one.candidate.recipe == advice.recipe), alike[0])
+        if trial.validation_loss > AS_GOOD * right.validation_loss > 0:
+            fits_closer = trial.at_kept_epoch()[0] < right.at_kept_epoch()[0]
             found[trial.candidate] = "overfitting" if fits_closer else "underfitting"
         elif baseline == "overfitting" and _is_cure(trial, alike, search):
             found[trial.candidate] = "good-fit"
@@ -61,5 +67,7 @@ def _beside_the_leader(trial: Trial, experiment: Selector) -> Verdict:
 
 
 def _is_cure(trial: Trial, alike: list[Trial], search: Search) -> bool:
+    """Whether it beats the baseline, and ends near the lowest point of its own curve."""
     plain = [one.validation_loss for one in alike if one.candidate == search.baseline]
-    return any(AS_GOOD * trial.validation_loss < loss for loss in plain)
+    is_better = any(AS_GOOD * trial.validation_loss < loss for loss in plain)
+    return is_better and trial.validation_loss < _OUTDONE * trial.curves()[1].min()

@@ -247,7 +247,10 @@ def _is_like(one: Candidate, other: Candidate) -> bool:
 def _grid(
     base: Recipe, vary: Mapping[str, Sequence[Any]], varied: Sequence[str], has_dropout: bool
 ) -> list[Candidate]:
-    """The baseline, then every combination of values beside its like without `varied`."""
+    """The baseline, then every combination of values beside its like without `varied`.
+
+    Early stopping alone is among them if `patience` varies, since it is the control for the rest.
+    """
     recipes = settings.grid(base, vary)
     if not has_dropout and any(recipe.dropout for recipe in recipes):
         raise SnugfitError(
@@ -274,5 +277,6 @@ def _grid(
         for control in controls
     )
     baseline = base.without(varied) if is_among else controls[0]
-    everything = (baseline, baseline.without(), *controls, *recipes)
+    stopped = [replace(baseline, patience=patience) for patience in vary.get("patience", ())]
+    everything = (baseline, baseline.without(), *controls, *recipes, *stopped)
     return [Candidate(recipe) for recipe in dict.fromkeys(everything)]
