@@ -314,7 +314,7 @@ def test_a_claim_rests_on_three_seeds_of_the_control_and_the_advised_run(monkeyp
         "snugfit.study.findings.recommendation.with_seeds",
         lambda change, by_seed: seen.append(by_seed) or with_seeds(change, by_seed),
     )
-    found = fit(pair(), model=net).record.recommendation
+    found = fit(pair(rows=100), model=net, base=Recipe(lr=0.05, epochs=25)).record.recommendation
     assert found.repeats == 2
     assert len(set(seen[-1])) == 3
     assert found.stopping.change.estimate == pytest.approx(np.mean(seen[-1]))

@@ -19,7 +19,7 @@ from snugfit.records.arrays import Floats
 from snugfit.records.errors import counted
 from snugfit.records.summary import Effect, Interval, Recommendation
 from snugfit.study.findings.effects import BASELINE, STOPPING
-from snugfit.study.findings.verdicts import AS_GOOD
+from snugfit.study.findings.verdicts import as_good
 from snugfit.study.runner import OutOfTime
 from snugfit.study.search.search import STRENGTHS, Search, scaled
 from snugfit.study.selection import Selector
@@ -81,7 +81,7 @@ def recommend(
         finding=judge.credit(change, losses.mean(axis=0)),
         detectable=detectable,
         strengths={
-            name: _as_good(experiment.trials, best, name)
+            name: _range(experiment.trials, best, name, as_good(best.validation_loss, detectable))
             for name in STRENGTHS
             if name in search.varied and getattr(recipe, name)
         },
@@ -189,10 +189,10 @@ def _count_repeats(selector: Selector, search: Search) -> int:
     return min(math.ceil(_ROWS_TO_SCORE / len(selector.rows)), _MOST_REPEATS[search.effort])
 
 
-def _as_good(trials: Sequence[Trial], best: Trial, name: str) -> tuple[float, float]:
-    """The lowest and highest strength that do about as well, between those that were tried."""
+def _range(trials: Sequence[Trial], best: Trial, name: str, level: float) -> tuple[float, float]:
+    """The lowest and highest strength whose loss stays within `level`, by interpolation."""
     recipe = best.candidate.recipe
-    strength, level = getattr(recipe, name), AS_GOOD * best.validation_loss
+    strength = getattr(recipe, name)
     tried = sorted(
         (getattr(trial.candidate.recipe, name), trial.validation_loss)
         for trial in trials
@@ -204,7 +204,7 @@ def _as_good(trials: Sequence[Trial], best: Trial, name: str) -> tuple[float, fl
         reached, loss = strength, best.validation_loss
         for further, worse in points:
             if worse > max(level, loss):
-                share = max(level - loss, 0) / (worse - loss)
+                share = max(level - loss, 0) / (worse - loss)  # A loss below 0 has no such range.
                 return scaled(name, reached * (further / reached) ** share, 1, recipe.lr)
             reached, loss = further, worse
         return float(reached)

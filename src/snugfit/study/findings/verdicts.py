@@ -8,10 +8,14 @@ from snugfit.study.search.search import Search
 from snugfit.study.selection import Selector
 from snugfit.study.trials import Candidate, Trial, ranked
 
-AS_GOOD = 1.02
-"""A run whose validation loss is within this factor of another's does about as well."""
-_OUTDONE = 1.1
+_CLOSE, _FAR = 1.02, 1.1
+"""Losses within the first factor of each other are alike, and those beyond the second are not."""
 _BEYOND_HELP = ("diverged", "not-learning")
+
+
+def as_good(loss: float, detectable: float | None) -> float:
+    """The highest loss that does about as well as `loss`: about a standard error above it."""
+    return min(max(_CLOSE * loss, loss + (detectable or 0) / 2), _FAR * loss)
 
 
 def baseline_diagnosis(
@@ -22,7 +26,7 @@ def baseline_diagnosis(
     cures = [
         one
         for one in filter(None, [*effects, advice.stopping])
-        if one.finding == "helped" and one.change.estimate < (1 - AS_GOOD) * (one.reference or 0)
+        if one.finding == "helped" and one.change.estimate < (1 - _CLOSE) * (one.reference or 0)
     ]
     is_regularized = advice.recipe.without() == recipe.without()
     if found.verdict in ("overfitting", *_BEYOND_HELP):
@@ -47,7 +51,7 @@ def verdicts(
         if trial.candidate.recipe.patience or found[trial.candidate] in _BEYOND_HELP:
             continue
         right = next((one for one in alike if one.candidate.recipe == advice.recipe), alike[0])
-        if trial.validation_loss > AS_GOOD * right.validation_loss > 0:
+        if trial.validation_loss > as_good(right.validation_loss, advice.detectable) > 0:
             fits_closer = trial.at_kept_epoch()[0] < right.at_kept_epoch()[0]
             found[trial.candidate] = "overfitting" if fits_closer else "underfitting"
         elif baseline == "overfitting" and _is_cure(trial, alike, search):
@@ -61,7 +65,7 @@ def _beside_the_leader(trial: Trial, experiment: Selector) -> Verdict:
         return "diverged"
     rivals = experiment.runner.trials.on_folds(trial.folds)
     lowest = min(rival.validation_loss for rival in rivals)
-    is_outdone = trial.at_kept_epoch()[0] > _OUTDONE * lowest > 0
+    is_outdone = trial.at_kept_epoch()[0] > _FAR * lowest > 0
     verdict = trial.diagnosis.verdict
     return "underfitting" if verdict == "good-fit" and is_outdone else verdict
 
@@ -69,5 +73,5 @@ def _beside_the_leader(trial: Trial, experiment: Selector) -> Verdict:
 def _is_cure(trial: Trial, alike: list[Trial], search: Search) -> bool:
     """Whether it beats the baseline, and ends near the lowest point of its own curve."""
     plain = [one.validation_loss for one in alike if one.candidate == search.baseline]
-    is_better = any(AS_GOOD * trial.validation_loss < loss for loss in plain)
-    return is_better and trial.validation_loss < _OUTDONE * trial.curves()[1].min()
+    is_better = any(_CLOSE * trial.validation_loss < loss for loss in plain)
+    return is_better and trial.validation_loss < _FAR * trial.curves()[1].min()
