@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn import metrics
-from support import command, loans, notices, quick_fit
+from support import SMALL, command, loans, notices, quick_fit
 
 import snugfit
 
@@ -186,6 +186,11 @@ def test_each_loss_for_amounts_aims_where_it_should(
     assert study.test()["metrics"]["total_ratio"] == pytest.approx(predicted.sum() / y.sum())
     run = study.record.runs[0]
     assert run.curves.validation_loss[-1] == pytest.approx(run.validation_loss, rel=1e-3)
+
+
+def test_a_notice_that_only_training_brings_out_is_a_warning_too():
+    with pytest.warns(snugfit.SnugfitWarning, match="add up to .* of the actual total"):
+        snugfit.fit(*spending(2000, 0), log_target=True, set=SMALL, vary={"l2": [1e-3]})
 
 
 def test_a_short_total_is_named_with_the_loss_that_keeps_it():

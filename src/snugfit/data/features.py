@@ -185,8 +185,7 @@ class Features:
             side = f"below {low:g}" if below[at] > above[at] else f"above {high:g}"
             sentences.append(
                 f"Column {names[at]!r} has moved: {outside[at] / rows:.0%} of these rows are "
-                f"{side}, where at most 5% of the training rows were.{_also(names, moved, at)} "
-                "On labelled rows, evaluate says whether the model still holds."
+                f"{side}, where at most 5% of the training rows were.{_also(names, moved, at)}"
             )
         if far.any():
             at = far.argmax()

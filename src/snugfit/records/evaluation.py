@@ -17,6 +17,8 @@ class Figure:
     loss: Interval
     rows: int
     source: Literal["validation", "test"]
+    margin: float = 0.0
+    """The loss may be higher by this much, whatever its own interval says."""
 
 
 @dataclass(frozen=True, kw_only=True)

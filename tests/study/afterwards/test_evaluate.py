@@ -42,7 +42,7 @@ def test_the_test_rows_give_the_tests_figure_which_the_model_file_then_holds(fol
     assert (found["scored"], found["coverage"]) == ("test", pytest.approx(test["coverage"]))
     assert found["interval"] == pytest.approx(test["interval"])
     alone = snugfit.load(tmp_path / "study" / "model.safetensors").evaluate(loans(seed=1))
-    assert alone["reference"] == {"loss": test["interval"], "rows": 60, "source": "test"}
+    assert (alone["reference"]["source"], alone["reference"]["loss"]) == ("test", test["interval"])
     study.refit(progress=False)
     assert study.evaluate(rows)["known_rows"] == {"trained": 60, "test": 0}
 
@@ -126,6 +126,18 @@ def test_the_loss_over_time_shows_when_it_broke(folder):
     assert sum(one["rows"] for one in periods) == 300
     assert periods[0]["start"] == str(rows["opened"].min())
     assert periods[-1]["loss"]["low"] > 5 * periods[0]["loss"]["high"]
+
+
+def test_one_new_month_is_judged_by_how_the_loss_wandered_between_earlier_ones():
+    def months(first, count):
+        rows = loans(40 * count, seed=first).with_columns(month=first + np.arange(40 * count) // 40)
+        return rows.drop("opened")
+
+    study = quick_fit(months(0, 12), "loss", time="month")
+    study.test()
+    found = study.evaluate(months(12, 1))
+    assert (found["finding"], found["reference"]["source"]) == ("holds", "validation")
+    assert study.evaluate(months(12, 1).with_columns(pl.col("loss") + 3))["finding"] == "worse"
 
 
 def test_mistakes_are_refused():

@@ -45,6 +45,19 @@ def labels(tmp_path, monkeypatch):
     return labels
 
 
+def test_a_modules_own_rows_are_recognized_among_new_ones(labels):
+    command(FIT)
+    new = np.random.default_rng(1).normal(size=(50, 2, 3))
+    inputs = np.vstack([np.load("data.npz")["X"], new])
+    np.savez("all.npz", X=inputs[::-1], y=np.where(inputs[::-1, 0, 0] > 0, "cat", "dog"))
+    found = json.loads(command(f"evaluate study all.npz {MODEL} --json").stdout)
+    assert (found["rows"], found["known_rows"]) == (50, {"trained": 240, "test": 60})
+    predicted = snugfit.load("study", model="nets.py:make_net").model.predict(new)
+    accuracy = np.mean((predicted == "cat") == (new[:, 0, 0] > 0))
+    assert found["metrics"]["accuracy"] == pytest.approx(accuracy)
+    assert json.loads(command("compare study study --json").stdout)["change"]["estimate"] == 0
+
+
 def test_fit_then_test_refit_and_predict_in_a_new_process(labels):
     fitted = command(f"{FIT} --json")
     assert "one after another: about" in fitted.stderr

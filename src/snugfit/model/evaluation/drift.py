@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 
 from snugfit.data.columns.base import UNLISTED, Column
 from snugfit.data.features import FeatureMatrix, Features
+from snugfit.evidence.intervals import Sample
 from snugfit.model.explain import typical_row
 from snugfit.records.arrays import Floats
 from snugfit.records.evaluation import Distribution, Drift, Figure, Standing
@@ -17,18 +18,22 @@ _MOST_COLUMNS, _BINS = 30, 10
 _SIGNIFICANCE, _LEAST_SHARE = 0.01, 0.05
 
 
-def against(figure: Figure, loss: Interval, rows: int) -> tuple[Interval, Standing | None]:
-    """The change from a shipped figure to the loss on so many other rows, and what it shows.
+def against(figure: Figure, sample: Sample, losses: Floats) -> tuple[Interval, Standing | None]:
+    """The change from a shipped figure to the mean of other rows' losses, and what it shows.
 
     The two are independent, so the distances to their intervals' ends add as squares.
     """
-    before, change = figure.loss, loss.estimate - figure.loss.estimate
-    if before.low is None or before.high is None or loss.low is None or loss.high is None:
+    before, now = figure.loss, sample.within_periods().loss_interval(losses)
+    change = now.estimate - before.estimate
+    if before.low is None or before.high is None or now.low is None or now.high is None:
         return Interval(change, None, None), None
-    # A small sample often lacks the rare large losses, and then its own interval is too narrow.
-    least = (before.estimate - before.low) * math.sqrt(figure.rows / rows)
-    low = change - math.hypot(loss.estimate - loss.low, before.high - before.estimate)
-    high = change + math.hypot(max(loss.high - loss.estimate, least), before.estimate - before.low)
+    # Few rows often lack the rare large losses, and a short time shows little of how the loss
+    # wanders. So their interval is at least as wide as the figure's would be on so many rows.
+    least = (before.estimate - before.low) * math.sqrt(figure.rows / len(losses))
+    is_timed = len(sample.clusterings) > 1
+    down, up = max(now.estimate - now.low, least * is_timed), max(now.high - now.estimate, least)
+    low = change - math.hypot(down, max(before.high - before.estimate, figure.margin))
+    high = change + math.hypot(up, before.estimate - before.low)
     return Interval(change, low, high), "worse" if low > 0 else "better" if high < 0 else "holds"
 
 

@@ -71,6 +71,7 @@ class Evaluator:
         features, reference, notices = self.features, self.reference, list(new.table.notices)
         truth, predictions = self._truth(new), self.predict(inputs := new.inputs)
         result = held_out_scores(truth, self.task, predictions, self.constant, self.bounds, inputs)
+        losses = truth.losses(predictions)
         if features:
             notices += features.notices(features.surprises(inputs), result.rows)
         found = Evaluation(
@@ -80,12 +81,12 @@ class Evaluator:
             loss_name=self.loss_name,
             labels=list(self.target.classes),
             cutoff=self.task.cutoff,
-            over_time=list(self._over_time(new, truth.sample, truth.losses(predictions))),
+            over_time=list(self._over_time(new, truth.sample, losses)),
             notices=notices,
         )
         if reference is None:
             return found
-        change, finding = drift.against(reference.figure, result.interval, result.rows)
+        change, finding = drift.against(reference.figure, truth.sample, losses)
         moved = drift.moved(features, inputs, reference.distributions) if features else None
         return replace(
             found, reference=reference.figure, change=change, finding=finding, moved=moved

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from snugfit.data.split import Split
+from snugfit.evidence.intervals import FEWEST_PERIODS
 from snugfit.model.evaluation.drift import distributions
 from snugfit.model.evaluation.evaluator import SKETCH_COLUMNS, Evaluator, NewRows
 from snugfit.records.arrays import Floats, Ints, Mask
@@ -45,10 +46,19 @@ def reference_of(summary: Summary, dataset: Dataset, weight: str | None) -> Refe
 
 
 def after_test(reference: Reference, test: TestResult) -> Reference:
-    """The test's figure is the model's own, while validation scored each fold's networks alone."""
-    return replace(
-        reference, figure=Figure(test.interval, test.rows, "test"), has_sealed_rows=False
-    )
+    """With the test's figure, which is the model's own: validation scored each fold's networks.
+
+    A test of few periods or groups cannot say how far its figure moves, so it replaces none.
+    """
+    reference, before = replace(reference, has_sealed_rows=False), reference.figure
+    is_short = test.periods is not None and test.periods.count < FEWEST_PERIODS
+    if before.source == "test" or test.interval.high is None or is_short:
+        return reference
+    # A small test often lacks the rare large losses that validation met. Validation's interval has
+    # a doubled variance, for its folds.
+    reach = 0 if before.loss.high is None else before.loss.high - before.loss.estimate
+    margin = reach * math.sqrt(before.rows / test.rows / 2)
+    return replace(reference, figure=Figure(test.interval, test.rows, "test", margin))
 
 
 def evaluate_apart(
@@ -131,5 +141,6 @@ def _rounded_like(own: pl.Series, given: pl.Series) -> pl.Series:
     values = own.to_numpy()
     nearest = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, values)]
     steps = (10.0**-n for n in range(_MOST_DECIMALS + 1) if (marks.round(n) == marks).all())
-    is_close = np.isclose(values, nearest, _SIX_DIGITS, next(steps, 0) / 2)
+    error = next(steps, 0) / 2 + _SIX_DIGITS * np.median(np.abs(marks))
+    is_close = np.isclose(values, nearest, _SIX_DIGITS, error)
     return pl.Series(own.name, np.where(is_close, nearest, values), nan_to_null=True)
