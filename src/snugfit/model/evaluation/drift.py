@@ -29,11 +29,10 @@ def against(figure: Figure, sample: Sample, losses: Floats) -> tuple[Interval, S
         return Interval(change, None, None), None
     # Few rows often lack the rare large losses, and a short time shows little of how the loss
     # wanders. So their interval is at least as wide as the figure's would be on so many rows.
-    least = (before.estimate - before.low) * math.sqrt(figure.rows / len(losses))
-    is_timed = len(sample.clusterings) > 1
-    down, up = max(now.estimate - now.low, least * is_timed), max(now.high - now.estimate, least)
-    low = change - math.hypot(down, max(before.high - before.estimate, figure.margin))
-    high = change + math.hypot(up, before.estimate - before.low)
+    below, above = before.estimate - before.low, max(before.high - before.estimate, figure.margin)
+    scale, is_timed = math.sqrt(figure.rows / len(losses)), len(sample.clusterings) > 1
+    low = change - math.hypot(max(now.estimate - now.low, above * scale * is_timed), above)
+    high = change + math.hypot(max(now.high - now.estimate, below * scale), below)
     return Interval(change, low, high), "worse" if low > 0 else "better" if high < 0 else "holds"
 
 
