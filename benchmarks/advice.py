@@ -1,6 +1,6 @@
 """Checks the study's advice against the truth: the same recipes' loss on rows that it never saw.
 
-    python benchmarks/advice.py [TABLE ...] [--seeds 0 1 2] [--rows 1000]
+    python benchmarks/advice.py [TABLE ...] [--seeds 0 1 2] [--rows 1000] [--folds 5]
 
 Each default study gets some rows of a table, and 4,000 other rows are the truth. Every run of its
 sweeps is trained on the study's folds from four new seeds, and scored on those rows.
@@ -57,10 +57,10 @@ def true_losses(study, recipes, given, fresh, options):
     return {recipe: np.mean(each) for recipe, each in losses.items()}
 
 
-def trial(name, rows, seed):
+def trial(name, rows, folds, seed):
     warnings.simplefilter("ignore", snugfit.SnugfitWarning)
     given, fresh, task = draw(name, rows, seed)
-    options, start = {"task": task, "seed": seed}, time.process_time()
+    options, start = {"task": task, "folds": folds, "seed": seed}, time.process_time()
     study = snugfit.fit(given, "y", jobs=1, progress=False, **options)
     seconds, record = time.process_time() - start, study.record
     advice = record.recommendation
@@ -102,10 +102,11 @@ def main():
     parser.add_argument("tables", nargs="*", default=[*SUITES["work"], *NOISE])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--rows", type=int, default=1_000)
+    parser.add_argument("--folds", type=int)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     trials = (
-        joblib.delayed(trial)(name, options.rows, seed)
+        joblib.delayed(trial)(name, options.rows, options.folds, seed)
         for seed in options.seeds
         for name in options.tables
     )
