@@ -13,91 +13,9 @@ import warnings
 import joblib
 import numpy as np
 import polars as pl
-from scipy import stats
+from dependent_tables import KINDS
 
 import snugfit
-
-ROWS, COLUMNS, FRESH_ROWS, AUC = 300, 10, 10_000, 0.75
-
-
-def clouds(generator, rows, signal, share=0.5):
-    """Two normal clouds whose centres are apart along the first three columns."""
-    X, y = generator.normal(size=(rows, COLUMNS)), generator.random(rows) < share
-    X[:, :3] += signal * y[:, None] * stats.norm.ppf(AUC) * np.sqrt(2 / 3)
-    return pl.DataFrame(X.round(3), orient="row").with_columns(y=y)
-
-
-def independent(generator, signal):
-    return clouds(generator, ROWS, signal), clouds(generator, FRESH_ROWS, signal)
-
-
-def rare_class(generator, signal):
-    """Of 1,500 rows, 2% are of one class."""
-    return clouds(generator, 1_500, signal, 0.02), clouds(generator, 5 * FRESH_ROWS, signal, 0.02)
-
-
-def entities_with_key(generator, signal):
-    """100 entities with 1 to 7 rows each. Half of the columns change from row to row."""
-
-    def visits(entities, first):
-        table = clouds(generator, entities, signal)
-        table = table.with_columns(policy=pl.format("P{}", first + pl.int_range(entities)))
-        table = table[generator.permutation(np.arange(entities).repeat(repeats(entities)))]
-        changing = table.columns[COLUMNS // 2 : COLUMNS]
-        return table.with_columns(**{n: generator.normal(size=len(table)) for n in changing})
-
-    def repeats(entities):
-        return generator.integers(1, 8, entities)
-
-    return visits(100, 0), visits(FRESH_ROWS // 2, 100)
-
-
-def entities_without_key(generator, signal):
-    return tuple(table.drop("policy") for table in entities_with_key(generator, signal))
-
-
-def near_copies(generator, signal):
-    """Half of the rows come again, with one of their columns drawn anew."""
-    table, fresh = independent(generator, signal)
-    again = table.drop("y")[: ROWS // 2].to_numpy(writable=True)
-    edited = generator.integers(3, COLUMNS, len(again))
-    again[np.arange(len(again)), edited] = generator.normal(size=len(again)).round(3)
-    copies = pl.DataFrame(again, orient="row").with_columns(table["y"][: len(again)])
-    table = pl.concat([table, copies])
-    return table[generator.permutation(len(table))], fresh
-
-
-def drift(generator, signal):
-    """A number whose level is drawn anew every ten days. The days after 400 are the new rows."""
-    return _over_time(generator, signal, generator.normal(0, 1.5, 80).repeat(10))
-
-
-def random_walk(generator, signal):
-    """Its last level is a real guide to the next days, so skill here is no false claim."""
-    return _over_time(generator, signal, generator.normal(0, 0.3, 480).cumsum())
-
-
-def _over_time(generator, signal, level):
-    table = clouds(generator, len(level), signal)
-    table = table.with_columns(
-        date=np.datetime64("2024-01-01") + np.arange(len(table)),
-        y=level + 2.0 * table["y"].to_numpy(),
-    )
-    return table[:400], table[400:]
-
-
-KINDS = {
-    kind.__name__: kind
-    for kind in (
-        independent,
-        entities_with_key,
-        entities_without_key,
-        near_copies,
-        rare_class,
-        drift,
-        random_walk,
-    )
-}
 
 
 def losses(predictions, y):

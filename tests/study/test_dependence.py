@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from dependent_tables import KINDS
 from sklearn.metrics import roc_auc_score
 from support import loans, notices, quick_fit, shared
 
 import snugfit
 from snugfit import SnugfitError
-from snugfit.data.entities import find_entities
 from snugfit.data.split import load_split
 
 ONE_FOLD = {"folds": 1, "set": {"hidden": (8,), "epochs": 2}}
@@ -67,14 +67,6 @@ def test_random_labels_per_entity_give_no_claim_of_skill_and_the_key_is_named():
     assert study.test()["metrics"]["accuracy"] < 0.75
     assert study.record.split.group == ["who"]
     assert "with a 'who' that training never saw" in study.record.split.holds_for
-    assert [note.name for note in study.record.data.columns if not note.used] == ["who"]
-
-
-def test_entities_are_found_when_one_class_is_rare_and_in_a_table_larger_than_the_sample():
-    data = customers(30_000, 3).with_columns(y=pl.col("who").hash() % 50 == 0)
-    groups = find_entities(data.drop("y"), data["y"]).groups
-    assert data.with_columns(g=groups).group_by("who").agg(pl.n_unique("g"))["g"].max() == 1
-    assert len(set(groups)) > 29_000
 
 
 @pytest.mark.parametrize("edited", ["exported", "any column"])
@@ -90,23 +82,6 @@ def test_near_copies_of_some_rows_stay_together(edited, tmp_path):
     study, split = fitted(pl.DataFrame(X).with_columns(y=y), tmp_path, folds=3)
     assert not crossing(split, who)
     assert "differing in a column or two" in notices(study)["duplicate-rows"]
-
-
-@pytest.mark.parametrize("name", ["customer_id", "shop"])
-@pytest.mark.parametrize("kind", [pl.Int64, pl.String])
-def test_where_the_target_varies_the_column_is_a_category_with_a_second_figure(name, kind):
-    generator = np.random.default_rng(0)
-    shop = generator.integers(0, 60, 1200)
-    size, level = generator.normal(size=(2, 60))
-    y = level[shop] + generator.normal(0, 0.3, 1200)
-    codes = pl.Series(shop) if kind == pl.Int64 else "s" + pl.Series(shop).cast(kind)
-    data = pl.DataFrame({name: codes, "size": size[shop], "y": y})
-    study = quick_fit(data, "y", set={"epochs": 30})
-    assert study.record.split.group == []
-    assert study.test()["metrics"]["r2"] > 0.85
-    (figure,) = study.record.second_figures
-    assert (figure.kind, figure.columns) == ("unseen values", [name])
-    assert figure.loss.estimate > 0.8 * level.var()
 
 
 @pytest.mark.parametrize(
@@ -164,17 +139,6 @@ def test_in_time_order_the_model_stops_early_only_if_asked_to():
         assert any("left out of the choice" in step for step in record.search) != bool(patience)
 
 
-def test_entities_that_go_on_through_a_drift_lose_no_rows(tmp_path):
-    data = customers(200, 3).with_columns(
-        date=pl.date(2020, 1, 1) + pl.duration(days=3 * pl.col("who") + pl.int_range(600) % 90),
-        y=pl.col("who") / 20 + pl.col("who").hash() % 1000 / 200,
-    )
-    study, split = fitted(data, tmp_path)
-    assert (study.record.split.group, study.record.split.time) == (["who"], "date")
-    assert not crossing(split, data["who"])
-    assert len(split.pool) + len(split.test) == 600
-
-
 def test_the_users_word_overrides_the_inference(tmp_path):
     data = customers().with_columns(site=pl.int_range(400) % 30)
     study, split = fitted(data, tmp_path / "a", independent=True)
@@ -198,47 +162,64 @@ def test_the_estimators_take_time_and_ignore():
     np.testing.assert_array_equal(model.predict(changed), model.predict(data.drop("y")))
 
 
-def passengers(generator, rows=900):
-    """Coarse columns that depend on each other, so that many rows match by coincidence."""
-    cabin, sex = generator.choice(3, rows, p=[0.2, 0.2, 0.6]), generator.random(rows) < 0.35
-    age = np.where(generator.random(rows) < 0.25 * cabin, np.nan, generator.integers(15, 60, rows))
-    fare = np.array([60, 13, 7.75])[cabin] * generator.choice([1, 1, 1, 1.1, 2], rows)
-    y = generator.random(rows) < 0.35 + 0.55 * sex - 0.12 * cabin
-    return pl.DataFrame({"cabin": cabin, "sex": sex, "age": age, "fare": fare, "y": y}).fill_nan(
-        None
-    )
-
-
-def countries(generator, rows=900):
-    country = generator.integers(0, 60, rows)
-    y = generator.normal(size=60)[country] + generator.logistic(size=rows) > 0
-    return pl.DataFrame({"country": country.astype(str), "x": generator.normal(size=rows), "y": y})
-
-
-def threshold(generator, rows=900):
-    age = generator.integers(18, 90, rows)
-    return pl.DataFrame(
-        {"age": age, "born": 2020 - age, "x": generator.normal(size=rows), "y": age > 40}
-    )
-
-
-def tariff(generator, rows=900):
-    units = generator.integers(1, 200, rows)
-    return pl.DataFrame({"units": units, "x": generator.normal(size=rows), "y": 2.5 * units + 9})
-
-
-@pytest.mark.parametrize("table", [passengers, countries, threshold, tariff])
-@pytest.mark.parametrize("seed", range(5))
-def test_no_entities_are_found_where_there_are_none(table, seed):
-    data = table(np.random.default_rng(seed)).with_columns(pl.selectors.integer().cast(pl.Float64))
-    assert find_entities(data.drop("y"), data["y"]) is None
-
-
 @pytest.mark.parametrize("name", ["ames", "attrition", "auto", "churn", "credit", "juice"])
 def test_real_tables_without_copies_are_dealt_at_random(name):
     data = pl.read_csv(shared(f"tables/{name}.csv"), infer_schema_length=None)
     found = notices(quick_fit(data, data.columns[-1], **ONE_FOLD))
     assert not found.keys() & {"duplicate-rows", "repeated-entities", "drift", "leak"}
+
+
+def test_a_category_that_matters_less_stays_an_input_with_a_figure_for_unseen_values():
+    generator = np.random.default_rng(0)
+    shop, (x, noise) = generator.integers(0, 60, 1500), generator.normal(size=(2, 1500))
+    level = generator.normal(0, 0.55, 60)
+    data = pl.DataFrame({"shop": np.char.add("s", shop.astype(str)), "x": x})
+    study = quick_fit(data.with_columns(y=level[shop] + x + noise), "y", set={"epochs": 30})
+    (figure,) = study.record.second_figures
+    assert (study.record.split.group, figure.kind, figure.columns) == (
+        [],
+        "unseen values",
+        ["shop"],
+    )
+    assert figure.loss.estimate > study.record.chosen.validation_loss.estimate + level.var() / 2
+    assert "with values of 'shop' that training saw" in study.record.split.holds_for
+
+
+def test_overlapping_windows_are_held_out_in_stretches_with_a_gap(tmp_path):
+    data, _ = KINDS["overlapping_windows"](np.random.default_rng(0), False)
+    study, split = fitted(data, tmp_path, folds=3)
+    for train, held in [(split.pool, split.test), *((f.train, f.validation) for f in split.folds)]:
+        assert np.abs(train[:, None] - held).min() > 10
+    assert "new stretches of rows" in study.record.split.holds_for
+
+
+def test_the_sentence_names_what_was_tested():
+    sentence = quick_fit(days(lambda t, x, _: x).sample(400, shuffle=True, seed=0), "y", **ONE_FOLD)
+    for tested in ("a shared key", "copies", "a drift along 'date'", "the order of the rows"):
+        assert tested in sentence.record.split.holds_for
+
+
+def test_under_drift_an_interval_widens_with_how_far_the_periods_disagree():
+    study = quick_fit(days(lambda t, x, steps: x + steps.cumsum()), "y")
+    periods, interval = study.record.chosen.period_losses, study.test()["interval"]
+    assert interval["high"] / interval["low"] > max(periods) / min(periods) > 2
+
+
+def test_validation_rows_do_not_help_decide_what_a_fold_knows():
+    """Giving the validation rows' values that training lacks other names changes no input."""
+    data, _ = KINDS["rare_categories"](np.random.default_rng(0), True)
+    train, validation = data[:200], data[200:]
+    (fold,) = snugfit.encode(train, "y", validation=validation, test_fraction=0)
+    lone = validation.with_columns(pl.format("new {}", pl.int_range(100)).alias("shop"))
+    (other,) = snugfit.encode(train, "y", validation=lone, test_fraction=0)
+    np.testing.assert_allclose(fold.train[0], other.train[0], atol=1e-4)
+    np.testing.assert_allclose(fold.validation[0], other.transform(validation), atol=1e-4)
+
+
+def test_a_lone_honest_predictor_is_no_leak():
+    X = np.random.default_rng(0).normal(size=(1000, 5))
+    data = pl.DataFrame(X[:, 1:]).with_columns(y=X[:, 1] + 0.29 * X[:, 0])
+    assert "leak" not in notices(quick_fit(data, "y", **ONE_FOLD))
 
 
 def test_a_likely_leak_is_named_with_the_figure_without_it():

@@ -38,6 +38,9 @@ CHANGES = {
     "cells edited": edit_some_cells,
     "rows deleted": lambda data: data.filter(pl.col("number") % 4 > 0),
     "columns renamed and added": lambda data: data.rename({"debt": "owed"}).with_columns(z=1.5),
+    "all renamed, rows deleted": lambda data: data[5:].rename(
+        {name: name.upper() + "2" for name in ("income", "home", "debt", "insured", "opened")}
+    ),
     "classes renamed": lambda data: data.with_columns(pl.col("default").replace("yes", "bad")),
 }
 
@@ -47,15 +50,37 @@ CHANGES = {
 def test_sealed_rows_stay_sealed(change, is_sorted, tmp_path):
     _, before = sealed(numbered(), tmp_path)
     data = CHANGES[change](numbered())
-    study, after = sealed(data.sort("opened") if is_sorted else data, tmp_path, seed=1)
+    study, after = sealed(data.sort(data.columns[4]) if is_sorted else data, tmp_path, seed=1)
     assert after == before & set(data["number"])
     assert not study.test()["seal_broken"]
 
 
-def test_later_rows_and_new_rows_of_a_sealed_group_are_sealed_too(tmp_path):
-    data = numbered(340).with_columns(day=pl.col("number") * 1.5, who=pl.col("number") % 50)
-    _, before = sealed(data[:300], tmp_path / "time", time="day")
-    assert sealed(data, tmp_path / "time", time="day")[1] == before | set(range(300, 340))
+@pytest.mark.parametrize("was_tested", [False, True])
+def test_as_later_rows_arrive_the_windows_move_forward(was_tested, tmp_path):
+    data = numbered(340).with_columns(day=pl.col("number") * 1.5)
+    first, _ = sealed(data[:300], tmp_path, time="day")
+    if was_tested:
+        first.test()
+    for seed in (0, 1):
+        study, after = sealed(data, tmp_path, time="day", seed=seed)
+        assert after == set(range(300 if was_tested else 272, 340))
+    assert not study.test()["opened_before"]
+    assert sealed(data, tmp_path, time="day", seed=2)[0].test()["opened_before"]
+
+
+@pytest.mark.parametrize("was_tested", [False, True])
+def test_rows_drawn_for_another_kind_of_split_are_drawn_again(was_tested, tmp_path):
+    data = numbered().with_columns(band=(pl.col("income") // 3).cast(pl.String))
+    first, _ = sealed(data, tmp_path / "again", group="band")
+    if was_tested:
+        first.test()
+    study, after = sealed(data, tmp_path / "again", ignore="band")
+    assert after == sealed(data, tmp_path / "new", ignore="band")[1]
+    assert study.test()["seal_broken"] == was_tested
+
+
+def test_new_rows_of_a_sealed_group_are_sealed_too(tmp_path):
+    data = numbered(340).with_columns(who=pl.col("number") % 50)
     _, before = sealed(data[:300], tmp_path / "group", group="who")
     _, after = sealed(data, tmp_path / "group", group="who")
     assert after == {row for row in range(340) if row % 50 in before}

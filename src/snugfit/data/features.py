@@ -4,7 +4,7 @@ Each kind of column says what its features are. Blanks are NaN. Nothing here is 
 learned per fold.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -64,6 +64,8 @@ class Features:
     """The columns that a model uses, and where each one's features are in the matrix."""
 
     inputs: tuple[AnyColumn, ...]
+    keys: tuple[int, ...] = ()
+    """The features that name an entity, and so are expected to be new. The first is its key."""
 
     @cached_property
     def owners(self) -> Ints:
@@ -95,6 +97,20 @@ class Features:
         """The position of each feature that is read from cells, with the column that reads it."""
         plain = [(first, one) for first, one in self.placed if not one.is_bag]
         return [pair for first, one in plain for pair in enumerate(one.parts, first)]
+
+    def keyed(self, key: str, identifiers: Collection[str]) -> "Features":
+        """With `keys`, if the column `key` is a listed input. `identifiers` only name entities."""
+        if not (listed := [at for at, one in self.placed if one.name == key and one.is_listed]):
+            return self
+        named = [
+            at for at, one in enumerate(self.inputs) if one.name in identifiers and not one.is_bag
+        ]
+        others = np.flatnonzero(np.isin(self.owners, named)).tolist()
+        return replace(self, keys=tuple(dict.fromkeys(listed + others)))
+
+    def is_known(self, features: FeatureMatrix) -> Mask:
+        """Which rows have a key that training saw."""
+        return np.asarray(features.values[:, self.keys[0]] >= 0)
 
     def matrix(self, frame: pl.DataFrame) -> FeatureMatrix:
         """From typed columns."""
@@ -152,7 +168,10 @@ class Features:
                 ends[2:4, at] = low, high = one.usual or (one.low, one.high)
                 ends[4:, at] = max(low, -high, 0) / _OTHER_UNIT, max(high, -low) * _OTHER_UNIT
         unlisted = np.where([one.is_listed for one in self.inputs], UNLISTED, np.nan)
-        return ends, unlisted, ~np.array([one.had_blanks for one in self.inputs])
+        never_blank = ~np.array([one.had_blanks for one in self.inputs])
+        named = self.owners[list(self.keys)]
+        unlisted[named], never_blank[named] = np.nan, False
+        return ends, unlisted, never_blank
 
     def notices(self, surprises: Ints, rows: int) -> Iterator[Notice]:
         """What to tell the user of so many rows, from the sum of their `surprises`."""
@@ -167,8 +186,8 @@ class Features:
             if unlisted:
                 yield Notice(
                     "new-categories",
-                    f"{column} has, in {counted(unlisted, 'row')}, a category that was new or "
-                    "rare in training. Those rows were predicted as 'any other value'.",
+                    f"{column} has, in {counted(unlisted, 'row')}, a category that training "
+                    "never saw. Those rows were predicted as 'any other value'.",
                 )
         if surprises[2:].any():
             yield from self._out_of_range(surprises, rows)

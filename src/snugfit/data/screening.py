@@ -12,16 +12,14 @@ from snugfit.data.columns.base import Column
 from snugfit.data.columns.category import Category
 from snugfit.data.columns.code import Code
 from snugfit.data.columns.number import Number
-from snugfit.data.columns.text import Text, words_per_cell
-from snugfit.data.entities import MANY_VALUES, acts_as_code, is_named_like_identifier
+from snugfit.data.columns.text import Text, is_free_text
+from snugfit.data.dependence.keys import MANY_VALUES, acts_as_code, is_named_like_identifier
+from snugfit.data.dependence.points import as_goals
 from snugfit.data.features import Features
 from snugfit.data.read.schema import Roles
-from snugfit.records.arrays import Ints
+from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.summary import ColumnNote
-
-_WORDS_OF_TEXT = 3
-"""With so many words in a cell, and most cells different, a column is free text."""
 
 
 @dataclass(frozen=True)
@@ -52,14 +50,17 @@ def screen(
     frame: pl.DataFrame,
     columns: Sequence[Column],
     roles: Roles,
-    identifiers: Collection[str],
     sample: pl.DataFrame,
-    rows: Ints | slice = slice(None),
+    rows: Ints,
+    key: str | None,
+    left_out: Collection[str],
 ) -> Screening:
     """Decide which columns to use, and how, from these `rows`, none of which is a test row.
 
-    `identifiers` name the groups. `sample` has unrelated rows in random order, with the target.
+    `sample` has unrelated rows in random order, with the target. `key` names the entities, and
+    `left_out` are columns that name them but that the model cannot use.
     """
+    goals = as_goals(sample[roles.target], roles.task == "classification")
     inputs: list[Any] = []
     notes = []
     for column in columns:
@@ -67,13 +68,13 @@ def screen(
         blanks, distinct = values.null_count(), values.n_unique() - values.has_nulls()
         one = _Candidate(column, values, values.count(), blanks, distinct)
         reason = _reason_to_leave_out(one, roles, is_alone=len(columns) == 1)
-        if column.name in identifiers:
-            reason = "it groups the rows"
-        elif _is_text(one, roles):
+        if _is_text(one, roles):
             column = text = Text(**asdict(column)).fitted(values)
             reason = None if text.ngrams else "no word repeats"
+        elif column.name in left_out:
+            reason = "it groups the rows"
         elif not reason:
-            is_code = _is_code(one, roles, sample)
+            is_code = _is_code(one, roles, column.name == key, sample, goals)
             column = (Code(**asdict(column)) if is_code else column).fitted(values)
         inputs += [] if reason else [column]
         notes.append(_note(column, one, reason))
@@ -96,7 +97,7 @@ def _left_out(name: str, kind: str, reason: str) -> ColumnNote:
 def _note(column: Column, one: _Candidate, reason: str | None) -> ColumnNote:
     if reason:
         return _left_out(column.name, column.kind, reason)
-    treatment = column.treatment(one.distinct)
+    treatment = column.treatment()
     if one.blanks and not column.is_bag:
         treatment += f"; {counted(one.blanks, 'blank')} flagged"
     return ColumnNote(column.name, "category" if column.is_listed else column.kind, True, treatment)
@@ -132,22 +133,17 @@ def _is_text(one: _Candidate, roles: Roles) -> bool:
     name = one.column.name
     if not isinstance(one.column, Category) or name in (*roles.categorical, roles.group):
         return False
-    if name in roles.text:
-        return True
-    is_varied = one.distinct > max(MANY_VALUES, 0.1 * one.filled)
-    return is_varied and words_per_cell(one.values) >= (
-        _WORDS_OF_TEXT if one.distinct > 0.5 * one.filled else 2 * _WORDS_OF_TEXT
-    )
+    return name in roles.text or is_free_text(one.values)
 
 
-def _is_code(one: _Candidate, roles: Roles, sample: pl.DataFrame) -> bool:
+def _is_code(
+    one: _Candidate, roles: Roles, is_key: bool, sample: pl.DataFrame, goals: Floats
+) -> bool:
     """Whether a number is a category as well."""
     name = one.column.name
-    if name in (*roles.numeric, roles.time):
+    if name in (*roles.numeric, roles.time) or not one.is_whole_number:
         return False
-    if not MANY_VALUES <= one.distinct <= 0.9 * one.filled or not one.is_whole_number:
-        return False
-    has_classes = roles.task == "classification"
-    return is_named_like_identifier(name) or acts_as_code(
-        sample[name], sample[roles.target], has_classes
+    return is_key or (
+        MANY_VALUES <= one.distinct <= 0.9 * one.filled
+        and (is_named_like_identifier(name) or acts_as_code(sample[name], goals))
     )

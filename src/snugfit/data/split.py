@@ -19,8 +19,13 @@ VALIDATION_FRACTION = 0.2
 """Of the rows left after the test rows, when there is one fold."""
 _TIME_STRETCHES, _LONG_STRETCHES = 25, 5
 _MOST_SEALED = 0.5
-"""To keep earlier test rows sealed, the test rows may grow to this share of the rows."""
+"""To keep test rows sealed that were scored, the test rows may grow to this share of the rows."""
+_ENOUGH_NEW_ROWS = 100
 _REDRAWN = "test-rows-redrawn"
+_MOVED = Notice(
+    "test-rows-moved",
+    "Later rows have arrived, so the newest are sealed, and the earlier test rows may train.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,8 @@ class Structure:
     """Class indices, or all 0."""
     groups: Ints | None = None
     times: Floats | None = None
+    gap: int = 0
+    """No row trains that lies within so many rows of a held-out one in the file."""
 
     @property
     def units(self) -> Ints:
@@ -62,6 +69,9 @@ def may_train(structure: Structure, rows: Ints, held_out: Ints) -> Ints:
     allowed = ~np.isin(structure.units[rows], structure.units[held_out])
     if structure.times is not None and len(held_out):
         allowed &= structure.times[rows] < structure.times[held_out].min()
+    if structure.gap and len(held_out):
+        ends = np.searchsorted(np.sort(held_out), [rows - structure.gap, rows + structure.gap + 1])
+        allowed &= ends[0] == ends[1]
     return rows[allowed]
 
 
@@ -188,6 +198,9 @@ class Split:
     summary: SplitSummary
     positions: Ints | None = None
     """Each row's place in the user's own data. A folder of format 1 has none."""
+    introduced: Ints | None = None
+    """Rows of the sealed groups that are not test rows. They make each group's key known to the
+    model, and train only its networks for known keys."""
 
     @property
     def validation(self) -> Ints:
@@ -225,17 +238,30 @@ class Seal:
     """Where they are now."""
     lost: int
     """How many of them may still be there, changed beyond recognition."""
+    is_spent: bool = False
+    """Whether they have been scored."""
+    drawn_by: tuple[bool, bool] = (False, False)
+    """Whether they were drawn by a key, and whether by time."""
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    """How to split the rows."""
+
+    test_fraction: float
+    folds: int
+    seed: int
+    has_key: bool
+    """Whether the groups are those of a column's values."""
+    introduces: bool = False
+    """Whether the model is to know the sealed groups too. See `Split.introduced`."""
 
 
 def make_split(
-    structure: Structure,
-    given: RowsBySource,
-    fraction: float,
-    folds: int,
-    seed: int,
-    seal: Seal | None,
+    structure: Structure, given: RowsBySource, plan: SplitPlan, seal: Seal | None
 ) -> tuple[Split, list[Notice]]:
-    test, notices = _test_rows(structure, given, fraction, seed, seal)
+    test, notices = _test_rows(structure, given, plan, seal)
+    folds, seed = plan.folds, plan.seed
     rest = np.setdiff1d(given.main, test)
     pool = may_train(structure, rest, test)
     if not len(pool):
@@ -260,12 +286,18 @@ def make_split(
         pool = np.concatenate([pool, validation])
 
     in_folds = max(_dropped_for_groups(structure, pool, fold) for fold in dealt)
-    if dropped or in_folds:
+    if (dropped or in_folds) and not structure.gap:
         message = (
             f"To keep held-out groups and times out of training, {counted(dropped, 'row')} "
             f"before the test rows and up to {counted(in_folds, 'row')} in each fold were dropped."
         )
         notices.append(Notice("dropped-rows", message))
+    introduced = None
+    if plan.introduces and given.test is None:
+        # Earlier test rows stay test rows, unless they were never scored and none else are left.
+        keeps = seal and (seal.is_spent or len(seal.rows) < len(test))
+        introduced = _half_of_each_group(structure, test, seal.rows if seal and keeps else test[:0])
+        test = np.setdiff1d(test, introduced)
     summary = SplitSummary(
         description=_describe(structure, given, len(dealt), len(test)),
         seed=seed,
@@ -273,17 +305,31 @@ def make_split(
         validation_rows=[len(fold.validation) for fold in dealt],
         test_rows=len(test),
         seal_broken=any(notice.kind == _REDRAWN for notice in notices),
+        is_test_fresh=seal is not None and _is_fresh(structure, test, seal),
+        supplied=[name for name in ("validation", "test") if getattr(given, name) is not None],
     )
-    return Split(structure, test, pool, dealt, summary), notices
+    return Split(structure, test, pool, dealt, summary, introduced=introduced), notices
+
+
+def for_known_keys(split: Split) -> Split:
+    """The same rows and those introduced, dealt at random, so that a key is on both sides."""
+    pool = split.pool if split.introduced is None else np.union1d(split.pool, split.introduced)
+    structure = Structure(split.structure.strata)
+    folds = draw_folds(structure, pool, len(split.folds), split.summary.seed)
+    summary = replace(
+        split.summary,
+        train_rows=[len(fold.train) for fold in folds],
+        validation_rows=[len(fold.validation) for fold in folds],
+    )
+    return replace(split, structure=structure, pool=pool, folds=folds, summary=summary)
 
 
 def save_split(split: Split, path: Path) -> None:
     """The stored format: the `SplitSummary` as the header, and the arrays named here."""
     own = split.structure
-    arrays = {"strata": own.strata, "groups": own.groups, "times": own.times}
-    structure = {name: array for name, array in arrays.items() if array is not None}
-    tensors = {"test": split.test, "pool": split.pool, **nested("structure", structure)}
-    tensors |= {} if split.positions is None else {"positions": split.positions}
+    arrays = {"test": split.test, "pool": split.pool, "positions": split.positions}
+    arrays |= {"introduced": split.introduced, **nested("structure", vars(own))}
+    tensors = {name: np.asarray(array) for name, array in arrays.items() if array is not None}
     for at, fold in enumerate(split.folds):
         tensors |= nested(
             str(at), {"train": fold.train, "validation": fold.validation, "panels": fold.panels}
@@ -295,42 +341,78 @@ def load_split(path: Path) -> Split:
     summary, tensors = read_tensors(path, SplitSummary)
     with reading(path):
         folds = [FoldRows(**under(str(at), tensors)) for at in range(len(summary.train_rows))]
-        structure = Structure(**under("structure", tensors))
-        test, pool, positions = tensors["test"], tensors["pool"], tensors.get("positions")
-        return Split(structure, test, pool, folds, summary, positions)
+        own = under("structure", tensors)
+        structure = Structure(
+            own["strata"], own.get("groups"), own.get("times"), int(own.get("gap", 0))
+        )
+        optional = tensors.get("positions"), tensors.get("introduced")
+        return Split(structure, tensors["test"], tensors["pool"], folds, summary, *optional)
 
 
 def _test_rows(
-    structure: Structure, given: RowsBySource, fraction: float, seed: int, seal: Seal | None
+    structure: Structure, given: RowsBySource, plan: SplitPlan, seal: Seal | None
 ) -> tuple[Ints, list[Notice]]:
+    """A fresh draw, unless the folder's earlier test rows suit this study too."""
     if given.test is not None:
         return given.test, []
-    drawn = draw_test(structure, given.main, fraction, seed)
+    main, times = given.main, structure.times
+    drawn = draw_test(structure, main, plan.test_fraction, plan.seed)
     if seal is None:
         return drawn, []
-    notices, kept = [], np.intersect1d(seal.rows, given.main)
+    notices, kept = [], np.intersect1d(seal.rows, main)
     if seal.lost:
         message = (
             f"Of this folder's earlier test rows, {seal.lost:,} could not be found in the changed "
             "data, and may now train. Every test figure here says so; a new folder starts afresh."
         )
         notices.append(Notice(_REDRAWN, message))
-    if not len(kept) or np.array_equal(kept, drawn):
+    if not len(kept):
         return drawn, notices
+    if times is not None and seal.drawn_by[1] and times[main].max() > times[kept].max():
+        return _moved_forward(times, drawn, kept, seal.is_spent), [*notices, _MOVED]
+
     # The rest of their groups, and any later rows, are sealed with them.
-    test = np.setdiff1d(given.main, may_train(structure, given.main, kept))
-    if len(test) > max(_MOST_SEALED * len(given.main), len(kept)):
+    test = np.setdiff1d(main, may_train(replace(structure, gap=0), main, kept))
+    most = _MOST_SEALED * len(main) if seal.is_spent else 1.5 * len(drawn)
+    # Rows that were drawn by a key or by time stand for no other kind of new row.
+    is_like = seal.drawn_by in ((False, False), (plan.has_key, times is not None))
+    if not is_like or len(test) > max(most, len(kept) * (1 + plan.introduces)):
+        message = "The earlier study's test rows do not suit this split, so new ones were drawn."
+        if not seal.is_spent:
+            return drawn, [Notice("test-rows-new", f"{message} They had never been scored.")]
+        ending = "Every test figure here says so; a new folder starts afresh."
+        return drawn, [Notice(_REDRAWN, f"{message} {ending}")]
+    if not np.array_equal(test, drawn):
+        more = len(test) - len(kept)
+        joined = f", with {more:,} related ones" * (more > 0 and not plan.introduces)
         message = (
-            "The earlier study's test rows cut across groups or time, so new ones were drawn. "
-            "Every test figure here says so; a new folder starts afresh."
+            f"This folder's {counted(len(kept), 'test row')} stay the test rows{joined}, whatever "
+            "the seed, the test fraction and any added rows. A new folder draws new ones."
         )
-        return drawn, [Notice(_REDRAWN, message)]
-    joined = f", with {len(test) - len(kept):,} related or later ones" * (len(test) > len(kept))
-    message = (
-        f"This folder's {counted(len(kept), 'test row')} stay the test rows{joined}, whatever the "
-        "seed, the test fraction and any added rows. A new folder draws new ones."
-    )
-    return test, [*notices, Notice("test-rows-kept", message)]
+        notices.append(Notice("test-rows-kept", message))
+    return test, notices
+
+
+def _moved_forward(times: Floats, latest: Ints, earlier: Ints, is_spent: bool) -> Ints:
+    """The latest rows; after a test, only those that came since, if they are enough."""
+    new = latest[times[latest] > times[earlier].max()]
+    return new if is_spent and len(new) >= min(len(latest) / 2, _ENOUGH_NEW_ROWS) else latest
+
+
+def _is_fresh(structure: Structure, test: Ints, seal: Seal) -> bool:
+    if structure.times is None or not (seal.drawn_by[1] and len(test) and len(seal.rows)):
+        return False
+    first, earlier = structure.times[test].min(), structure.times[seal.rows]
+    return bool(first > earlier.max() if seal.is_spent else first >= earlier.min())
+
+
+def _half_of_each_group(structure: Structure, rows: Ints, kept: Ints) -> Ints:
+    """Up to half of each group's `rows`, at random, but none of `kept`."""
+    chance, is_kept = np.random.default_rng(0).random(len(rows)), np.isin(rows, kept)
+    line = np.lexsort((chance, is_kept, structure.units[rows]))
+    _, starts, groups, sizes = np.unique(structure.units[rows[line]], True, True, True)
+    is_early = np.arange(len(rows)) - starts[groups] < sizes[groups] // 2
+    return np.sort(rows[line[is_early & ~is_kept[line]]])
 
 
 def _dropped_for_groups(structure: Structure, pool: Ints, fold: FoldRows) -> int:
@@ -345,6 +427,8 @@ def _describe(structure: Structure, given: RowsBySource, folds: int, test_rows: 
         manner = "in time order, the past training for the future"
     if structure.groups is not None:
         manner += ", with related rows on one side"
+    if structure.gap:
+        manner += f" and a gap of {counted(structure.gap, 'row')} around those held out"
     parts = "one split" if folds == 1 else f"{folds} folds"
     validation = f"Rows were dealt into {parts} {manner}"
     if given.validation is not None:

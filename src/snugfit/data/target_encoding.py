@@ -149,10 +149,10 @@ def _term_weights(bag: Bag) -> Floats:
     """Inverse document frequencies. A sparse matrix is scaled to rows of length near 1."""
     matrix = bag.matrix
     rows = np.bincount(matrix.indices, minlength=matrix.shape[1])
+    # A term that one row alone has could only be memorized, even if a validation row has it too.
     if bag.is_text:
-        return np.asarray((rows > 0) * (1 + np.log((1 + matrix.shape[0]) / (1 + rows))))
+        return np.asarray((rows > 1) * (1 + np.log((1 + matrix.shape[0]) / (1 + rows))))
     largest = abs(matrix).max(axis=0).toarray()
-    # A column that one row alone has could only be memorized.
     scales = np.divide(1, largest, out=np.zeros(len(rows)), where=(largest > 0) & (rows > 1))
     return np.asarray(scales / (np.sqrt(np.mean(matrix.power(2) @ scales**2)) or 1))
 

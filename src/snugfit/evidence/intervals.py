@@ -13,6 +13,8 @@ from snugfit.records.summary import Finding, Interval
 FEWEST_PERIODS = 5
 """Fewer periods than this cannot show how a figure moves from one period to the next."""
 _WIDEST_LOGARITHM = 30
+_PERIOD_DEVIATIONS = 2.5
+"""So many standard deviations cover a random walk's next period nine times in ten."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +54,17 @@ class Sample:
         deviations = losses - reference * after / before
         return around(after - before, self._reach(deviations, self.weights * reference, 0.025))
 
+    def period_losses(self, losses: Floats) -> list[float]:
+        """The mean loss in each long stretch of time; none if the rows have no order."""
+        if len(self.clusterings) < 2:
+            return []
+        labels = np.unique(self.clusterings[-1], return_inverse=True)[1]
+        totals, weights = (np.bincount(labels, self.weights * each) for each in (losses, 1.0))
+        return [float(mean) for mean in totals / weights]
+
     def gains_steadily(self, losses: Floats, reference: Floats) -> bool:
         """Whether a new stretch of time would show a gain too, by a 95% prediction interval."""
-        labels = np.unique(self.clusterings[-1], return_inverse=True)[1]
-        after, before = (np.bincount(labels, self.weights * each) for each in (losses, reference))
+        after, before = (np.array(self.period_losses(each)) for each in (losses, reference))
         if len(after) < FEWEST_PERIODS or min(after.min(), before.min()) <= 0:
             return False
         ratios = np.log(after / before)
@@ -89,6 +98,20 @@ class Sample:
             freedom = max(1.0, 1 / np.sum(shares**2) - 1)
             reaches.append(float(scipy.special.stdtrit(freedom, 1 - tail) * np.sqrt(variance)))
         return max(reaches)
+
+
+def for_the_future(interval: Interval, period_losses: Sequence[float]) -> Interval:
+    """Widens a loss's interval to where the next period's may lie, by how far past ones differ.
+
+    More rows narrow the interval of their own mean, but do not make the future more like the past.
+    """
+    if interval.low is None or interval.high is None or len(period_losses) < 2:
+        return interval
+    if min(period_losses) <= 0:
+        return interval
+    reach = _PERIOD_DEVIATIONS * np.std(np.log(period_losses), ddof=1)
+    factor, loss = math.exp(min(reach, _WIDEST_LOGARITHM)), interval.estimate
+    return Interval(loss, min(interval.low, loss / factor), max(interval.high, loss * factor))
 
 
 def around(estimate: float, reach: float) -> Interval:

@@ -22,7 +22,9 @@ def likely_leaks(left: Floats, classes: int) -> Ints:
         for count in (1, 2)
         if count < len(left)
         and ranked[count - 1] < most
-        and ranked[count] > max(0.5, 2 * ranked[count - 1])
+        and max(0.5, 2 * ranked[count - 1]) < ranked[count]
+        # A number's leak stands for its causes, which then predict it too. A lone cause does not.
+        and (classes or ranked[count] < _HARDLY)
     ]
     return np.sort(order[: max([int(np.sum(left < _GIVEAWAY)), *apart])])
 

@@ -20,7 +20,10 @@ _OUTPUTS = ("prediction", "probabilities")
 _TEXT = np.dtype(object)
 
 
-def export(features: Features, ensemble: Ensemble, task: Task, path: Path) -> None:
+def export(
+    features: Features, ensemble: Ensemble, known: Ensemble | None, task: Task, path: Path
+) -> None:
+    """`known` predicts the rows whose key was seen in training."""
     if bags := [one.name for one in features.inputs if one.is_bag]:
         raise SnugfitError(
             f"ONNX cannot count n-grams as snugfit does, and the model learns from {listing(bags)} "
@@ -38,10 +41,13 @@ def export(features: Features, ensemble: Ensemble, task: Task, path: Path) -> No
         read = [part.onnx_feature(given).reshape(1, -1) for part in one.parts]
         rows += [*read, one.derived(read[0])] if one.derived_count else read
     values: Any = np.concatenate(rows)
-    if ensemble.members:
-        predictions = ensemble.stacked(len(features.owners)).predictions(values)
-    else:  # The constant guess, once for each row.
-        predictions = np.isnan(values.take([0], 0)).astype(float) * 0 + ensemble.constant.T
+    predictions = _predictions(ensemble, values, len(features.owners))
+    if known:
+        key = values.take([features.keys[0]], 0)
+        is_known = key == np.maximum(key, 0)  # A blank equals nothing, and a new key is -1.
+        predictions = np.where(
+            is_known, _predictions(known, values, len(features.owners)), predictions
+        )
     outputs = _outputs(task, graph, predictions)
     classes = task.classes if isinstance(task, Classification) else ()
 
@@ -62,6 +68,13 @@ def export(features: Features, ensemble: Ensemble, task: Task, path: Path) -> No
     about = {"classes": classes, "columns": kinds}
     helper.set_model_props(whole, {k: msgspec.json.encode(v).decode() for k, v in about.items()})
     write_whole(path, whole.SerializeToString())
+
+
+def _predictions(ensemble: Ensemble, values: Any, features: int) -> Any:
+    if ensemble.members:
+        return ensemble.stacked(features).predictions(values)
+    # The constant guess, once for each row.
+    return np.isnan(values.take([0], 0)).astype(float) * 0 + ensemble.constant.T
 
 
 def _outputs(task: Task, graph: Graph, predictions: Any) -> list[Traced]:

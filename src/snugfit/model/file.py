@@ -61,7 +61,12 @@ class EnsembleHeader(msgspec.Struct, kw_only=True):
     groups: list[GroupHeader] = msgspec.field(name="committees")
 
 
-class ModelHeader(EnsembleHeader, kw_only=True):
+class BlendHeader(EnsembleHeader, kw_only=True):
+    conformal: tuple[EnsembleHeader, ErrorQuantiles] | None = None
+    """That ensemble's arrays are under `difficulty/`."""
+
+
+class ModelHeader(BlendHeader, kw_only=True):
     """The stored format of a model file."""
 
     reader: TableReader | None
@@ -69,23 +74,22 @@ class ModelHeader(EnsembleHeader, kw_only=True):
     reference: Reference | None = None
     task: TaskHeader = msgspec.field(name="answers")
     module_info: ModuleInfo | None = msgspec.field(name="form", default=None)
-    conformal: tuple[EnsembleHeader, ErrorQuantiles] | None = None
-    """That ensemble's arrays are under `difficulty/`."""
+    known: BlendHeader | None = None
+    """Its arrays are under `known/`."""
 
 
 def save_model(model: Model, path: Path) -> None:
-    (ensemble, tensors), conformal = _stored(model.ensemble), None
-    if model.conformal:
-        difficulty, more = _stored(model.conformal.difficulty)
-        conformal = difficulty, model.conformal.errors
-        tensors |= nested("difficulty", more)
+    (blend, tensors), known = _stored_blend(model), None
+    if model.known:
+        known, more = _stored_blend(model.known)
+        tensors |= nested("known", more)
     header = ModelHeader(
-        **msgspec.structs.asdict(ensemble),
+        **msgspec.structs.asdict(blend),
         reader=model.reader if isinstance(model.reader, TableReader) else None,
         reference=model.reference,
         task=msgspec.convert(model.task, TaskHeader, from_attributes=True),
         module_info=model.module_info,
-        conformal=conformal,
+        known=known,
     )
     write_tensors(path, header, tensors)
 
@@ -103,17 +107,19 @@ def load_model(path: Path, factory: Any = None) -> Model:
             f"{path} holds the built-in network, which needs no model. Leave it out."
         )
     fitted = partial(restore_module, factory=factory) if header.module_info else _network
+
+    def restored(blend: BlendHeader, arrays: Tensors) -> Model:
+        ensemble, conformal = _restored(blend, header.task.task(), arrays, fitted), None
+        if blend.conformal:
+            sizes, errors = blend.conformal
+            difficulty = _restored(sizes, Regression(), under("difficulty", arrays), _network)
+            conformal = Conformal(difficulty, errors)
+        reader = header.reader or ArrayReader()
+        return Model(reader, ensemble, ensemble.task, header.module_info, conformal)
+
     with reading(path):
-        ensemble, conformal = _restored(header, header.task.task(), tensors, fitted), None
-        if header.conformal:
-            difficulty = _restored(
-                header.conformal[0], Regression(), under("difficulty", tensors), _network
-            )
-            conformal = Conformal(difficulty, header.conformal[1])
-    reader = header.reader or ArrayReader()
-    return Model(
-        reader, ensemble, ensemble.task, header.module_info, conformal, reference=header.reference
-    )
+        known = restored(header.known, under("known", tensors)) if header.known else None
+        return replace(restored(header, tensors), known=known, reference=header.reference)
 
 
 def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
@@ -125,6 +131,15 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
         kind = "code"
     kind = "sparse" if stored.get("sparse_width") else "text" if stored.get("ngrams") else kind
     return {**stored, **stored["column"], "type": kind}
+
+
+def _stored_blend(model: Model) -> tuple[BlendHeader, dict[str, Any]]:
+    (ensemble, tensors), conformal = _stored(model.ensemble), None
+    if model.conformal:
+        difficulty, more = _stored(model.conformal.difficulty)
+        conformal = difficulty, model.conformal.errors
+        tensors |= nested("difficulty", more)
+    return BlendHeader(**msgspec.structs.asdict(ensemble), conformal=conformal), tensors
 
 
 def _stored(ensemble: Ensemble) -> tuple[EnsembleHeader, dict[str, Any]]:

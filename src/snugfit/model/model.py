@@ -26,7 +26,7 @@ from snugfit.model.ensemble import Ensemble
 from snugfit.model.explain import shapley_values
 from snugfit.model.module import plain_module, scorer_for
 from snugfit.model.plain_rows import PlainRows
-from snugfit.records.arrays import Floats
+from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError, counted, listing, warn
 from snugfit.records.evaluation import Reference
 from snugfit.records.storage import plain_data
@@ -112,6 +112,8 @@ class Model:
     module_info: ModuleInfo | None = None
     """`None` for the built-in network."""
     conformal: Conformal | None = None
+    known: "Model | None" = None
+    """Predicts the rows whose key was seen in training. This model's own networks do the rest."""
 
     @property
     def module(self) -> "nn.Module":
@@ -134,20 +136,18 @@ class Model:
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """A label or a number per row."""
-        return self.task.decode(self._for_each(rows, self.ensemble.predictions))
+        return self.task.decode(self._for_each(rows, self.predictions))
 
     def predict_proba(self, rows: Any) -> Floats:
         """`[rows, classes]`"""
         if not self.classes:
             raise SnugfitError("Only classes have probabilities; for a regression, use predict.")
-        return self._for_each(rows, self.ensemble.predictions)
+        return self._for_each(rows, self.predictions)
 
     def predict_interval(self, rows: Any, level: float = 0.9) -> Floats:
         """`[rows, 2]`: bounds that hold the target for this share of new rows."""
         self._require_intervals()
-        return self._for_each(
-            rows, lambda x: self.interval(x, self.ensemble.predictions(x), level), width=2
-        )
+        return self._for_each(rows, lambda x: self.interval(x, self.predictions(x), level), width=2)
 
     def explain(self, rows: Any, label: Label | None = None) -> pl.DataFrame:
         """`base`, the prediction for a typical row, and each column's share of the difference.
@@ -186,11 +186,35 @@ class Model:
             raise SnugfitError('export needs onnx. Install the extra: pip install "snugfit[onnx]"')
         from snugfit.model.export import export
 
-        export(self.reader.features, self.ensemble, self.task, Path(path))
+        known = self.known.ensemble if self.known else None
+        export(self.reader.features, self.ensemble, known, self.task, Path(path))
+
+    def predictions(self, inputs: Any) -> Floats:
+        """`[rows, classes]` probabilities or `[rows, 1]` numbers, for rows that have been read."""
+        if self.known is None:
+            return self.ensemble.predictions(inputs)
+        return self._routed(inputs, lambda model, rows: model.ensemble.predictions(inputs[rows]))
 
     def interval(self, inputs: Any, predictions: Floats, level: float) -> Floats:
         """`predict_interval` for rows that have been read and predicted."""
-        return self.task.in_units(self._require_intervals().interval(inputs, predictions, level))
+
+        def bounds(model: Model, rows: Ints | slice) -> Floats:
+            own = inputs[rows] if isinstance(inputs, FeatureMatrix) else None
+            return model._require_intervals().interval(own, predictions[rows], level)
+
+        return self.task.in_units(self._routed(inputs, bounds))
+
+    def _routed(self, inputs: Any, answer: "Callable[[Model, Ints | slice], Floats]") -> Floats:
+        """Each row's answer from the model that serves it."""
+        if self.known is None:
+            return answer(self, slice(None))
+        assert isinstance(self.reader, TableReader)
+        is_known = self.reader.features.is_known(inputs)
+        if is_known.all() or not is_known.any():
+            return answer(self.known if is_known.all() else self, slice(None))
+        known, new = np.flatnonzero(is_known), np.flatnonzero(~is_known)
+        both = np.vstack([answer(self.known, known), answer(self, new)])
+        return both[np.argsort(np.concatenate([known, new]))]
 
     def scored(
         self,
@@ -205,7 +229,7 @@ class Model:
         `level` adds an interval. `reasons` adds that many columns: those with the largest shares.
         """
         for inputs, original in self.reader.batches(rows, options, tell):
-            added = self.task.columns(predictions := self.ensemble.predictions(inputs))
+            added = self.task.columns(predictions := self.predictions(inputs))
             if level is not None:
                 added += map(
                     pl.Series, ("lower", "upper"), self.interval(inputs, predictions, level).T
@@ -226,7 +250,7 @@ class Model:
             target=Target(
                 name, "classification" if self.classes else "regression", "", self.classes
             ),
-            predict=self.ensemble.predictions,
+            predict=self.predictions,
             bounds=self.bounds,
             constant=self.ensemble.constant,
             task=self.task,
@@ -280,13 +304,13 @@ class Model:
 
     def _shares(self, inputs: FeatureMatrix, label: Label | None = None) -> Floats:
         """`[rows, 1 + columns]`: the numbers of `explain`."""
-        reader, predictions = self._explained(), self.ensemble.predictions(inputs)
+        reader, predictions = self._explained(), self.predictions(inputs)
         outputs = self.task.decisions(predictions)
         if label is not None:
             outputs[:] = self.classes.index(label)
 
         def predict(variants: FeatureMatrix, rows: slice) -> Floats:
-            own, found = outputs[rows], self.ensemble.predictions(variants)
+            own, found = outputs[rows], self.predictions(variants)
             by_row = found.reshape(len(own), -1, found.shape[1])
             return self.task.in_units(by_row[np.arange(len(own)), :, own])
 

@@ -15,7 +15,8 @@ STOPPED = "stopped at its best epoch"
 """Ends the name of a search's run whose `patience` is as long as its training."""
 
 Label = bool | int | float | str
-SecondFigureKind = Literal["unseen values", "without"]
+SecondFigureKind = Literal["unseen values", "known values", "without"]
+DependenceKind = Literal["key", "copies", "near copies", "clusters", "time", "order"]
 Role = Literal["baseline", "unregularized", "linear", "candidate"]
 Finding = Literal["helped", "hurt", "no detectable difference", "no skill"]
 """`no skill` replaces `helped` for a run that is not shown to beat the constant guess."""
@@ -67,6 +68,17 @@ class DataSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DependenceCheck:
+    """One way in which rows might depend on each other, and whether these do."""
+
+    kind: DependenceKind
+    columns: list[str]
+    found: bool = False
+    hidden: float | None = None
+    """If it was found, the share of a cheap model's loss that a random split would have hidden."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class SplitSummary:
     description: str
     """How rows were dealt, in a sentence."""
@@ -82,6 +94,12 @@ class SplitSummary:
     time: str | None = None
     seal_broken: bool = False
     """Rows that an earlier study in the folder sealed may have been trained on since."""
+    is_test_fresh: bool = False
+    """The test rows are later than any that were scored in this folder before."""
+    checks: list[DependenceCheck] = field(default_factory=list)
+    """What the rows were tested for; empty if the user said how to split them."""
+    supplied: list[str] = field(default_factory=list)
+    """Which of `validation` and `test` came from the user's own files."""
 
 
 @dataclass(frozen=True)
@@ -203,10 +221,10 @@ class BoostedTrees:
 
 @dataclass(frozen=True, kw_only=True)
 class SecondFigure:
-    """The leading recipe's validation loss under a less flattering reading of some columns."""
+    """The loss under another reading of some columns than the study's own figure takes."""
 
     kind: SecondFigureKind
-    """For values of the column that no training row has, or trained without the columns."""
+    """For values of the column that no training row has, or that some do, or trained without it."""
     columns: list[str]
     loss: Interval
     metric: float
@@ -218,6 +236,16 @@ class Member:
     run: str
     """A run's name, or `constant guess`."""
     share: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """What it takes to train one member of a blend again."""
+
+    recipe: Recipe
+    encoding: str
+    share: float
+    epochs: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,6 +264,10 @@ class Choice:
     metric: float
     cutoff: float | None = None
     """With `balance` or `cost` and two classes, the probability above which the second wins."""
+    period_losses: list[float] = field(default_factory=list)
+    """In a split by time, the validation loss in each of a few long stretches."""
+    for_known_values: list[Part] = field(default_factory=list)
+    """The second blend, for rows whose key was seen in training."""
 
 
 @dataclass(frozen=True)
@@ -335,6 +367,8 @@ class TestResult(Scores):
     seal_broken: bool = False
     """As in `SplitSummary`; the figure may then flatter too."""
     coverage: Coverage | None = None
+    known_values: SecondFigure | None = None
+    """Where the other figures are for unseen values of a key, the loss once they are known."""
 
 
 @dataclass(frozen=True)

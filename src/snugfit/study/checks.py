@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
-from snugfit.data.entities import MANY_VALUES, find_entities
+from snugfit.data.dependence.keys import MANY_VALUES
 from snugfit.data.features import Features
 from snugfit.data.read.table import Table
-from snugfit.data.split import RowsBySource, Split
+from snugfit.data.split import Split
 from snugfit.evidence.leaks import gives_part_away, likely_leaks, unexplained
 from snugfit.records.arrays import Floats, Mask
 from snugfit.records.errors import SnugfitError, counted, listing
@@ -92,27 +91,6 @@ def leak_notice(columns: Sequence[str], figure: str = "") -> Notice:
         "predict, that is a leak and every score here is too good: pass it to --ignore."
     )
     return Notice("leak", f"{message} {figure}".strip())
-
-
-def shared_rows(
-    inputs: pl.DataFrame, target: pl.Series, split: Split, given: RowsBySource, options: Options
-) -> list[Notice]:
-    """Related rows that the user's own files, groups or times put on both sides of the split."""
-    roles, has_files = options.roles, given.validation is not None or given.test is not None
-    if options.independent or not (has_files or roles.group or roles.time):
-        return []
-    entities = find_entities(inputs, target)
-    if entities is None:
-        return []
-    groups = entities.groups
-    sides = [(split.test, split.pool), *((fold.validation, fold.train) for fold in split.folds)]
-    shared = sum(int(np.isin(groups[held_out], groups[train]).sum()) for held_out, train in sides)
-    relation = f"share their {listing(entities.key)} with" if entities.key else "duplicate"
-    message = (
-        f"Related rows are on both sides of the split: {counted(shared, 'held-out row')} "
-        f"{relation} training rows, which flatters every score for new ones. Keep them on one side."
-    )
-    return [Notice("duplicate-rows", message)] if shared else []
 
 
 def wild_targets(targets: Floats, split: Split, name: str, task: Task) -> list[Notice]:

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
+from snugfit.data.encoding import Encoding
 from snugfit.data.split import FoldRows
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.member import EnsembleMember
 from snugfit.model.model import Model
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
+from snugfit.records.summary import Part
 from snugfit.study.dataset import Dataset
 from snugfit.study.options import Options
 from snugfit.study.runner import Runner
 from snugfit.study.search.search import Search
 from snugfit.study.selection import Selection, Selector
-from snugfit.study.trials import Candidate, Trial
+from snugfit.study.trials import Trial
 from snugfit.tasks import Classification
 from snugfit.torch.optional import NOT_THE_SAME
 from snugfit.training.protocol import Job
@@ -41,8 +44,7 @@ def choose(selector: Selector, search: Search, options: Options) -> tuple[Select
             raise SnugfitError(NOT_THE_SAME)
     if retrains(dataset, options):
         copies = 1 if options.single else math.ceil(runner.folds.count / max(len(chosen.shares), 1))
-        parts = [(t.candidate, share, t.kept_epoch) for t, share in chosen.shares.items()]
-        ensemble = retrain(runner, parts, dataset.split.pool, copies)
+        ensemble = retrain(runner, parts_of(chosen), dataset.split.pool, copies)
         search.steps.append("The choice was then trained afresh on all rows but the test rows.")
     else:
         ensemble = average_folds(runner, chosen.shares, range(runner.folds.count))
@@ -53,6 +55,13 @@ def choose(selector: Selector, search: Search, options: Options) -> tuple[Select
         targets = dataset.targets[selector.rows]
         task = task.balanced(chosen.predictions, targets, selector.sample.weights)
     return chosen, Model(dataset.reader, ensemble, task, dataset.module)
+
+
+def parts_of(chosen: Selection) -> list[Part]:
+    return [
+        Part(trial.candidate.recipe, trial.candidate.encoding, share, trial.kept_epoch)
+        for trial, share in chosen.shares.items()
+    ]
 
 
 def retrains(dataset: Dataset, options: Options) -> bool:
@@ -76,23 +85,21 @@ def average_folds(runner: Runner, shares: dict[Trial, float], folds: Sequence[in
     return Ensemble(dataset.task, members, dataset.constant_guess(dataset.split.pool))
 
 
-def retrain(
-    runner: Runner, parts: Iterable[tuple[Candidate, float, int]], rows: Ints, copies: int
-) -> Ensemble:
-    """An ensemble trained afresh on `rows`, from each part's candidate, share and last epoch.
+def retrain(runner: Runner, parts: Iterable[Part], rows: Ints, copies: int) -> Ensemble:
+    """An ensemble trained afresh on `rows`, with so many `copies` of each part.
 
-    With no rows to validate on, each network follows its schedule to that epoch.
+    With no rows to validate on, each network follows its schedule to the part's last epoch.
     """
     dataset, prepared = runner.dataset, {}
     jobs, slots = [], []
-    for candidate, share, epochs in parts:
-        if (encoding := candidate.encoding) not in prepared:
+    for part in parts:
+        if (encoding := cast(Encoding, part.encoding)) not in prepared:
             prepared[encoding] = dataset.prepare(FoldRows.all_training(rows), encoding)
         preprocessor, fold = prepared[encoding]
         for copy in range(copies):
             seeded = replace(fold, seed=dataset.seed(copy))
-            jobs.append(Job((candidate.recipe.without(["patience"]),), seeded, epochs))
-            slots.append((preprocessor, share / copies))
+            jobs.append(Job((part.recipe.without(["patience"]),), seeded, part.epochs))
+            slots.append((preprocessor, part.share / copies))
     runs = {position: run for position, (run,) in runner.run_jobs(jobs, "Training on all rows")}
     if any(run.diverged for run in runs.values()):
         raise SnugfitError(

@@ -17,8 +17,10 @@ from snugfit.data.split import (
     RowsBySource,
     Seal,
     Split,
+    SplitPlan,
     Structure,
     clusterings,
+    for_known_keys,
     make_split,
 )
 from snugfit.data.target_encoding import TargetEncoder, learn_target_encoder, with_effects
@@ -29,10 +31,11 @@ from snugfit.model.member import Preprocessor
 from snugfit.model.model import ArrayReader, TableReader
 from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints
-from snugfit.records.summary import DataSummary, Notice
+from snugfit.records.summary import DataSummary, Notice, SecondFigure
+from snugfit.report.wording.split import dependence_notices, holds_for
 from snugfit.study import checks
 from snugfit.study.options import Options, Sources
-from snugfit.study.structure import find_dependence, sketch_columns, unrelated_sample
+from snugfit.study.structure import find_structure, shared_rows, unrelated_sample
 from snugfit.tasks import Scorer, TargetScale, Task, task_for
 from snugfit.torch.optional import ModuleInfo
 from snugfit.training.protocol import Examples, Fold
@@ -54,8 +57,8 @@ class RawData:
     """Of each column of the main rows, of each supplied file as a whole, and of the classes."""
     tensors: Any = None
     """A module's inputs when they are not a table. `table` then holds the labels alone."""
-    sketches: Ints | None = None
-    """`[rows, parts]`: checksums of `tensors`, which stand for columns in finding copies."""
+    sketches: Floats | None = None
+    """A few numbers for each row of `tensors`, by which related rows are found."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,9 @@ class Dataset:
     """`None` for the built-in network."""
     leaks: tuple[str, ...] = ()
     """The columns that seem to give the target away."""
+    known: "Dataset | None" = None
+    """For a table with a key, what the networks for known keys learn from. The study's own
+    `inputs` then have the key blank, as it is to a model that meets a new one."""
     _effects: dict[FoldRows, tuple[TargetEncoder, Floats] | None] = field(
         init=False, default_factory=dict
     )
@@ -93,7 +99,7 @@ class Dataset:
     ) -> "Dataset":
         """From the typed table, as `RawData` and a study's folder both hold it."""
         task = task_for(summary.classes, options.log_target).under(options.judged_by)
-        return Dataset(
+        dataset = Dataset(
             summary=summary,
             notices=[],
             split=split,
@@ -104,6 +110,14 @@ class Dataset:
             task=task,
             scorer=task,
         )
+        if not dataset.features or not dataset.features.keys:
+            return dataset
+        values = dataset.inputs.values.copy()
+        values[:, dataset.features.keys] = np.nan
+        if split.introduced is None:  # Supplied test rows are predicted as they come.
+            values[split.test] = dataset.inputs.values[split.test]
+        known = replace(dataset, split=for_known_keys(split))
+        return replace(dataset, inputs=replace(dataset.inputs, values=values), known=known)
 
     @property
     def features(self) -> Features | None:
@@ -141,6 +155,24 @@ class Dataset:
         times = None if split.structure.times is None else split.structure.times[rows]
         positions = None if split.positions is None else split.positions[rows]
         return Truth(self.scorer, self.targets[rows], self.sample(rows), times, positions)
+
+    def known_figure(
+        self, task: Task, rows: Ints, predictions: Floats, constant_losses: Floats, folds: int = 1
+    ) -> SecondFigure | None:
+        """The figure for those `rows` whose key was known, if there are any."""
+        assert self.features
+        if not len(rows):
+            return None
+        key = self.features.keys[0]
+        keys = self.inputs.values[rows, key].astype(np.intp)
+        sample = Sample(self.weights[rows], [keys])
+        return SecondFigure(
+            kind="known values",
+            columns=[self.features.names[self.features.owners[key]]],
+            loss=sample.loss_interval(self.row_losses(predictions, rows), folds),
+            metric=self.metric(task, predictions, rows),
+            constant_loss=sample.mean(constant_losses),
+        )
 
     def target_scale(self, rows: Ints) -> TargetScale:
         usual = self.task.target_scale(self.targets[rows], self.weights[rows])
@@ -221,42 +253,47 @@ def read_tables(sources: Sources, options: Options) -> RawData:
     return RawData(table, given, len(parts["main"]), digests)
 
 
-def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal | None) -> Dataset:
+def make_dataset(
+    raw: RawData, options: Options, folds: int | None, seal: Seal | None, is_built_in: bool = True
+) -> Dataset:
     """Split the rows, then decide on the columns without looking at the test rows.
 
     Without `folds`, their number follows the rows.
     """
-    table, target = raw.table, raw.table.target
-    weights = _weights(table.frame, options)
-    dependence = find_dependence(table, raw.given, weights, options, raw.sketches)
-    structure = dependence.structure
-    folds = folds or _default_folds(structure, raw.given, options.test_fraction)
-    split, split_notices = make_split(
-        structure, raw.given, options.test_fraction, folds, options.seed, seal
-    )
-    notices = [*table.notices, *dependence.notices, *split_notices]
+    table, target, given = raw.table, raw.table.target, raw.given
+    structure, found = find_structure(table, given, options, raw.sketches)
+    key = found.key[0] if found.is_named else None
+    # A module is one network, and a validation file says itself which keys are known.
+    serves_both = bool(key) and is_built_in and given.validation is None
+    group = list(found.key or filter(None, [options.roles.group]))
+    time = found.order.column if found.order else options.roles.time
+    folds = folds or _default_folds(structure, given, options.test_fraction)
+    plan = SplitPlan(options.test_fraction, folds, options.seed, bool(group), serves_both)
+    split, split_notices = make_split(structure, given, plan, seal)
+    described = replace(split.summary, group=group, time=time, checks=found.checks)
+    described = replace(described, holds_for=holds_for(described))
+    split = replace(split, summary=described, positions=table.positions)
+    repeats = len(given.main) - len(np.unique(structure.units[given.main]))
+    notices = [*table.notices, *dependence_notices(found.checks, repeats), *split_notices]
+
     sample, notes = unrelated_sample(table.frame, structure, split.pool), []
     reader: TableReader | ArrayReader = ArrayReader()
     if raw.tensors is None:
-        roles = replace(options.roles, target=target.name, task=target.task, time=dependence.time)
-        pool, identifiers = np.sort(split.pool), dependence.identifiers
+        roles = replace(options.roles, target=target.name, task=target.task, time=time)
+        rows = np.sort(for_known_keys(split).pool if serves_both else split.pool)
+        left_out = () if is_built_in else found.identifiers
         screening = screen(
-            table.frame, table.columns, roles, identifiers, table.frame[sample], pool
+            table.frame, table.columns, roles, table.frame[sample], rows, key, left_out
         )
         require_inputs(screening)
         features, notes = screening.features, screening.notes
+        if key and serves_both:
+            features = features.keyed(key, found.identifiers)
         inputs = sum(min(len(one.categories), MOST_ONE_HOT) or one.width for one in features.inputs)
         limits.INPUT_CELLS.check(inputs * len(split.pool) * len(split.folds))
         reader = TableReader(
             features, tuple(column.name for column in table.columns), target=target.name
         )
-    described = replace(
-        split.summary,
-        holds_for=dependence.holds_for(raw.given, options),
-        group=dependence.group,
-        time=dependence.time,
-    )
-    split = replace(split, summary=described, positions=table.positions)
     summary = DataSummary(
         source=table.source,
         reading=table.reading,
@@ -275,12 +312,9 @@ def make_dataset(raw: RawData, options: Options, folds: int | None, seal: Seal |
             reader.features, dataset.inputs[sample].without_bags(), targets[sample], split, summary
         )
         notices += [checks.leak_notice(leaks)] if leaks else []
-        typical = typical_row(reader.features, dataset.inputs[sample])
+        typical = typical_row(reader.features, (dataset.known or dataset).inputs[sample])
         dataset = replace(dataset, reader=replace(reader, typical=typical))
-    compared = (
-        table.frame.drop(target.name) if raw.sketches is None else sketch_columns(raw.sketches)
-    )
-    notices += checks.shared_rows(compared, table.frame[target.name], split, raw.given, options)
+    notices += shared_rows(table, split, options, raw.sketches)
     notices += checks.wild_targets(targets, split, summary.target, dataset.task)
     notices += checks.too_few_rows(targets, split, dataset.task)
     return replace(dataset, notices=notices, leaks=tuple(leaks))

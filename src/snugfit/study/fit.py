@@ -20,6 +20,7 @@ from snugfit.study.backends.protocol import Backend
 from snugfit.study.choice import choose, retrains
 from snugfit.study.dataset import make_dataset
 from snugfit.study.difficulty import learn_intervals
+from snugfit.study.findings.known_keys import fit_known_keys
 from snugfit.study.findings.scores import out_of_fold
 from snugfit.study.findings.summary import summarize
 from snugfit.study.options import Effort, Options, Sources, Work
@@ -133,7 +134,9 @@ def _run_study(
     raw = backend.read(sources, options)
     plan = Plan(options, raw.rows, raw.digests, files=sources.npz_files)
     seal = find_seal(folder, plan, raw.table) if folder else None
-    dataset = make_dataset(raw, options, options.folds or backend.default_folds, seal)
+    dataset = make_dataset(
+        raw, options, options.folds or backend.default_folds, seal, sources.model is None
+    )
     dataset = backend.prepare(dataset, options)
     plan.module = dataset.module.fingerprint if dataset.module else ""
     search = backend.search(dataset, options)
@@ -157,11 +160,16 @@ def _run_study(
                 return study
         frame = None if folder else raw.table.frame
         del raw  # A large table is not worth keeping beside its features.
+        known = None
+        if dataset.known:
+            known = fit_known_keys(runner, backend.search(dataset.known, options), options)
         search.run(runner)
         selector = Selector(runner, runner.folds.count)
         chosen, model = choose(selector, search, options)
         model = replace(model, conformal=learn_intervals(selector, chosen))
         summary = summarize(selector, search, chosen, model, sources, options, out)
+        if known:
+            model, summary = replace(model, known=known.model), known.added_to(summary)
         model = replace(model, reference=reference_of(summary, dataset, options.roles.weight))
         predicted = out_of_fold(dataset, chosen, model)
         if folder:

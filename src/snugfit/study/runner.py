@@ -88,12 +88,20 @@ class Runner:
 
         self._train([baseline], self.folds.count, "Baseline", is_overdue, give_up=False)
 
+    def beside(self, dataset: Dataset, name: str) -> "Runner":
+        """A runner with the same workers for another dataset, whose runs go in a subfolder."""
+        folds = Folds(dataset)
+        runs = RunStore(self.runs.folder / name, folds, self.trainer)
+        return replace(self, folds=folds, runs=runs)
+
     def repeated(self, candidates: Iterable[Candidate], number: int) -> "Runner":
         """Trains the candidates on a repeat of the split, and returns the runner that has them."""
-        folds = Folds(replace(self.dataset, split=self.dataset.split.repeated(number)))
-        runs = RunStore(self.runs.folder / f"repeat-{number}", folds, self.trainer)
-        again = replace(self, folds=folds, runs=runs, beaten=list)  # No repeat joins the model.
-        again._train(candidates, folds.count, "Repeating the best", self.check_clock, give_up=False)
+        dataset = replace(self.dataset, split=self.dataset.split.repeated(number))
+        # No repeat joins the model.
+        again = replace(self.beside(dataset, f"repeat-{number}"), beaten=list)
+        again._train(
+            candidates, again.folds.count, "Repeating the best", self.check_clock, give_up=False
+        )
         return again
 
     def check_clock(self, _: int = 0) -> bool:

@@ -20,7 +20,7 @@ from snugfit.records.errors import SnugfitError, warn
 from snugfit.records.evaluation import Comparison, Evaluation
 from snugfit.records.recipe import BUILT_IN_ONLY
 from snugfit.records.storage import plain_data
-from snugfit.records.summary import Summary, TestResult
+from snugfit.records.summary import Part, Summary, TestResult
 from snugfit.report.pages import notebook_view
 from snugfit.report.progress import Progress
 from snugfit.study.afterwards.comparison import Attempt, compare_attempts
@@ -35,7 +35,6 @@ from snugfit.study.options import Work
 from snugfit.study.runner import open_runner
 from snugfit.study.store.folder import MODEL, PLAN, REFIT_MODEL, SUMMARY, Folder, Plan
 from snugfit.study.store.resume import begin
-from snugfit.study.trials import Candidate
 from snugfit.torch.optional import import_named
 
 
@@ -135,8 +134,13 @@ class Study:
             typical = replace(chosen.recipe, epochs=chosen.epochs), FoldRows.all_training(rows)
             trainer = self._backend.trainer(dataset, str(device or self._device), *typical, copies)
             with open_runner(dataset, trainer, Work(jobs=jobs), Progress(progress)) as runner:
-                ensemble = retrain(runner, parts, rows, copies)
-            self.model = replace(self.tested_model, ensemble=ensemble)
+                ensemble, known = retrain(runner, parts, rows, copies), self.tested_model.known
+                if known and dataset.known:
+                    parts = chosen.for_known_values
+                    copies = len(known.ensemble.members) // max(len(parts), 1)
+                    again = retrain(runner.beside(dataset.known, "known"), parts, rows, copies)
+                    known = replace(known, ensemble=again)
+            self.model = replace(self.tested_model, ensemble=ensemble, known=known)
             self.record = replace(self.record, refit=True)
             if self._folder:
                 self._folder.save_model(self.model, refit=True)
@@ -175,10 +179,10 @@ class Study:
         if folder and dataset.module:
             predictions = folder.sealed_predictions()
         else:
-            predictions = model.ensemble.predictions(dataset.inputs[dataset.split.test])
-        result = score_test(dataset, model, predictions)
-        if folder is None:
-            return result
+            predictions = model.predictions(dataset.inputs[dataset.split.test])
+        result = score_test(dataset, model, predictions, self.record.chosen.period_losses)
+        if folder is None or self.record.split.is_test_fresh:
+            return replace(result, seal_broken=self.record.split.seal_broken)
         return replace(
             result, opened_before=folder.was_tested_before(), seal_broken=folder.had_seal_broken()
         )
@@ -304,12 +308,12 @@ def load_study(
     return study
 
 
-def _chosen_parts(summary: Summary) -> list[tuple[Candidate, float, int]]:
-    """Each network recipe in the chosen blend, with its share and the epoch that it kept."""
+def _chosen_parts(summary: Summary) -> list[Part]:
     runs = {run.name: run for run in summary.runs}
     return [
-        (
-            msgspec.convert(run, Candidate, from_attributes=True),
+        Part(
+            run.recipe,
+            run.encoding,
             member.share,
             run.recipe.kept_epoch(run.best_epoch, run.stopped_epoch),
         )

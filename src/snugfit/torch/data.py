@@ -2,9 +2,9 @@
 
 import hashlib
 import warnings
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch.utils import data as torch_data
 from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
-from snugfit.records.arrays import Ints
+from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError, SnugfitWarning, listing
 from snugfit.records.inputs import Inputs
 from snugfit.torch.devices import forked, reseed, seeds
@@ -174,7 +174,7 @@ def _unpacked(collated: Any) -> Batch:
     return Batch(collated[:-1], collated[-1]) if len(collated) > 1 else Batch(collated)
 
 
-_SKETCH_PARTS = 8
+_SKETCH_SIZE, _SORTED_VALUES = 32, 4_096
 
 
 def refuse_blanks(name: str, batch: Batch) -> None:
@@ -206,16 +206,22 @@ def arrays_in(value: Any) -> Iterator[NDArray[Any]]:
             yield from arrays_in(part)
 
 
-def sketches_of(batch: Batch, rows: int) -> Ints:
+def sketches_of(batch: Batch, rows: int) -> Floats:
     """A batch's part of `Labelled.sketches`."""
-    sums = np.zeros((rows, _SKETCH_PARTS), np.uint32)
+    sketches = np.zeros((rows, 2, _SKETCH_SIZE))
     for values in arrays_in(batch.inputs):
-        if values.shape[:1] == (rows,):
-            for at in range(_SKETCH_PARTS):
-                # Parts interleave, since unrelated images share margins, and texts padding.
-                part = values.reshape(rows, -1)[:, at::_SKETCH_PARTS].copy()
-                sums[:, at] = list(map(zlib.crc32, part, sums[:, at].tolist()))
-    return sums
+        if values.shape[:1] == (rows,) and values.size:
+            flat = values.reshape(rows, -1).astype(np.float32)
+            sketches[:, 0] += flat @ _directions(flat.shape[1])
+            some = np.sort(flat[:, :: 1 + flat.shape[1] // _SORTED_VALUES], axis=1)
+            sketches[:, 1] += some[:, np.linspace(0, some.shape[1] - 1, _SKETCH_SIZE).astype(int)]
+    return sketches
+
+
+@lru_cache(4)
+def _directions(values: int) -> Floats:
+    """The same for any number of values, so that padding does not change a row's sketch."""
+    return np.random.default_rng(0).standard_normal((values, _SKETCH_SIZE), np.float32)
 
 
 _ROWS_AT_ONCE = 64
@@ -228,8 +234,9 @@ class Labelled:
     labels: NDArray[Any]
     fingerprint: str
     """A hash of all the inputs and labels."""
-    sketches: Ints
-    """`[rows, parts]`: checksums of eight parts of each row, by which near copies are found."""
+    sketches: Floats
+    """`[rows, 2, numbers]`: a random projection of each row's values, and their quantiles. Similar
+    rows are close in the first, and windows that overlap are close in the second."""
 
 
 def labelled(name: str, data: Any) -> Labelled:

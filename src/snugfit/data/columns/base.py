@@ -220,7 +220,7 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
 
     # Showing it to the user
 
-    def treatment(self, distinct: int) -> str:
+    def treatment(self) -> str:
         """What the model makes of it, in words. `distinct` counts its training values."""
         raise NotImplementedError
 

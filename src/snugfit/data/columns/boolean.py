@@ -52,7 +52,7 @@ class Boolean(Column, frozen=True):
     def onnx_feature(self, given: "Traced") -> Any:
         return given.look_up(in_any_case(TRUTH_MARKS), math.nan)
 
-    def treatment(self, distinct: int) -> str:
+    def treatment(self) -> str:
         return "two values"
 
     def shown(self, feature: float) -> str:

@@ -58,7 +58,7 @@ class Category(Column, frozen=True):
         return respelt(text, self.spellings) if self.spellings else text
 
     def fitted(self, values: pl.Series) -> Self:
-        return replace(super().fitted(values), categories=repeated(values))
+        return replace(super().fitted(values), categories=listed_values(values))
 
     def feature(self, values: pl.Series) -> pl.Series:
         listed = pl.Series(self.categories, dtype=pl.String)
@@ -98,8 +98,8 @@ class Category(Column, frozen=True):
                 found[(str(int(text)) if self.digits else text) + ending] = at
         return given.look_up(found | self._places | {"": math.nan}, UNLISTED)
 
-    def treatment(self, distinct: int) -> str:
-        return listed_treatment(len(self.categories), distinct)
+    def treatment(self) -> str:
+        return listed_treatment(len(self.categories))
 
     def _alike(self, text: str, key: str) -> float:
         """The position for an unlisted text with this `spelling_key`: `PARIS` finds `Paris`."""
@@ -129,19 +129,17 @@ class Category(Column, frozen=True):
         return {text: places[truth] for text, truth in TRUTH_MARKS.items() if has_both}
 
 
-def listed_treatment(listed: int, distinct: int) -> str:
-    """What the model makes of a column that lists so many of its distinct values, in words."""
+def listed_treatment(listed: int) -> str:
+    """What the model makes of a column with so many values, in words."""
     values = counted(listed, "value")
-    how = f"one-hot, {values}"
     if listed > FEW_VALUES:
-        how = f"{values}, each with its effect on the target"
-    lone = distinct - listed
-    return f"{how}, and {counted(lone, 'lone value')} pooled" if lone else how
+        return f"{values}, each with its effect on the target"
+    return f"one-hot, {values}"
 
 
-def repeated(text: pl.Series) -> tuple[str, ...]:
-    """The values that come more than once, sorted."""
-    return tuple(text.filter(text.is_duplicated()).drop_nulls().unique().sort())
+def listed_values(text: pl.Series) -> tuple[str, ...]:
+    """Every value, sorted. Listing only those that repeat would let validation rows help decide."""
+    return tuple(text.drop_nulls().unique().sort())
 
 
 def _per_distinct(change: Callable[[pl.Series], pl.Series]) -> Callable[[pl.Series], pl.Series]:

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from numpy.typing import NDArray
 
 from snugfit.data.columns.base import UNLISTED, Column
-from snugfit.data.columns.category import listed_treatment, repeated
+from snugfit.data.columns.category import listed_treatment, listed_values
 from snugfit.data.columns.number import Number
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Code(Number, frozen=True):
     is_listed = True
 
     def fitted(self, values: pl.Series) -> Self:
-        listed = repeated(values.cast(pl.String).str.strip_suffix(".0"))
+        listed = listed_values(values.cast(pl.String).str.strip_suffix(".0"))
         return replace(super().fitted(values), categories=listed)
 
     @property
@@ -50,6 +50,6 @@ class Code(Number, frozen=True):
         number = super().onnx_feature(given)
         return number.look_up(self._places, UNLISTED) + number * 0  # A blank stays NaN.
 
-    def treatment(self, distinct: int) -> str:
-        listed = listed_treatment(len(self.categories), distinct)
+    def treatment(self) -> str:
+        listed = listed_treatment(len(self.categories))
         return f"{listed}; a number as well (--numeric makes it that alone)"

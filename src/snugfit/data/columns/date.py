@@ -180,7 +180,7 @@ class Date(Column, frozen=True):
         cycles: Floats = np.rint(np.sin(angles) * 1e6) / 1e6
         return cycles
 
-    def treatment(self, distinct: int) -> str:
+    def treatment(self) -> str:
         return "a trend, and the time of year, week and day"
 
     def shown(self, feature: float) -> str:

@@ -169,7 +169,7 @@ class Number(Column, frozen=True):
     def onnx_feature(self, given: "Traced") -> Any:
         return self._blanked(given + given * 0)  # An infinity becomes a blank.
 
-    def treatment(self, distinct: int) -> str:
+    def treatment(self) -> str:
         return "centred on the median, scaled and softly clipped"
 
     def _blanked(self, numbers: Any) -> Any:

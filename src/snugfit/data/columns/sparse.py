@@ -28,7 +28,7 @@ class Sparse(Column, frozen=True):
     def read(self, batch: Batch) -> pl.Series:
         return batch.values
 
-    def treatment(self, distinct: int) -> str:
+    def treatment(self) -> str:
         return "its columns, and their effect on the target"
 
     def bag(self, feature: int, values: pl.Series | Sequence[Any]) -> Bag:

@@ -43,7 +43,7 @@ class Text(Category, frozen=True):
     def unfitted(self) -> Self:
         return replace(super().unfitted(), ngrams=())
 
-    def treatment(self, distinct: int) -> str:
+    def treatment(self) -> str:
         terms = counted(len(self.ngrams), "word and character n-gram")
         return f"{terms}, and their effect on the target"
 
@@ -56,9 +56,16 @@ class Text(Category, frozen=True):
         return {gram: at for at, gram in enumerate(self.ngrams)}
 
 
-def words_per_cell(texts: pl.Series) -> float:
-    """On average. In a script without spaces, such as Chinese, each character counts."""
-    return float(np.mean([len(_words(text)) for text in texts.drop_nulls().head(1_000)]))
+def is_free_text(texts: pl.Series) -> bool:
+    """Whether its cells vary and have several words: three if most of them differ, or else six.
+
+    In a script without spaces, such as Chinese, each character counts as a word.
+    """
+    distinct, filled = texts.drop_nulls().n_unique(), texts.count()
+    if distinct <= max(20, 0.1 * filled):
+        return False
+    words = np.mean([len(_words(text)) for text in texts.drop_nulls().head(1_000)])
+    return bool(words >= (3 if distinct > 0.5 * filled else 6))
 
 
 def vocabulary(texts: pl.Series) -> tuple[str, ...]:

@@ -62,7 +62,17 @@ def telling_metrics(scores: Scores, is_rare: bool) -> list[str]:
 
 
 def headline(summary: Summary) -> str:
-    """How good the model is, in a sentence."""
+    """How good the model is, in a sentence; with a key, in one for new values and one for known."""
+    if not (known := known_values(summary)):
+        return _quality(summary)
+    key, name, new = listing(known[1].columns), summary.metric_name, _quality(summary)
+    return (
+        f"For a {key} that it has not seen, {new[0].lower()}{new[1:]} "
+        f"For one that it knows, the {name} is {metric(name, known[1].metric)}."
+    )
+
+
+def _quality(summary: Summary) -> str:
     if not shows_skill(summary):
         return "There is no evidence that the model beats a constant guess."
     (rows, scores), name = latest_scores(summary), leading_metrics(summary)[0]
@@ -134,17 +144,30 @@ def _within(periods: Periods) -> str:
 
 def scope(summary: Summary) -> list[str]:
     """Sentences on which new rows the figures hold for, and on the loss for other kinds of row."""
-    others = [second_figure(figure, summary.loss_name) for figure in summary.second_figures]
+    figures = [one for one in summary.second_figures if one.kind != "known values"]
+    others = [second_figure(figure, "validation", summary.loss_name) for figure in figures]
+    if known := known_values(summary):
+        others.insert(0, second_figure(known[1], known[0], summary.loss_name))
     return list(filter(None, [summary.split.holds_for, *others]))
 
 
-def second_figure(figure: SecondFigure, loss_name: str) -> str:
-    columns = listing(figure.columns)
-    case = f"Trained without {columns}"
-    if figure.kind == "unseen values":
-        case = f"The model leans on known values of {columns}. On rows with unseen ones"
+def known_values(summary: Summary) -> tuple[str, SecondFigure] | None:
+    """The latest figure for rows whose key was seen in training, after the name of its rows."""
+    if summary.test and summary.test.known_values:
+        return "test", summary.test.known_values
+    return next(
+        (("validation", f) for f in summary.second_figures if f.kind == "known values"), None
+    )
+
+
+def second_figure(figure: SecondFigure, rows: str, loss_name: str) -> str:
+    case = {
+        "without": "Trained without {}",
+        "unseen values": "The model leans on known values of {}. On rows with unseen ones",
+        "known values": "On rows whose {} it knows",
+    }[figure.kind].format(listing(figure.columns))
     return (
-        f"{case}, the validation {loss_name} is {number(figure.loss.estimate)} (95% interval "
+        f"{case}, the {rows} {loss_name} is {number(figure.loss.estimate)} (95% interval "
         f"{ends(figure.loss)}; constant guess {number(figure.constant_loss)})."
     )
 

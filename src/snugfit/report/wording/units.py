@@ -51,6 +51,7 @@ def in_target_units(summary: Summary) -> Summary:
             _rooted(test),
             against_constant=_change(test.against_constant, test.constant_loss),
             periods=test.periods and effect(test.periods),
+            known_values=test.known_values and _rooted(test.known_values),
         ),
         validation=replace(summary.validation, periods=periods and effect(periods)),
         diagnosis=_diagnosis(summary.diagnosis),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from snugfit.data.copies import match_rows
+from snugfit.data.matching import match_rows
 from snugfit.data.split import Split, clusterings
 from snugfit.evidence.intervals import Sample, finding
 from snugfit.records.arrays import Floats, Ints, Mask

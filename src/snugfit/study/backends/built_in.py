@@ -59,8 +59,14 @@ class BuiltInBackend:
         sizes = dataset.inputs.values.shape[1], dataset.task.outputs
         for hidden in shapes:
             limits.WEIGHTS.check(replace(base, hidden=hidden).penalized_values(*sizes))
+        # The search for known keys only seeks a model, and needs no experiment.
+        has_key = bool(dataset.features and dataset.features.keys)
         return Search(
-            base, options, TablePolicy(), dataset.split.in_time_order, has_dropout=any(shapes)
+            base,
+            options,
+            TablePolicy(sweeps=dataset.known is not None or not has_key),
+            dataset.split.in_time_order,
+            has_dropout=any(shapes),
         )
 
     def trainer(

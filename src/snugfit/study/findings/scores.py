@@ -1,9 +1,13 @@
 """Scores a model's predictions: for the validation rows, and once for the test rows."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from snugfit.data.read.cells import free_name
+from snugfit.evidence.intervals import for_the_future
 from snugfit.model.evaluation import scoring
 from snugfit.model.model import Model
 from snugfit.records.arrays import Floats, Ints
@@ -22,11 +26,19 @@ def scores(
     return scoring.scores(truth, model.task, predictions, constant, model.ensemble.constant)
 
 
-def score_test(dataset: Dataset, model: Model, predictions: Floats) -> TestResult:
-    """Score the model's `predictions` for the test rows."""
+def score_test(
+    dataset: Dataset, model: Model, predictions: Floats, period_losses: Sequence[float]
+) -> TestResult:
+    """Score the model's `predictions` for the test rows. `period_losses` are from validation."""
     rows, constant = dataset.split.test, model.ensemble.constant
     truth, inputs = dataset.truth(rows), dataset.inputs[rows] if dataset.features else None
-    return scoring.held_out_scores(truth, model.task, predictions, constant, model.bounds, inputs)
+    found = scoring.held_out_scores(truth, model.task, predictions, constant, model.bounds, inputs)
+    found = replace(found, interval=for_the_future(found.interval, [*period_losses, found.loss]))
+    if (known := dataset.known) and known.features and dataset.split.introduced is not None:
+        rows = rows[known.features.is_known(known.inputs[rows])]
+        again, guessed = model.predictions(known.inputs[rows]), known.row_losses(constant, rows)
+        return replace(found, known_values=known.known_figure(model.task, rows, again, guessed))
+    return found
 
 
 def out_of_fold(dataset: Dataset, chosen: Selection, model: Model) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from snugfit.data.entities import MANY_VALUES
+from snugfit.data.dependence.keys import MANY_VALUES
 from snugfit.data.features import Features
 from snugfit.data.split import FoldRows, may_train
 from snugfit.records.arrays import Floats, Ints
@@ -39,6 +39,7 @@ class _Second:
 
 def second_figures(
     selector: Selector,
+    experiment: Selector,
     search: Search,
     leader: Trial,
     chosen: Selection,
@@ -49,10 +50,11 @@ def second_figures(
     if not (features := dataset.features):
         return []
     if dataset.leaks and len(dataset.leaks) < len(features.inputs):
+        # On every fold, so that it can be set beside the model's own figure.
         stopped = search.twins(leader.candidate)[-1]
         seconds.append(_without(selector, stopped, features, dataset.leaks))
     for name in _leaned_on(selector, features, chosen, importance):
-        seconds.append(_for_unseen_values(selector, leader, features, name))
+        seconds.append(_for_unseen_values(experiment, leader, features, name))
     seconds = [second for second in seconds if second.training.folds]
     found = train_followups(selector.runner, [second.training for second in seconds])
     return [

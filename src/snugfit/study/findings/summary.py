@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from snugfit.evidence.intervals import for_the_future
 from snugfit.model.model import Model
 from snugfit.records.arrays import Floats, finite
 from snugfit.records.diagnosis import Verdict
-from snugfit.records.errors import listing
 from snugfit.records.summary import (
     Choice,
     ConstantGuess,
@@ -22,13 +22,13 @@ from snugfit.records.summary import (
     RunSummary,
     Scores,
     SecondFigure,
-    SplitSummary,
     Summary,
     Surface,
 )
 from snugfit.report.snippets import Context, module_snippet, snippets
 from snugfit.report.wording.diagnosis import worded
 from snugfit.report.wording.formatting import metric as spell_metric
+from snugfit.report.wording.split import holds_for
 from snugfit.study.checks import KEEPS_TOTALS, leak_notice
 from snugfit.study.choice import average_folds
 from snugfit.study.findings import columns, effects
@@ -80,13 +80,16 @@ def summarize(
     regularizers = effects.effects(experiment, search)
     diagnosis = baseline_diagnosis(baseline, regularizers, advice)
     with suppress(OutOfTime):  # These need more training, and stay open if the time is up.
-        seconds = second_figures(experiment, search, leader, chosen, importance, model.task)
+        seconds = second_figures(
+            selector, experiment, search, leader, chosen, importance, model.task
+        )
         if not search.grid:
             curve, more_rows = learning_curve(experiment, search, stopped)
             trees = against_trees(experiment, features, chosen, model.task) if features else None
     metric_name = dataset.task.metric_name
     loss_name = (module and module.loss_name) or dataset.task.loss_title
     validation = scores(dataset, model, selector.rows, chosen.predictions, constant)
+    leaned_on = [one.columns[0] for one in seconds if one.kind == "unseen values"]
     code = {"model": sources.model, "loss": sources.loss}
     return Summary(
         verdict=diagnosis.verdict,
@@ -98,7 +101,7 @@ def summarize(
         + _short_total(validation, options)
         + _for_new_values(seconds, choice, on_validation),
         data=dataset.summary,
-        split=_with_known_values(dataset.split.summary, seconds),
+        split=replace(dataset.split.summary, holds_for=holds_for(dataset.split.summary, leaned_on)),
         loss_name=loss_name + (" of the logarithm" if options.log_target else ""),
         metric_name=metric_name,
         network="module" if module else "built-in",
@@ -175,6 +178,8 @@ def _choice(
     members = [Member(search.name(t.candidate), share) for t, share in chosen.shares.items()]
     if (rest := round(1 - sum(member.share for member in members), 9)) > 0:
         members.append(Member(CONSTANT_GUESS, rest))
+    periods = selector.sample.period_losses(chosen.losses)
+    loss = selector.sample.loss_interval(chosen.losses, selector.runner.folds.count)
     return Choice(
         name=search.name(leader.candidate),
         recipe=leader.candidate.recipe,
@@ -182,7 +187,8 @@ def _choice(
         epochs=leader.kept_epoch,
         members=members,
         networks=len(model.ensemble.members),
-        validation_loss=selector.sample.loss_interval(chosen.losses, selector.runner.folds.count),
+        validation_loss=for_the_future(loss, periods),
+        period_losses=periods,
         against_constant=selector.sample.change(chosen.losses, selector.constant.losses),
         metric=selector.dataset.metric(model.task, chosen.predictions, selector.rows),
         cutoff=model.task.cutoff,
@@ -201,12 +207,6 @@ def _notices(runner: Runner, seconds: list[SecondFigure], metric_name: str) -> l
         leak_notice(dataset.leaks, *without) if n.kind == "leak" else n for n in dataset.notices
     ]
     return notices + [_TIME_NOTICE] * runner.cut_short
-
-
-def _with_known_values(split: SplitSummary, seconds: list[SecondFigure]) -> SplitSummary:
-    leaned_on = [one.columns[0] for one in seconds if one.kind == "unseen values"]
-    ending = f", with values of {listing(leaned_on)} that training saw."
-    return replace(split, holds_for=split.holds_for[:-1] + ending) if leaned_on else split
 
 
 def _for_new_values(

@@ -24,6 +24,8 @@ def against_trees(
     dataset, runner = selector.dataset, selector.runner
     if dataset.task.outputs > MOST_CLASSES or dataset.scorer is not dataset.task:
         return None
+    if np.isnan(dataset.inputs.values[selector.folds[0].train]).all():  # Its one column is a key.
+        return None
     if min(len(fold.train) for fold in selector.folds) < FEWEST_ROWS:
         return None
     train_losses, held_out = [], []

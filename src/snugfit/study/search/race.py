@@ -81,9 +81,11 @@ _LARGE = [
 ]
 
 
+@dataclass(frozen=True)
 class TablePolicy:
     """The sweeps, small recipes, and large ones if they may pay; the best finish all folds."""
 
+    sweeps: bool
     blends = True
 
     def trainings(self, search: Search) -> int:
@@ -91,7 +93,8 @@ class TablePolicy:
         return count_trainings(search) + 2 + variants + _MOVES[search.effort]
 
     def explore(self, search: Search, runner: Runner) -> None:
-        run_sweeps(search, runner)
+        if self.sweeps:
+            run_sweeps(search, runner)
         rows = max(runner.dataset.split.summary.train_rows)
         folds = min(runner.folds.experiment, math.ceil(_FIRST_ROUND * runner.folds.count))
         ridge = float(f"{_RIDGE_ROWS / rows:.2g}")

@@ -33,8 +33,9 @@ _CLEARLY_BEHIND = 0.02
 class Policy(Protocol):
     """What a search tries when the user gives no grid."""
 
-    blends: bool
-    """Whether the model may mix several candidates."""
+    @property
+    def blends(self) -> bool:
+        """Whether the model may mix several candidates."""
 
     def trainings(self, search: "Search") -> int:
         """At most how many networks it trains on a fold, besides the controls."""

@@ -150,10 +150,13 @@ class Folder(CheckedFiles):
         """Whether there is nothing to resume: it is frozen, or its runs were too large to keep."""
         return self.is_frozen() or (self.has(SUMMARY) and not self.has(RUNS))
 
+    def was_tested(self) -> bool:
+        """A damaged summary may have held a test, so it counts as one."""
+        return self.has(SUMMARY) and (not opens(self.summary) or self.summary().test is not None)
+
     def was_tested_before(self) -> bool:
         """Whether any study that was set aside had been tested."""
-        studies = (study for study in self.earlier() if study.has(SUMMARY))
-        return any(not opens(study.summary) or study.summary().test for study in studies)
+        return any(study.was_tested() for study in self.earlier())
 
     def had_seal_broken(self) -> bool:
         studies = (study for study in (*self.earlier(), self) if study.has(PLAN))

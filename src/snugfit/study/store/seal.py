@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from snugfit.data.copies import match_rows
+from snugfit.data.matching import match_rows
 from snugfit.data.read.table import Table
 from snugfit.data.split import Seal
 from snugfit.records.summary import Label
@@ -29,11 +29,16 @@ def find_seal(folder: Folder, plan: Plan, table: Table) -> Seal | None:
             if earlier is None or plan.change_from(earlier):
                 unmatched = unmatched or Seal(np.zeros(0, np.int64), lost=1)
             continue
-        test, rows = study.split().test, earlier.rows if earlier else plan.rows
+        split, rows = study.split(), earlier.rows if earlier else plan.rows
+        test = split.test
         if not len(test) or test.max() >= rows:  # It had none, or a file of them.
             continue
+        is_spent = study.was_tested() or (
+            folder.was_tested_before() and not split.summary.is_test_fresh
+        )
+        drawn_by = bool(split.summary.group), split.in_time_order
         if earlier and earlier.digests == plan.digests:
-            return Seal(test, lost=0)
+            return Seal(test, 0, is_spent, drawn_by)
         if not opens(study.table):
             unmatched = unmatched or Seal(test[:0], lost=len(test))
             continue
@@ -46,7 +51,7 @@ def find_seal(folder: Folder, plan: Plan, table: Table) -> Seal | None:
         # Unless some of today's rows are new, the missing ones were deleted.
         new_rows = plan.rows - len(np.unique(places[places >= 0]))
         if not new_rows or 4 * len(found) > len(test):
-            return Seal(found, lost=min(len(test) - len(found), new_rows))
+            return Seal(found, min(len(test) - len(found), new_rows), is_spent, drawn_by)
         unmatched = unmatched or Seal(test[:0], lost=len(test))
     return unmatched
 

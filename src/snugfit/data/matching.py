@@ -1,0 +1,83 @@
+"""Finds a table's rows again in another version of it, despite sorting, edits and new names."""
+
+import numpy as np
+import polars as pl
+
+from snugfit.data.dependence.copies import alike_pairs
+from snugfit.data.dependence.links import value_codes
+from snugfit.records.arrays import Ints
+
+_SHARED_VALUES = 0.25
+"""A column is the same as before if this share of its earlier cells are still found in it."""
+_MOST_RENAMED, _ROWS_TO_COMPARE = 200, 2_000
+
+
+def match_rows(before: pl.DataFrame, now: pl.DataFrame) -> Ints:
+    """Where each row of `before` is in `now`, or -1."""
+    found = np.full(before.height, -1)
+    if not (columns := _match_columns(before, now)):
+        return found
+    stacked = [_stacked(before[was], now[name].alias(was)) for was, name in columns.items()]
+    codes = value_codes(pl.DataFrame(stacked))
+    old, new = codes[: before.height], codes[before.height :]
+    if len(new) >= len(old):  # Mostly, rows stay where they were.
+        stays = (old == new[: len(old)]).all(axis=0) & (np.ptp(old, axis=0) > 0)
+        if 2 * stays.sum() > sum(column.n_unique() > 1 for column in before):
+            return np.arange(len(old))
+
+    kept = [np.isin(*pair).mean() > _SHARED_VALUES for pair in zip(old.T, new.T, strict=True)]
+    if not any(kept):
+        return found
+    codes = codes[:, kept]
+    hashes = pl.DataFrame(codes, orient="row").hash_rows()
+    if hashes[: len(old)].n_unique() < 0.9 * before.n_unique():
+        return found  # What is left of the rows does not tell them apart.
+    old_keys, new_keys = (_numbered(part) for part in (hashes[: len(old)], hashes[len(old) :]))
+    _, old_rows, new_rows = np.intersect1d(old_keys, new_keys, return_indices=True)
+    found[old_rows] = new_rows
+
+    left = np.setdiff1d(np.arange(len(codes)), np.concatenate([old_rows, len(old) + new_rows]))
+    if len(left) > 1:
+        first, second = np.sort(left[alike_pairs(codes[left]).rows], axis=0)
+        rarity = np.zeros(len(first))
+        for values in codes.T:
+            share = np.bincount(values)[values[first]] / len(values)
+            rarity -= (values[first] == values[second]) * np.log(share)
+        edited = (first < len(old)) & (second >= len(old)) & (rarity > np.log(10 * len(codes)))
+        likeliest_last = np.flatnonzero(edited)[np.argsort(rarity[edited])]
+        found[first[likeliest_last]] = second[likeliest_last] - len(old)
+    return found
+
+
+def _match_columns(before: pl.DataFrame, now: pl.DataFrame) -> dict[str, str]:
+    """Each earlier column's present name: its own, or else that of a new column with its values."""
+    found = {name: name for name, kind in before.schema.items() if now.schema.get(name) == kind}
+    new = [column for column in now if column.name not in found][:_MOST_RENAMED]
+    for was in [column for column in before if column.name not in found][:_MOST_RENAMED]:
+        some = was.head(_ROWS_TO_COMPARE).drop_nulls().unique()
+        shares = {
+            column.name: float(some.is_in(column.implode()).sum()) / max(len(some), 1)
+            for column in new
+            if column.dtype == was.dtype != pl.List and column.name not in found.values()
+        }
+        # Of columns that hold the same values, the first is taken, as renaming keeps their order.
+        best = max(shares, key=lambda name: round(shares[name], 1), default=None)
+        if best is not None and shares[best] > _SHARED_VALUES:
+            found[was.name] = best
+    return found
+
+
+def _stacked(before: pl.Series, now: pl.Series) -> pl.Series:
+    """Both versions of a column, with numbers rounded as the coarser of the two is."""
+    both = pl.concat([before, now])
+    for decimals in range(7 if both.dtype == pl.Float64 else 0):
+        for part in (before.head(1_000), now.head(1_000)):
+            if np.mean(part.round(decimals).eq_missing(part).to_numpy()) > 0.99:
+                return both.round(decimals) + 0.0
+    return both
+
+
+def _numbered(hashes: pl.Series) -> Ints:
+    """Tells equal rows apart, by which of them comes first, second and so on."""
+    frame = hashes.to_frame("row").with_columns(nth=pl.int_range(pl.len()).over("row"))
+    return frame.hash_rows().to_numpy()
