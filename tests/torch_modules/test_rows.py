@@ -7,8 +7,9 @@ from torch.utils.data import DataLoader, TensorDataset
 from torch_modules.modules import Jittered, examples
 
 from snugfit import SnugfitError, SnugfitWarning
-from snugfit.torch.data import Reader, Rows, labelled, rows_of
+from snugfit.torch.data import Reader, Rows, rows_of
 from snugfit.torch.devices import forked
+from snugfit.torch.labels import labelled
 
 X, Y = torch.arange(20.0).reshape(10, 2), torch.arange(10) % 3
 DATASET = TensorDataset(X, Y)
@@ -35,7 +36,7 @@ def padded(items):
 )
 def test_every_kind_of_source_gives_the_same_rows_labels_and_fingerprint(given):
     found = labelled("data", given)
-    assert found.labels.tolist() == Y.tolist()
+    assert found.targets.tolist() == Y.tolist()
     assert found.fingerprint == labelled("data", (X, Y)).fingerprint
     assert read(found.rows[np.array([7, 2, 5])][np.array([2, 0])]).equal(X[[5, 7]])
 
@@ -111,7 +112,8 @@ def longest_first(items):
     [
         (Stream(), "map-style"),
         (TensorDataset(X), "no labels"),
-        ((X, torch.eye(3)[Y]), "argmax"),
+        ((DATASET, torch.eye(3)[Y]), "let each item"),
+        ((X, 1 / (X - 4)), "infinity"),
         ((X, Y[:9]), "each of its 10 rows"),
         ((X[:0], Y[:0]), "empty"),
         ((X / X, Y), "NaN"),

@@ -84,7 +84,7 @@ class FloatRates(nn.Module):
 def test_the_rates_that_act_are_found_and_set_and_no_others():
     rates = used_rates(FloatRates(), Batch([torch.ones(2, 5)]))
     assert rates == {".rate": 0.2, ".off": 0.0, "read_only.p": 0.1}
-    info, notices = inspect_module(FloatRates, None, fold_of(), {}, CPU)
+    info, notices, _ = inspect_module(FloatRates, None, fold_of(), {}, CPU)
     assert (info.own_dropout, notices) == (0.2, [])
     module = run(FloatRates, replace(SHORT, dropout=0.5), fold_of()).fitted.module()
     assert (module.rate, module.read_only.p, module.unused.p) == (0.5, 0.25, 0.9)

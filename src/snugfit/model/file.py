@@ -106,10 +106,11 @@ def load_model(path: Path, factory: Any = None) -> Model:
         raise SnugfitError(
             f"{path} holds the built-in network, which needs no model. Leave it out."
         )
+    task = header.module_info.task(header.task.task()) if header.module_info else header.task.task()
     fitted = partial(restore_module, factory=factory) if header.module_info else _network
 
     def restored(blend: BlendHeader, arrays: Tensors) -> Model:
-        ensemble, conformal = _restored(blend, header.task.task(), arrays, fitted), None
+        ensemble, conformal = _restored(blend, task, arrays, fitted), None
         if blend.conformal:
             sizes, errors = blend.conformal
             difficulty = _restored(sizes, Regression(), under("difficulty", arrays), _network)

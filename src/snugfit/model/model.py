@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -21,6 +21,7 @@ from snugfit.data.read.files import open_source
 from snugfit.data.read.forks import require_polars
 from snugfit.data.read.schema import ReadOptions, Target
 from snugfit.data.read.table import read_chunks
+from snugfit.model.arrays import ArrayModel
 from snugfit.model.conformal import Conformal
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.explain import shapley_values
@@ -31,7 +32,7 @@ from snugfit.records.errors import SnugfitError, counted, listing, warn
 from snugfit.records.evaluation import Reference
 from snugfit.records.storage import plain_data
 from snugfit.records.summary import Label, Notice
-from snugfit.tasks import Classification, Regression, Task
+from snugfit.tasks import Arrays, Classification, Regression, Task
 from snugfit.torch.optional import ModuleInfo, import_named
 
 if TYPE_CHECKING:
@@ -40,7 +41,9 @@ if TYPE_CHECKING:
     from snugfit.model.evaluation.evaluator import Evaluator
     from snugfit.model.evaluation.scoring import Bounds
 
-_ADDED = re.compile(r"(prediction|probability_.*|lower|upper|reason_\d+(_share)?)_*", re.DOTALL)
+_ADDED = re.compile(
+    r"(prediction(_\d+)?|probability_.*|lower|upper|reason_\d+(_share)?)_*", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
@@ -135,11 +138,15 @@ class Model:
         return None
 
     def predict(self, rows: Any) -> NDArray[Any]:
-        """A label or a number per row."""
+        """A label or a number for each row; from your own module, an array like its target."""
+        if isinstance(self.task, Arrays):
+            return self._array_answers(self.task, rows, as_probabilities=False)
         return self.task.decode(self._for_each(rows, self.predictions))
 
     def predict_proba(self, rows: Any) -> Floats:
-        """`[rows, classes]`"""
+        """`[rows, classes]`; for an array of classes or labels, in the shape of the outputs."""
+        if isinstance(task := self.task, Arrays) and task.metric_name == "accuracy":
+            return self._array_answers(task, rows, as_probabilities=True)
         if not self.classes:
             raise SnugfitError("Only classes have probabilities; for a regression, use predict.")
         return self._for_each(rows, self.predictions)
@@ -195,6 +202,13 @@ class Model:
             return self.ensemble.predictions(inputs)
         return self._routed(inputs, lambda model, rows: model.ensemble.predictions(inputs[rows]))
 
+    def judged(self, inputs: Any, targets: Floats, loss: Any) -> Floats:
+        """The predictions to score, for rows that have been read. Only arrays need the rest."""
+        if not isinstance(self.task, Arrays):
+            return self.predictions(inputs)
+        model = ArrayModel(self.task, self.ensemble.members, loss)
+        return model.judged(self.ensemble.constant, inputs, targets)
+
     def interval(self, inputs: Any, predictions: Floats, level: float) -> Floats:
         """`predict_interval` for rows that have been read and predicted."""
 
@@ -228,8 +242,13 @@ class Model:
 
         `level` adds an interval. `reasons` adds that many columns: those with the largest shares.
         """
+        if level is not None:
+            self._require_intervals()
         for inputs, original in self.reader.batches(rows, options, tell):
-            added = self.task.columns(predictions := self.predictions(inputs))
+            if isinstance(self.task, Arrays):
+                added = ArrayModel(self.task, self.ensemble.members).columns(inputs)
+            else:
+                added = self.task.columns(predictions := self.predictions(inputs))
             if level is not None:
                 added += map(
                     pl.Series, ("lower", "upper"), self.interval(inputs, predictions, level).T
@@ -250,7 +269,7 @@ class Model:
             target=Target(
                 name, "classification" if self.classes else "regression", "", self.classes
             ),
-            predict=self.predictions,
+            predict=partial(self.judged, loss=loss),
             bounds=self.bounds,
             constant=self.ensemble.constant,
             task=self.task,
@@ -321,8 +340,8 @@ class Model:
         return shares
 
     def _explained(self) -> TableReader:
-        if not isinstance(self.reader, TableReader):
-            raise SnugfitError("explain is for a table's columns, and this model takes tensors.")
+        if not isinstance(self.reader, TableReader) or isinstance(self.task, Arrays):
+            raise SnugfitError("explain is for one class or number from a table's columns.")
         if not self.reader.typical:
             raise SnugfitError(
                 "An explanation starts from a typical training row, and this model was saved "
@@ -340,6 +359,13 @@ class Model:
                 "rows. Fit it again, into a new folder."
             )
         return self.conformal
+
+    def _array_answers(self, task: Arrays, rows: Any, as_probabilities: bool) -> NDArray[Any]:
+        chunks = self.reader.inputs(rows, lambda notice: warn([notice], depth=2))
+        answers: NDArray[Any] = ArrayModel(task, self.ensemble.members).answers(
+            chunks, as_probabilities
+        )
+        return answers
 
     def _for_each(self, rows: Any, answer: Callable[[Any], Floats], width: int = 0) -> Floats:
         """`answer` for each chunk of the rows. What reading them noticed is raised as warnings."""

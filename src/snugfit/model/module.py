@@ -1,6 +1,7 @@
 """What a model holds of a user's module: its weights and a few facts, but never its code."""
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Fitted
 from snugfit.records.recipe import Recipe
 from snugfit.records.storage import write_whole
-from snugfit.tasks import Scorer, Task
+from snugfit.tasks import Scorer, TargetScale, Task
 from snugfit.torch.optional import ModuleInfo
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ FACTORY_NEEDED = (
     "This model is your own PyTorch module, and snugfit stores no code. Give it again: "
     "--model nets.py:make_net, or snugfit.load(path, model=make_net)."
 )
+UNBOUNDED = TargetScale(low=-sys.float_info.max, high=sys.float_info.max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +65,13 @@ def scorer_for(task: Task, info: ModuleInfo | None, loss: Any) -> Scorer:
     from snugfit.torch.losses import OwnLoss, OwnScorer
 
     scorer = OwnScorer(task, OwnLoss.of(loss, CPU), info.output_shape)
-    if not math.isclose(scorer.signature(), info.loss_signature, rel_tol=1e-4):
+    # No rows can be made up for a loss of arrays, so it is known by its name alone.
+    if info.arrays and scorer.loss.name == info.loss_name:
+        return task
+    if info.arrays or not math.isclose(scorer.signature(), info.loss_signature, rel_tol=1e-4):
         raise SnugfitError(
             f"The loss must be the one that the study was fitted with ({info.loss_name}), "
-            f"and {scorer.loss.name} gives other values."
+            f"and {scorer.loss.name} {'has another name' if info.arrays else 'gives other values'}."
         )
     return scorer
 

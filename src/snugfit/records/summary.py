@@ -438,7 +438,7 @@ class Summary:
     split: SplitSummary
     loss_name: str
     """Such as `log loss` or `mean squared error`, or the name of the user's function."""
-    metric_name: Literal["accuracy", "RMSE"]
+    metric_name: Literal["accuracy", "RMSE", "loss"]
     network: Literal["built-in", "module"]
     """For a user's module, a recipe's `hidden`, `activation` and `start` mean nothing."""
     base: Recipe

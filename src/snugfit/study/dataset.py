@@ -1,7 +1,6 @@
 """From the user's data to a `Dataset`: its rows split, its columns chosen, ready to train on."""
 
 import hashlib
-import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,19 +27,22 @@ from snugfit.evidence.intervals import Sample
 from snugfit.model.evaluation.scoring import Truth
 from snugfit.model.explain import typical_row
 from snugfit.model.member import Preprocessor
-from snugfit.model.model import ArrayReader, TableReader
+from snugfit.model.model import ArrayReader, Model, TableReader
+from snugfit.model.module import UNBOUNDED
 from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints
+from snugfit.records.network import Fitted
 from snugfit.records.summary import DataSummary, Notice, SecondFigure
 from snugfit.report.wording.split import dependence_notices, holds_for
 from snugfit.study import checks
 from snugfit.study.options import Options, Sources
-from snugfit.study.structure import find_structure, shared_rows, unrelated_sample
+from snugfit.study.structure import Sketches, find_structure, shared_rows, unrelated_sample
 from snugfit.tasks import Scorer, TargetScale, Task, task_for
 from snugfit.torch.optional import ModuleInfo
-from snugfit.training.protocol import Examples, Fold
+from snugfit.training.protocol import TRAIN_CURVE_ROWS, Examples, Fold
 
 FOLDS = 5
+_LEAST_CURVE_ROWS = 320
 _MOST_ROWS_FOR_FOLDS = {FOLDS: 20_000, 3: 60_000}
 """More rows validate well enough with fewer folds; beyond these there is one split."""
 
@@ -57,8 +59,7 @@ class RawData:
     """Of each column of the main rows, of each supplied file as a whole, and of the classes."""
     tensors: Any = None
     """A module's inputs when they are not a table. `table` then holds the labels alone."""
-    sketches: Floats | None = None
-    """A few numbers for each row of `tensors`, by which related rows are found."""
+    sketches: Sketches | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,14 +125,26 @@ class Dataset:
         """`None` for a module that takes its inputs as they are."""
         return self.reader.features if isinstance(self.reader, TableReader) else None
 
-    @property
-    def sealed_inputs(self) -> Any:
-        """A module's test inputs, whose predictions a folder keeps since it keeps no code."""
-        return self.inputs[self.split.test] if self.module else None
+    def test_predictions(self, model: Model) -> Floats:
+        rows = self.split.test
+        return model.judged(self.inputs[rows], self.targets[rows], None)
+
+    def sealed_predictions(self, model: Model) -> Floats | None:
+        """A folder keeps a module's `test_predictions`, since it keeps no code."""
+        return self.test_predictions(model) if self.module and len(self.split.test) else None
 
     def constant_guess(self, rows: Ints) -> Floats:
         """The best single prediction for these rows, `[1, classes or 1]`."""
         return self.scorer.constant_guess(self.targets[rows], self.weights[rows])
+
+    def guesses(self, train: Ints, rows: Ints) -> Floats:
+        """The predictions for `rows` of the constant guess that `train` gives."""
+        guess = self.constant_guess(train)
+        return np.broadcast_to(guess, (len(rows), guess.shape[1]))
+
+    def held_out(self, fitted: Fitted, examples: Examples) -> Floats:
+        """What a run with these weights keeps of each of the rows."""
+        return fitted.outputs(examples.inputs)
 
     def row_losses(self, predictions: Floats, rows: Ints) -> Floats:
         """Each row's loss. `predictions` has one for each of `rows`, or one for them all."""
@@ -181,7 +194,7 @@ class Dataset:
         # A module is judged as it is handed back, so nothing bounds its outputs. It learns a
         # standardized target only if its last layer can undo that.
         units = usual if self.module.final_layer is not None else TargetScale()
-        return replace(units, low=-sys.float_info.max, high=sys.float_info.max)
+        return replace(UNBOUNDED, centre=units.centre, scale=units.scale)
 
     def prepare(
         self, rows: FoldRows, encoding: Encoding = "plain", number: int = 0
@@ -203,6 +216,8 @@ class Dataset:
             return Examples.weighted(inputs, scale.apply(self.targets[part]), self.weights[part])
 
         validates = len(rows.validation) > 0
+        # A module's curves are dear, and one need be no more precise than the other.
+        curve_rows = min(max(len(rows.validation), _LEAST_CURVE_ROWS), TRAIN_CURVE_ROWS)
         return preprocessor, Fold(
             task=self.task,
             train=examples(rows.train, own),
@@ -210,6 +225,7 @@ class Dataset:
             seed=self.seed(number),
             panels=rows.panels if validates else None,
             units=(scale.centre, scale.scale),
+            most_curve_rows=curve_rows if self.module else TRAIN_CURVE_ROWS,
         )
 
     def effects(self, rows: FoldRows) -> tuple[TargetEncoder, Floats] | None:
@@ -234,19 +250,19 @@ class Dataset:
 def read_tables(sources: Sources, options: Options) -> RawData:
     """Read the main table, then any validation and test table in the same way."""
     table = read_table(sources.data, options.roles, options.reading)
-    digests = {f"column {column.name}": _digest(column) for column in table.frame}
+    digests = {f"column {column.name}": digest(column) for column in table.frame}
     parts = {"main": np.arange(table.frame.height)}
     for name, source in (("validation", sources.validation), ("test", sources.test)):
         if source is not None:
             more = read_like(source, table, options.roles, options.reading)
             parts[name] = table.frame.height + np.arange(more.frame.height)
-            digests[name] = _digest(*more.frame)
+            digests[name] = digest(*more.frame)
             frame, notices = pl.concat([table.frame, more.frame]), table.notices + more.notices
             positions = np.concatenate([table.positions, more.positions])
             table = replace(
                 table, frame=frame, target=more.target, notices=notices, positions=positions
             )
-    digests["classes"] = _digest(pl.Series([repr(table.target.classes)]))
+    digests["classes"] = digest(pl.Series([repr(table.target.classes)]))
     weighs = _weights(table.frame, options) > 0
     checks.check_target(table, weighs, options)
     given = RowsBySource(**{name: rows[weighs[rows]] for name, rows in parts.items()})
@@ -332,15 +348,15 @@ def _default_folds(structure: Structure, given: RowsBySource, test_fraction: flo
     return max(1, min(folds, int(units / 2)))  # Panels need two units in a fold.
 
 
-def _digest(*columns: pl.Series) -> str:
+def digest(*columns: pl.Series) -> str:
     """Of the values themselves, since polars' own hashes change with its version."""
-    digest = hashlib.sha256()
+    total = hashlib.sha256()
     for column in columns:
         if column.dtype == pl.List:  # A sparse matrix's rows.
             entries = column.explode(empty_as_null=False).struct.unnest()
-            digest.update(_digest(column.list.len(), *entries).encode())
+            total.update(digest(column.list.len(), *entries).encode())
         elif column.dtype == pl.String:
-            digest.update(column.fill_null("\x01").str.join("\x00").item().encode())
+            total.update(column.fill_null("\x01").str.join("\x00").item().encode())
         else:
-            digest.update(column.to_physical().cast(pl.Float64).to_numpy().tobytes())
-    return digest.hexdigest()[:16]
+            total.update(column.to_physical().cast(pl.Float64).to_numpy().tobytes())
+    return total.hexdigest()[:16]

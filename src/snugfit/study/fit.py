@@ -17,6 +17,7 @@ from snugfit.study.afterwards.new_rows import reference_of
 from snugfit.study.backends.built_in import BuiltInBackend
 from snugfit.study.backends.modules import ModuleBackend
 from snugfit.study.backends.protocol import Backend
+from snugfit.study.backends.row_values import row_values, with_row_values
 from snugfit.study.choice import choose, retrains
 from snugfit.study.dataset import make_dataset
 from snugfit.study.difficulty import learn_intervals
@@ -50,8 +51,8 @@ def fit(
     sheet: str | None = None,
     encoding: str | None = None,
     names: Names = (),
-    group: str | None = None,
-    time: str | None = None,
+    group: Any = None,
+    time: Any = None,
     independent: bool = False,
     validation: Any = None,
     test: Any = None,
@@ -83,12 +84,17 @@ def fit(
     in that folder, and resumes from it. Unless `group`, `time` or `independent` is given, related
     rows and a drift in time are inferred. What is noticed is raised as `SnugfitWarning`.
 
+    `group` and `time` name a column, or give a value for each row of `data`.
+
     `model` is your own `nn.Module` or a function that makes one, and `loss` your loss function.
-    The data may then also be tensors of any shape, a Dataset, a DataLoader or an `.npz` file.
+    The data may then also be tensors, a Dataset, a DataLoader or an `.npz` file, with inputs and
+    targets of any shape.
     """
     if not isinstance(target, str | None) and hasattr(target, "__len__"):
         data, target = (data, target), None
-    sources = Sources(data, validation, test, model, loss)
+    by_row = row_values(data, {"group": group, "time": time}, independent)
+    group, time = ("group" if "group" in by_row else group), ("time" if "time" in by_row else time)
+    sources = Sources(data, validation, test, model, loss, by_row)
     columns: dict[str, Any] = {
         "ignore": ignore,
         "categorical": categorical,
@@ -131,7 +137,8 @@ def _run_study(
     if work.cluster and (sources.model is not None or options.device != "cpu"):
         raise SnugfitError("--cluster is for the built-in network on CPUs. Leave it out.")
     backend = _backend(sources)
-    raw = backend.read(sources, options)
+    in_columns = replace(options.roles, **dict.fromkeys(sources.by_row))  # type: ignore[arg-type]
+    raw = with_row_values(backend.read(sources, replace(options, roles=in_columns)), sources.by_row)
     plan = Plan(options, raw.rows, raw.digests, files=sources.npz_files)
     seal = find_seal(folder, plan, raw.table) if folder else None
     dataset = make_dataset(
@@ -173,7 +180,7 @@ def _run_study(
         model = replace(model, reference=reference_of(summary, dataset, options.roles.weight))
         predicted = out_of_fold(dataset, chosen, model)
         if folder:
-            folder.finish(summary, model, predicted, dataset.sealed_inputs)
+            folder.finish(summary, model, predicted, dataset.sealed_predictions(model))
             _compare_with_earlier(folder, progress)
     progress.finished(summary.notices)
     unsaved = None if frame is None else Unsaved(plan, frame, predicted)

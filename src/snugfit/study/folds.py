@@ -39,5 +39,9 @@ class Folds:
     def _score_constant(self, fold: int) -> Floats:
         """The constant guess's loss on the fold's training rows and on its validation rows."""
         dataset, rows = self.dataset, self.rows[fold]
-        guess = dataset.constant_guess(rows.train)
-        return np.array([dataset.mean_loss(guess, part) for part in (rows.train, rows.validation)])
+        # A module's training curve has so few rows that the guess must be scored on the same.
+        train = (
+            rows.train[self.prepared(fold, "plain")[1].curve_rows] if dataset.module else rows.train
+        )
+        parts = train, rows.validation
+        return np.array([dataset.mean_loss(dataset.guesses(rows.train, one), one) for one in parts])

@@ -42,6 +42,8 @@ class Sources:
     model: Any = None
     """The user's module, its factory, or `FILE.py:NAME`; and `loss` likewise."""
     loss: Any = None
+    by_row: Any = field(default_factory=dict)
+    """By role, the values of `group` and `time`, where those name no column."""
 
     def __post_init__(self) -> None:
         if self.model is not None:
@@ -75,6 +77,15 @@ class Sources:
         if not all(map(is_npz, self.parts.values())):
             return {}
         return {name: str(Path(path).resolve()) for name, path in self.parts.items()}
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """As `fit` was given them. An `.npz` file brings its own values for each row."""
+        given = {
+            name: one for name, one in vars(self).items() if name != "by_row" and one is not None
+        }
+        in_memory = {name: one for name, one in self.by_row.items() if not is_npz(self.data)}
+        return given | in_memory
 
     @property
     def parts(self) -> dict[str, Any]:
@@ -176,7 +187,7 @@ def _values(name: str, values: object) -> list[Any]:
 
 def as_command(sources: Sources, options: Options, out: Path | None) -> str | None:
     """The command line that repeats a study; `None` when the data came from memory."""
-    if any(_path(source) is None for source in vars(sources).values() if source is not None):
+    if any(_path(source) is None for source in sources.arguments.values()):
         return None
     arguments = _arguments(sources, options, out or Path("study"))
     if base := arguments.pop("base", None):
@@ -207,9 +218,8 @@ def as_encode_call(sources: Sources, options: Options, encoding: str) -> str:
 
 
 def _call(function: str, sources: Sources, arguments: dict[str, str]) -> str:
-    for name, source in vars(sources).items():
-        if source is not None:
-            arguments[name] = repr(path) if (path := _path(source)) else name
+    for name, source in sources.arguments.items():
+        arguments[name] = repr(path) if (path := _path(source)) else name
     if isinstance(sources.data, tuple):
         arguments["data"] = "(X, y)"
         arguments.pop("target", None)

@@ -52,8 +52,8 @@ class Selector:
                 for at, part in enumerate(parts)
             ]
         )
-        guesses = np.vstack([self.dataset.constant_guess(part.train) for part in parts])
-        self.constant = self.scored(guesses.repeat([len(p.validation) for p in parts], axis=0))
+        guesses = [self.dataset.guesses(part.train, part.validation) for part in parts]
+        self.constant = self.scored(np.vstack(guesses))
 
     def scored(self, predictions: Floats, shares: dict[Trial, float] | None = None) -> Selection:
         """From predictions for these rows, or for these and those of later folds."""
@@ -68,9 +68,10 @@ class Selector:
         """
         periods = self.dataset.truth(self.rows).against_periods(losses)
         constant = self.constant.losses
-        if periods is None:
+        if self.dataset.split.structure.times is None:
             return finding(self.sample.change(losses, constant)) == "helped"
-        return finding(periods.change) == "helped" or self.sample.gains_steadily(losses, constant)
+        beats_periods = periods is not None and finding(periods.change) == "helped"
+        return beats_periods or self.sample.gains_steadily(losses, constant)
 
     def judge(
         self, pick: Selection, other: Selection, comparisons: int = 1

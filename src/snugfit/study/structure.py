@@ -4,6 +4,7 @@ Only the main data is looked at, so the rows of a validation or test file change
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,8 +20,16 @@ from snugfit.records.summary import Notice
 from snugfit.study.options import Options
 
 
+class Sketches(NamedTuple):
+    """A few numbers for each row of data that is not a table, by which related rows are found."""
+
+    inputs: Floats
+    targets: Floats | None
+    """Where those are arrays."""
+
+
 def find_structure(
-    table: Table, given: RowsBySource, options: Options, sketches: Floats | None
+    table: Table, given: RowsBySource, options: Options, sketches: Sketches | None
 ) -> tuple[Structure, Dependence]:
     """`sketches` stand for the columns of data that is not a table."""
     roles, frame, main = options.roles, table.frame, given.main
@@ -54,7 +63,7 @@ def find_structure(
 
 
 def shared_rows(
-    table: Table, split: Split, options: Options, sketches: Floats | None
+    table: Table, split: Split, options: Options, sketches: Sketches | None
 ) -> list[Notice]:
     """Related rows that the user's own files, groups or times put on both sides of the split."""
     roles = options.roles
@@ -83,11 +92,13 @@ def unrelated_sample(frame: pl.DataFrame, structure: Structure, rows: Ints) -> I
     return rows[sample_rows(len(rows), frame.width)]
 
 
-def _rows(table: Table, options: Options, sketches: Floats | None, rows: Ints) -> Rows:
+def _rows(table: Table, options: Options, sketches: Sketches | None, rows: Ints) -> Rows:
     frame = table.frame if len(rows) == table.frame.height else table.frame[rows]
     target = frame[table.target.name]
     goals = as_goals(target, bool(table.target.classes))
     if sketches is not None:
-        return Rows.of_sketches(sketches[rows], target, goals)
+        if sketches.targets is not None:
+            goals = np.hstack([as_goals(pl.Series(one), False) for one in sketches.targets[rows].T])
+        return Rows.of_sketches(sketches.inputs[rows], target, goals)
     inputs = frame.drop(target.name, *filter(None, [options.roles.weight]))
     return Rows.of_table(inputs, target, goals)

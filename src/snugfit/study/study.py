@@ -166,7 +166,8 @@ class Study:
                 begin(place, unsaved.plan, unsaved.table, dataset.split)
                 if record.refit:
                     place.save_model(self.model, refit=True)
-                place.finish(record, self.tested_model, unsaved.out_of_fold, dataset.sealed_inputs)
+                sealed = dataset.sealed_predictions(self.tested_model)
+                place.finish(record, self.tested_model, unsaved.out_of_fold, sealed)
         self.record = replace(record, refit=self.record.refit)
         self._folder, self._unsaved = place, None
 
@@ -179,7 +180,7 @@ class Study:
         if folder and dataset.module:
             predictions = folder.sealed_predictions()
         else:
-            predictions = model.predictions(dataset.inputs[dataset.split.test])
+            predictions = dataset.test_predictions(model)
         result = score_test(dataset, model, predictions, self.record.chosen.period_losses)
         if folder is None or self.record.split.is_test_fresh:
             return replace(result, seal_broken=self.record.split.seal_broken)

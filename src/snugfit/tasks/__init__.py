@@ -3,11 +3,21 @@
 from collections.abc import Iterable
 
 from snugfit.records.summary import Label
+from snugfit.tasks.arrays import Arrays
 from snugfit.tasks.classification import Classification
 from snugfit.tasks.regression import Regression
 from snugfit.tasks.task import Scored, Scorer, TargetScale, Task
 
-__all__ = ["Classification", "Regression", "Scored", "Scorer", "TargetScale", "Task", "task_for"]
+__all__ = [
+    "Arrays",
+    "Classification",
+    "Regression",
+    "Scored",
+    "Scorer",
+    "TargetScale",
+    "Task",
+    "task_for",
+]
 
 
 def task_for(classes: Iterable[Label], log_target: bool = False) -> Task:

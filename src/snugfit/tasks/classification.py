@@ -35,6 +35,8 @@ class Classification(Task):
     """Each class's probability is multiplied by its factor before the largest wins."""
     are_costs: bool = False
     """Whether the factors come from `with_costs`, and not from `balanced`."""
+    is_one_hot: bool = False
+    """Whether the user wrote each class as a row of zeros with one 1, and gets it back so."""
     loss: LossName = field(default="cross-entropy", kw_only=True)
 
     @property
@@ -161,7 +163,10 @@ class Classification(Task):
         return np.array(self.classes, dtype=object if is_text else None)
 
     def decode(self, predictions: Floats) -> NDArray[Any]:
-        return self.labels[self.decisions(predictions)]
+        decided = self.decisions(predictions)
+        if self.is_one_hot:
+            return np.asarray(decided[:, None] == np.arange(len(self.classes)), np.int64)
+        return self.labels[decided]
 
     def as_given(self, name: str, targets: Floats | Ints) -> "pl.Series":
         import polars as pl  # Slow to import, and training needs none.

@@ -7,7 +7,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,7 +68,6 @@ class Scorer(Protocol):
 class Task(ABC):
     """A kind of target, with the loss that it is learned and judged by."""
 
-    metric_name: ClassVar[Literal["accuracy", "RMSE"]]
     loss: LossName = field(default="mse", kw_only=True)
     """Each kind of task has its usual loss as the default."""
     quantile: float = field(default=0.5, kw_only=True)
@@ -116,6 +115,11 @@ class Task(ABC):
         return 1
 
     @property
+    def kept_values(self) -> int:
+        """The number of values that a run keeps for each validation row."""
+        return self.outputs
+
+    @property
     def output_shapes(self) -> list[tuple[int, ...]]:
         """The shapes that a user's module may give for each row."""
         return [(), (1,)]
@@ -161,9 +165,17 @@ class Task(ABC):
     def row_losses(self, predictions: Floats, targets: Floats) -> Floats:
         return self.term_losses(self.terms(predictions, targets), targets)
 
+    def guesses(self, predictions: Floats, constant: Floats) -> Floats:
+        """The constant guess's predictions for the rows that a model has predicted."""
+        return constant.repeat(len(predictions), axis=0)
+
     def loss_unit(self, scale: float) -> float:
         """The factor that turns a loss on the target divided by `scale` into one on the target."""
         return scale**self.definition.power
+
+    @property
+    @abstractmethod
+    def metric_name(self) -> Literal["accuracy", "RMSE", "loss"]: ...
 
     @abstractmethod
     def metric(self, predictions: Floats, targets: Floats, weights: Floats) -> float:

@@ -3,28 +3,33 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from snugfit.records.errors import SnugfitError
-from snugfit.records.recipe import Keywords
+from snugfit.records.recipe import Keywords, Recipe
 from snugfit.records.summary import Notice
-from snugfit.tasks import Classification, Regression, Task
-from snugfit.torch.data import Batch, Reader, Rows, arrays_in, in_order, probe, reads_alike
-from snugfit.torch.devices import CPU, Placement, forked, widened
+from snugfit.tasks import Arrays, Classification, Regression, Task
+from snugfit.torch.arrays.loss import ArrayLoss
+from snugfit.torch.data import Batch, Reader, Rows, arrays_in, as_array, in_order, reads_alike
+from snugfit.torch.devices import CPU, Placement, forked, tensors_in
 from snugfit.torch.dropout import Rates, scaled_rates, set_rates, used_rates
-from snugfit.torch.fitted import state_of
-from snugfit.torch.losses import OwnLoss, OwnScorer
+from snugfit.torch.fitted import FittedModule, state_of
+from snugfit.torch.losses import OwnLoss, OwnScorer, TorchLoss
 from snugfit.torch.module import (
     Architecture,
+    Mismatch,
     accepting,
     call,
     copied,
+    evaluated,
     fingerprint,
     first_rows,
     forward,
     frozen_layers,
-    raw_outputs,
+    logits_of,
+    targets_of,
     train_mode,
     weights_of,
 )
@@ -47,41 +52,43 @@ def inspect_module(
     judged: Mapping[str, Rows],
     device: torch.device,
     keywords: Keywords = (),
-) -> tuple[ModuleInfo, list[Notice]]:
+) -> tuple[ModuleInfo, list[Notice], FittedModule]:
     """Try the user's module and loss function on a fold, before any run.
 
-    `judged` are the validation and test rows, by name. Raises for what must be mended.
+    `judged` are the validation and test rows, by name. Raises for what must be mended. The last
+    result is the untrained module.
     """
     module, sizes = Architecture(factory).start(fold, device, keywords)
     with forked(fold.seed, device):
         identity, rates = fingerprint(module), used_rates(module, first_rows(fold))
-    state_of(module, sizes, fold.seed, rates, None)  # What cannot be saved is refused now.
+    state = state_of(module, sizes, fold.seed, rates, None)  # What cannot be saved is refused now.
     loss = None if function is None else OwnLoss.of(function, device)
     notices = check_module(module, fold, loss, rates)
     for name, rows in judged.items():
-        check_evaluation_rows(name, rows, module)
+        check_evaluation_rows(name, rows, module, fold.task)
 
+    task, arrays = fold.task, fold.task if isinstance(fold.task, Arrays) else None
     with forked(fold.seed, device):
         batch = first_rows(fold)
-        shape = tuple(raw_outputs(module, [batch]).shape[1:])
-        own = loss and OwnScorer(fold.task, OwnLoss.of(function, CPU), shape)
-        is_plain = isinstance(fold.task, Regression) and not fold.task.definition.log_link
-        may_standardize = is_plain and (not own or own.wants_the_targets(fold.train.targets))
-        final_layer = final_linear_layer(module, batch) if may_standardize else None
-    if (
-        may_standardize
-        and final_layer is None
-        and (size := abs(fold.train.targets).mean()) > _LARGE
-    ):
+        shape = tuple(logits_of(raw := evaluated(module, batch)).shape[1:])
+        own = OwnScorer(task, OwnLoss.of(function, CPU), shape) if loss and not arrays else None
+        scales = may_standardize(task, module) and (
+            not own or own.wants_the_targets(fold.train.targets)
+        )
+        final_layer = final_linear_layer(module, batch) if scales else None
+    targets = as_array(batch.labels) if arrays and scales else fold.train.targets
+    if scales and final_layer is None and (size := np.nanmean(abs(targets))) > _LARGE:
         message = (
             f"The module does not end in nn.Linear, so it must learn a target of about {size:,.0f} "
             "unscaled, which can take very long. End it in one nn.Linear, or scale the target."
         )
         notices.append(Notice("unscaled-target", message))
     signature = own.signature() if own else 0.0
+    if loss and arrays:
+        signature = ArrayLoss(arrays, loss).mean(raw, targets_of(batch, device)).item()
     info = ModuleInfo(
         output_shape=shape,
-        final_layer=final_layer,
+        final_layer=None if arrays else final_layer,
         loss_name=loss.name if loss else None,
         loss_signature=signature,
         has_dropout=bool(rates),
@@ -90,14 +97,31 @@ def inspect_module(
         fingerprint=f"{identity} {signature:.5g}",
         own_dropout=max(rates.values(), default=0.0),
         takes_floats=any(part.dtype.kind == "f" for part in arrays_in(batch.inputs)),
+        arrays=arrays,
     )
-    return info, notices
+    untrained = FittedModule(Architecture(factory), state, Recipe(model=keywords), device)
+    return info, notices, untrained
 
 
-def check_evaluation_rows(name: str, rows: Rows, module: nn.Module) -> None:
-    batch = probe(rows, 0)[0]
-    with accepting(batch):
-        raw_outputs(module, [batch])
+def may_standardize(task: Task, module: nn.Module) -> bool:
+    """Whether the module's outputs are the very numbers that it is to predict."""
+    if isinstance(task, Arrays):
+        # Half precision could not hold the weights once they are scaled back.
+        is_wide = Placement.of(module).floats in (torch.float32, torch.float64)
+        return (
+            task.has_metrics
+            and not task.whole_output
+            and is_wide
+            and may_standardize(task.element, module)
+        )
+    return isinstance(task, Regression) and not task.definition.log_link
+
+
+def check_evaluation_rows(
+    name: str, rows: Rows, module: nn.Module, task: Task | None = None
+) -> None:
+    with forked(0):
+        evaluated(module, next(Reader(rows, task).read(in_order(len(rows), _CHECKED_ROWS)[:1], 0)))
     if not reads_alike(rows, 1, 2):
         raise SnugfitError(
             f"Rows that a model is judged on must be the same at every read, and the {name} items "
@@ -108,48 +132,51 @@ def check_evaluation_rows(name: str, rows: Rows, module: nn.Module) -> None:
 
 def check_module(module: nn.Module, fold: Fold, loss: OwnLoss | None, rates: Rates) -> list[Notice]:
     """Raise for what must be mended, and return what is worth knowing. It alters `module`."""
-    rows, frozen = Rows.of(fold.train.inputs), frozen_layers(module)
+    frozen = frozen_layers(module)
     notices = [] if rates else [_NO_DROPOUT]
     set_rates(module, scaled_rates(rates, 0.0))
-    plan = in_order(len(rows), _CHECKED_ROWS)[:1]
+    task = fold.task
     with forked(fold.seed, Placement.of(module).device), torch.enable_grad():
-        batch = next(Reader(rows).read(plan, fold.seed))
-        raw = _first_outputs(module, batch)
-        _check_shape(raw, len(plan[0]), fold.task)
-        _check_steady(module, probe(rows, fold.seed))
-        if isinstance(fold.task, Classification):
+        count = max(2, task.rows_at_once) if isinstance(task, Arrays) else _CHECKED_ROWS
+        batch = first_rows(fold, count := min(count, _CHECKED_ROWS, len(fold.train)))
+        raw = first_outputs(module, batch)
+        if not isinstance(task, Arrays):
+            _check_shape(raw, count, task)
+        _check_steady(module, batch)
+        element = task.element if isinstance(task, Arrays) and not loss else task
+        if isinstance(element, Classification):
             _check_logits(raw)
-        if loss:
-            targets = torch.from_numpy(fold.train.targets[plan[0]]).to(raw.device)
-            _check_loss(loss, raw, targets)
+        if loss and not isinstance(task, Arrays):
+            targets = torch.from_numpy(fold.train.targets[:count]).to(raw.device)
+            check_loss(loss, raw, targets)
             _check_loss_follows_probabilities(loss, raw, targets)
         return notices + _check_training(module, frozen, batch, raw)
 
 
-def _first_outputs(module: nn.Module, batch: Batch) -> Tensor:
+def first_outputs(module: nn.Module, batch: Batch) -> Any:
     with accepting(batch):
-        raw: object = call(module.eval(), Placement.of(module), batch)
-    if not isinstance(raw, Tensor) or not raw.requires_grad:
+        raw = forward(module.eval(), Placement.of(module), batch)
+    if not batch.keeps_whole_output and not (isinstance(raw, Tensor) and raw.requires_grad):
         found = "one without gradients" if isinstance(raw, Tensor) else f"a {type(raw).__name__}"
-        raise SnugfitError(
+        raise Mismatch(
             f"The module must return one tensor that depends on its parameters, or have it as "
-            f"its output's logits; got {found}. Return the logits or the number itself."
+            f"its output's logits; got {found}. Return the logits themselves, or pass loss=."
         )
-    return widened(raw)
+    return raw
 
 
 def _check_shape(raw: Tensor, rows: int, task: Task) -> None:
     allowed = [(rows, *shape) for shape in task.output_shapes]
     if tuple(raw.shape) not in allowed:
-        raise SnugfitError(
+        raise Mismatch(
             f"For {task.description}, the module's outputs for {rows} rows must have the shape "
             f"{' or '.join(map(str, allowed))}; got {tuple(raw.shape)}. "
             "Change the size of its last layer, or check the labels and the task."
         )
 
 
-def _check_steady(module: nn.Module, batches: list[Batch]) -> None:
-    if _differ(raw_outputs(module, batches), raw_outputs(module, batches)):
+def _check_steady(module: nn.Module, batch: Batch) -> None:
+    if _differ(evaluated(module, batch), evaluated(module, batch)):
         raise SnugfitError(
             "The module must give the same outputs twice in eval mode, and this one is random. "
             "The usual cause is functional dropout, F.dropout(x, p), which stays on in evaluation: "
@@ -167,21 +194,21 @@ def _check_logits(raw: Tensor) -> None:
         )
 
 
-def _check_loss(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
+def check_loss(loss: TorchLoss, raw: Any, targets: Any, tolerance: float = 1e-4) -> None:
+    """`tolerance` is the share by which a batch's loss may differ from the mean of its rows'."""
     rule = "loss(outputs, targets) must return a tensor with a loss for each row, or their mean"
     try:
-        given = loss.as_given(raw, targets)
-        per_row = loss.per_row(raw, targets)
+        given, per_row = loss.mean(raw, targets), loss.per_row(raw, targets)
     except Exception as error:
-        raise SnugfitError(
-            f"{rule}; for outputs of shape {tuple(raw.shape)} it failed with "
-            f"{type(error).__name__}: {error}"
+        shapes = " and ".join(str(tuple(one.shape)) for one in tensors_in(raw))
+        raise Mismatch(
+            f"{rule}; for outputs of shape {shapes} it failed with {type(error).__name__}: {error}"
         ) from error
     if not given.requires_grad:
         raise SnugfitError(f"{rule}; this one has no gradient. Compute it with torch operations.")
-    if _differ(given.mean(), per_row.mean()):
+    if _differ(given, per_row.mean(), tolerance):
         raise SnugfitError(
-            f"{rule}; it gave {given.mean():.4g} for a batch whose rows average "
+            f"{rule}; it gave {given:.4g} for a batch whose rows average "
             f'{per_row.mean():.4g}. Return the loss of each row, as reduction="none" does.'
         )
 
@@ -189,7 +216,7 @@ def _check_loss(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
 def _check_loss_follows_probabilities(loss: OwnLoss, raw: Tensor, targets: Tensor) -> None:
     """Refuse a loss that probabilities do not determine, since a study keeps only those."""
     is_per_class = raw.numel() > len(raw)
-    if is_per_class and _differ(*(loss.mean(z, targets) for z in (raw, raw.log_softmax(1)))):
+    if is_per_class and _differ(loss.mean(raw, targets), loss.mean(raw.log_softmax(1), targets)):
         raise SnugfitError(
             "A loss for classes must depend on the logits through their softmax alone, as "
             "cross-entropy does, and this one changes when they all shift. For NLLLoss, end the "
@@ -198,7 +225,7 @@ def _check_loss_follows_probabilities(loss: OwnLoss, raw: Tensor, targets: Tenso
 
 
 def _check_training(
-    module: nn.Module, frozen: list[nn.Module], batch: Batch, evaluated: Tensor
+    module: nn.Module, frozen: list[nn.Module], batch: Batch, in_eval_mode: Any
 ) -> list[Notice]:
     """Try a step in training mode, with dropout at 0."""
     notices = []
@@ -206,13 +233,16 @@ def _check_training(
     with accepting(batch):
         # Each call has its own copy, since some layers learn from a call, as spectral norm does.
         first, second = (call(one, Placement.of(one), batch) for one in (copied(module), module))
-        if not isinstance(first, Tensor) or first.shape != evaluated.shape:
+        if (
+            type(first) is not type(in_eval_mode)
+            or logits_of(first).shape != logits_of(in_eval_mode).shape
+        ):
             found = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
             raise SnugfitError(
                 f"In training mode the module must return what it does in eval mode, or a tuple "
                 f"that starts with that; got {found}. Return the logits first."
             )
-        second.sum().backward()
+        sum(one.sum() for one in tensors_in(second) if one.requires_grad).backward()  # type: ignore[union-attr]
     if _differ(first, second):
         message = (
             "The module is random in training even with dropout at 0, as with F.dropout or added "
@@ -222,8 +252,9 @@ def _check_training(
     return notices
 
 
-def _differ(first: Tensor, second: Tensor) -> bool:
-    return not torch.allclose(first, second, rtol=1e-4, atol=1e-7, equal_nan=True)
+def _differ(first: Any, second: Any, by: float = 1e-4) -> bool:
+    pairs = zip(tensors_in(first), tensors_in(second), strict=True)
+    return not all(torch.allclose(*pair, rtol=by, atol=1e-7, equal_nan=True) for pair in pairs)
 
 
 _RESHAPES = ("View", "UnsafeView", "Squeeze", "Unsqueeze", "Reshape", "Clone", "ToCopy")
@@ -254,9 +285,11 @@ def final_linear_layer(module: nn.Module, batch: Batch) -> str | None:
     last = last_operation(forward(module.eval(), Placement.of(module), batch))
     for hook in hooks:
         hook.remove()
+    every = [values for _, values in module.named_parameters(remove_duplicate=False)]
     for layer, operation in operations:
         is_used_once = sum(layer is other for other, _ in operations) == 1
         is_plain = {name for name, _ in layer.named_parameters()} == {"weight", "bias"}
+        is_plain &= sum(one is layer.weight for one in every) == 1  # It is tied to no other layer.
         if operation is last and last is not None and is_used_once and is_plain:
             return names[layer]
     return None

@@ -1,10 +1,8 @@
 """Arrays, tensors, Datasets and DataLoaders as numbered rows, read only when a batch needs them."""
 
-import hashlib
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +11,39 @@ from numpy.typing import NDArray
 from torch.utils import data as torch_data
 from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
-from snugfit.records.arrays import Floats, Ints
-from snugfit.records.errors import SnugfitError, SnugfitWarning, listing
+from snugfit.records.arrays import Ints
+from snugfit.records.errors import SnugfitError
 from snugfit.records.inputs import Inputs
+from snugfit.tasks import Arrays, Task
 from snugfit.torch.devices import forked, reseed, seeds
 
-_LABELS = ("labels", "label", "targets", "target", "y")
+LABELS = ("labels", "label", "targets", "target", "y")
+_PROBED_ROWS = 128
 
-Part = NDArray[Any] | Inputs | DataLoader[Any]
+
+@dataclass(frozen=True, eq=False)
+class Columns(Dataset[Any]):
+    """Equally long arrays: `(inputs,)`, `(inputs, labels)`, or a dict such as a tokenizer gives."""
+
+    arrays: tuple[NDArray[Any] | Inputs, ...] | dict[str, NDArray[Any]]
+
+    def __len__(self) -> int:
+        return len(
+            next(iter(self.arrays.values())) if isinstance(self.arrays, dict) else self.arrays[0]
+        )
+
+    def __getitem__(self, rows: Ints | int) -> Any:
+        """A whole batch at once, or one item."""
+
+        def take(array: NDArray[Any] | Inputs) -> torch.Tensor:
+            return torch.from_numpy(np.require(array[rows], requirements="W"))  # type: ignore[index]
+
+        if isinstance(self.arrays, dict):
+            return {name: take(array) for name, array in self.arrays.items()}
+        return tuple(map(take, self.arrays))
+
+
+Part = Columns | DataLoader[Any]
 """A source of rows. `Inputs` become dense a batch at a time.
 
 Of a loader, only the dataset, collate function and workers are used: snugfit picks the batches.
@@ -34,8 +57,11 @@ class Rows:
     """Positions in the parts, laid end to end."""
 
     @staticmethod
-    def of(inputs: "Rows | Part") -> "Rows":
-        return inputs if isinstance(inputs, Rows) else Rows((inputs,), np.arange(_size(inputs)))
+    def of(inputs: "Rows | Part | NDArray[Any] | Inputs") -> "Rows":
+        if isinstance(inputs, Rows):
+            return inputs
+        part = inputs if isinstance(inputs, Columns | DataLoader) else Columns((inputs,))
+        return Rows((part,), np.arange(_size(part)))
 
     @staticmethod
     def joined(sources: Sequence["Rows"]) -> "Rows":
@@ -64,20 +90,20 @@ class Batch:
     labels: Any = None
     is_dict: bool = False
     """Whether it came as one dict, of which `inputs` holds all but the labels."""
+    shows_labels: bool = False
+    """Whether `forward` gets the labels too."""
+    keeps_whole_output: bool = False
+    """Whether what `forward` returns is wanted as it is, and not its logits alone."""
 
 
 class Reader:
     """Reads batches of rows. Persistent workers live as long as it does, so for one run."""
 
-    def __init__(self, rows: Rows) -> None:
-        self._index = rows.index
+    def __init__(self, rows: Rows, task: Task | None = None) -> None:
+        """A task of arrays says how the module is to be called with each batch."""
+        self._index, self._task = rows.index, task if isinstance(task, Arrays) else Arrays()
         self._plan: list[list[int]] = []
-        arrays = [part for part in rows.parts if not isinstance(part, DataLoader)]
-        self._source: Part
-        if len(arrays) < len(rows.parts):
-            self._source = _loader_for(rows.parts, self._plan)
-        else:
-            self._source = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        self._source = _source_for(rows.parts, self._plan)
 
     def read(self, batches: Sequence[Ints], *key: int) -> Iterator[Batch]:
         """Yield the batches of these rows. Call this inside `forked`.
@@ -85,17 +111,17 @@ class Reader:
         Each batch is seeded from `key`, so its augmentation does not depend on dropout's draws.
         """
         source, (workers_seed, *batch_seeds) = self._source, seeds(len(batches) + 1, *key)
-        if not isinstance(source, DataLoader):
+        if isinstance(source, Columns):
             for rows, seed in zip(batches, batch_seeds, strict=True):
                 torch.default_generator.manual_seed(seed)
-                yield Batch([torch.from_numpy(np.asarray(source[self._index[rows]]))])
+                yield _unpacked(source[self._index[rows]], self._task)
             return
         self._plan[:] = [self._index[rows].tolist() for rows in batches]
         reseed(workers_seed)
         collated = iter(source)
         for seed in batch_seeds:
             reseed(seed)
-            yield _unpacked(next(collated))
+            yield _unpacked(next(collated), self._task)
 
 
 def in_order(rows: int, at_once: int) -> list[Ints]:
@@ -106,13 +132,21 @@ def _size(part: Part) -> int:
     return len(part.dataset if isinstance(part, DataLoader) else part)  # type: ignore[arg-type]
 
 
-def _loader_for(parts: Sequence[Part], plan: list[list[int]]) -> DataLoader[Any]:
-    """A loader like the first of the parts, over all of them, that follows `plan`."""
-    first = next(part for part in parts if isinstance(part, DataLoader))
+def _source_for(parts: Sequence[Part], plan: list[list[int]]) -> Part:
+    """Their arrays end to end, or a loader like the first, over them all, that follows `plan`."""
+    first = next((part for part in parts if isinstance(part, DataLoader)), None)
+    if first is None and len(parts) == 1:
+        return parts[0]
+    tuples = [
+        part.arrays
+        for part in parts
+        if isinstance(part, Columns) and isinstance(part.arrays, tuple)
+    ]
+    if len(tuples) == len(parts):
+        return Columns(tuple(map(np.concatenate, zip(*tuples, strict=False))))
+    first = DataLoader(parts[0]) if first is None else first  # type: ignore[arg-type]
     datasets = [
-        part.dataset
-        if isinstance(part, DataLoader)
-        else _ArrayItems(np.asarray(part), first.dataset)
+        part.dataset if isinstance(part, DataLoader) else _Items(part, first.dataset[0])
         for part in parts
     ]
     return DataLoader(
@@ -129,52 +163,39 @@ def _loader_for(parts: Sequence[Part], plan: list[list[int]]) -> DataLoader[Any]
     )
 
 
-class _ArrayItems(Dataset[Any]):
-    """An array's rows as items that collate with a dataset's. Training ignores an item's label."""
+@dataclass(frozen=True, eq=False)
+class _Items(Dataset[Any]):
+    """Rows of arrays as items that collate with `like`, which is an item of another dataset."""
 
-    def __init__(self, array: NDArray[Any], like: Dataset[Any]) -> None:
-        self._array, self._label = array, like[0][-1]
-
-    def __len__(self) -> int:
-        return len(self._array)
-
-    def __getitem__(self, row: int) -> tuple[torch.Tensor, Any]:
-        return torch.tensor(self._array[row]), self._label
-
-
-class _DictItems(Dataset[Any]):
-    """The rows of a dict of equally long tensors, such as a tokenizer returns."""
-
-    def __init__(self, name: str, columns: Mapping[str, Any]) -> None:
-        self._columns = {key: torch.tensor(_numbers(name, part)) for key, part in columns.items()}
-        if len(lengths := {len(part) for part in self._columns.values()}) != 1:
-            raise SnugfitError(
-                f"The entries of {name} must be equally long; got {sorted(lengths)}."
-            )
+    columns: Columns
+    like: Any
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns.values())))
+        return len(self.columns)
 
-    def __getitem__(self, row: int) -> dict[str, torch.Tensor]:
-        return {key: part[row] for key, part in self._columns.items()}
+    def __getitem__(self, row: int) -> Any:
+        if isinstance(item := self.columns[row], dict):
+            return item
+        # Only labels that are not numbers are missing here, and training has no use for those.
+        inputs, label = item if len(item) > 1 else (*item, self.like[-1])
+        is_bare = isinstance(self.like[-1], int | float) and isinstance(label, torch.Tensor)
+        return inputs, label.item() if is_bare else label
 
 
-def _unpacked(collated: Any) -> Batch:
+def _unpacked(collated: Any, task: Arrays) -> Batch:
+    batch = partial(Batch, shows_labels=task.shows_targets, keeps_whole_output=task.whole_output)
     if isinstance(collated, torch.Tensor):
-        return Batch([collated])
+        return batch([collated])
     if isinstance(collated, Mapping):
-        label = next((name for name in _LABELS if name in collated), None)
+        label = next((name for name in LABELS if name in collated), None)
         inputs = {name: values for name, values in collated.items() if name != label}
-        return Batch([inputs], collated.get(label), is_dict=True)
+        return batch([inputs], collated.get(label), is_dict=True)
     if not isinstance(collated, tuple | list):
         raise SnugfitError(
             f"A batch must be (inputs, labels) or a dict; got a {type(collated).__name__}. "
             "Return one from the dataset or from its collate function."
         )
-    return Batch(collated[:-1], collated[-1]) if len(collated) > 1 else Batch(collated)
-
-
-_SKETCH_SIZE, _SORTED_VALUES = 32, 4_096
+    return batch(collated[:-1], collated[-1]) if len(collated) > 1 else batch(collated)
 
 
 def refuse_blanks(name: str, batch: Batch) -> None:
@@ -206,62 +227,6 @@ def arrays_in(value: Any) -> Iterator[NDArray[Any]]:
             yield from arrays_in(part)
 
 
-def sketches_of(batch: Batch, rows: int) -> Floats:
-    """A batch's part of `Labelled.sketches`."""
-    sketches = np.zeros((rows, 2, _SKETCH_SIZE))
-    for values in arrays_in(batch.inputs):
-        if values.shape[:1] == (rows,) and values.size:
-            flat = values.reshape(rows, -1).astype(np.float32)
-            sketches[:, 0] += flat @ _directions(flat.shape[1])
-            some = np.sort(flat[:, :: 1 + flat.shape[1] // _SORTED_VALUES], axis=1)
-            sketches[:, 1] += some[:, np.linspace(0, some.shape[1] - 1, _SKETCH_SIZE).astype(int)]
-    return sketches
-
-
-@lru_cache(4)
-def _directions(values: int) -> Floats:
-    """The same for any number of values, so that padding does not change a row's sketch."""
-    return np.random.default_rng(0).standard_normal((values, _SKETCH_SIZE), np.float32)
-
-
-_ROWS_AT_ONCE = 64
-_PROBED_ROWS = 128
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    rows: Rows
-    labels: NDArray[Any]
-    fingerprint: str
-    """A hash of all the inputs and labels."""
-    sketches: Floats
-    """`[rows, 2, numbers]`: a random projection of each row's values, and their quantiles. Similar
-    rows are close in the first, and windows that overlap are close in the second."""
-
-
-def labelled(name: str, data: Any) -> Labelled:
-    """Read `(X, y)`, a Dataset or a DataLoader through once. `name` is for messages."""
-    is_pair = isinstance(data, tuple | list) and len(data) == 2
-    is_pair = is_pair and not isinstance(data[1], Mapping)
-    rows = rows_of(name, data[0] if is_pair else data)
-    digest, found, sketches = hashlib.sha256(), [], []
-    plan = in_order(len(rows), _ROWS_AT_ONCE)
-    is_repeatable = _is_repeatable(name, rows)
-    with forked(0):
-        for batch, positions in zip(Reader(rows).read(plan, 0), plan, strict=True):
-            refuse_blanks(name, batch)
-            sketches.append(sketches_of(batch, len(positions)))
-            for values in arrays_in(batch.inputs):
-                digest.update(content(values) if is_repeatable else b"")
-            if not is_pair:
-                found.append(_labels_of(name, batch))
-    labels = _one_per_row(name, as_array(data[1]) if is_pair else np.concatenate(found), len(rows))
-    if not is_pair:
-        _check_labels_stay(name, rows, labels)
-    digest.update(repr(labels.tolist()).encode())
-    return Labelled(rows, labels, digest.hexdigest(), np.vstack(sketches))
-
-
 def rows_of(name: str, inputs: Any) -> Rows:
     """Inputs as rows, none of them read yet."""
     if isinstance(inputs, Rows):
@@ -270,7 +235,12 @@ def rows_of(name: str, inputs: Any) -> Rows:
         _check_map_style(name, inputs.dataset)
         rows = Rows((inputs,), _sampled(name, inputs))
     elif isinstance(inputs, Mapping):
-        rows = Rows.of(DataLoader(_DictItems(name, inputs)))
+        arrays = {key: _numbers(name, part) for key, part in inputs.items()}
+        if len(lengths := {len(part) for part in arrays.values()}) != 1:
+            raise SnugfitError(
+                f"The entries of {name} must be equally long; got {sorted(lengths)}."
+            )
+        rows = Rows.of(Columns(arrays))
     elif isinstance(inputs, torch_data.Dataset) or _is_plain_dataset(inputs):
         _check_map_style(name, inputs)
         rows = Rows.of(DataLoader(inputs))
@@ -283,14 +253,18 @@ def rows_of(name: str, inputs: Any) -> Rows:
 
 def probe(rows: Rows, seed: int) -> list[Batch]:
     """A fixed sample of the rows, read with the random generators at `seed`."""
-    sample = _probed(len(rows))
+    sample = probed_rows(len(rows))
     with forked(seed):
         return list(Reader(rows).read([sample[at] for at in in_order(len(sample), 16)], seed))
 
 
 def reads_alike(rows: Rows, seed: int, other_seed: int) -> bool:
     first, second = (
-        [content(values) for batch in probe(rows, each) for values in arrays_in(batch.inputs)]
+        [
+            content(values)
+            for batch in probe(rows, each)
+            for values in arrays_in([batch.inputs, batch.labels])
+        ]
         for each in (seed, other_seed)
     )
     return first == second
@@ -341,45 +315,5 @@ def _numbers(name: str, inputs: Any) -> NDArray[Any]:
     return array
 
 
-def _labels_of(name: str, batch: Batch) -> NDArray[Any]:
-    if batch.labels is None:
-        raise SnugfitError(
-            f"{name} has inputs but no labels. Pass (X, y), or a Dataset of (inputs, label) items, "
-            f"or dicts with one of the keys {listing(_LABELS)}."
-        )
-    return np.atleast_1d(as_array(batch.labels))
-
-
-def _one_per_row(name: str, labels: NDArray[Any], rows: int) -> NDArray[Any]:
-    if labels.shape not in ((rows,), (rows, 1)):
-        raise SnugfitError(
-            f"{name} must have one class or number for each of its {rows:,} rows; got labels of "
-            f"shape {labels.shape}. For one-hot labels, pass y.argmax(1)."
-        )
-    return labels.reshape(rows)
-
-
-def _probed(rows: int) -> Ints:
+def probed_rows(rows: int) -> Ints:
     return np.random.default_rng(0).permutation(rows)[:_PROBED_ROWS]
-
-
-def _is_repeatable(name: str, rows: Rows) -> bool:
-    if not (alike := reads_alike(rows, 0, 0)):
-        warnings.warn(
-            f"{name} draws from a random generator of its own, which snugfit cannot seed: runs "
-            "see different augmentation, and only the labels are fingerprinted. Draw from torch, "
-            "numpy.random or random instead.",
-            SnugfitWarning,
-            stacklevel=2,
-        )
-    return alike
-
-
-def _check_labels_stay(name: str, rows: Rows, labels: NDArray[Any]) -> None:
-    again = np.concatenate([_labels_of(name, batch) for batch in probe(rows, 1)]).ravel()
-    if not np.array_equal(again, labels[_probed(len(rows))], equal_nan=labels.dtype.kind == "f"):
-        raise SnugfitError(
-            f"Each row must keep its label and its place in a batch, and {name} gave other labels "
-            "when it was read again. Take any sorting, dropping or mixing of rows out of the "
-            "dataset and its collate function."
-        )

@@ -1,9 +1,11 @@
 """Devices and their random generators: where a module runs, and how its draws are seeded."""
 
+import copy
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -64,6 +66,29 @@ class Placement:
         if isinstance(value, Mapping):
             return {name: self(part) for name, part in value.items()}
         return value
+
+
+def mapped(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    """A copy of a batch or an output, however it is nested, with each of its tensors changed."""
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))(mapped(change, part) for part in value)
+    if isinstance(value, Mapping):
+        own = copy.copy(value) if isinstance(value, dict) else {}
+        for name, part in value.items():
+            own[name] = mapped(change, part)
+        return own
+    if is_dataclass(value) or isinstance(value, SimpleNamespace | torch.distributions.Distribution):
+        vars(value := copy.copy(value)).update(mapped(change, vars(value)))
+    return value
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    """In the order that `mapped` meets them."""
+    found: list[torch.Tensor] = []
+    mapped(lambda part: found.append(part) or part, value)  # type: ignore[func-returns-value]
+    return found
 
 
 def widened(values: torch.Tensor) -> torch.Tensor:

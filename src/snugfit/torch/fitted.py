@@ -15,6 +15,7 @@ from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import Recipe
 from snugfit.records.storage import nested, under
+from snugfit.tasks import Task
 from snugfit.torch.data import Batch, Reader, Rows, as_array, in_order, refuse_blanks
 from snugfit.torch.devices import forked
 from snugfit.torch.dropout import Rates, layer_rates, scaled_rates, set_rates
@@ -22,15 +23,16 @@ from snugfit.torch.losses import task_outputs
 from snugfit.torch.module import (
     Architecture,
     Sizes,
-    accepting,
+    evaluated,
     evaluation_batch_size,
-    raw_outputs,
+    logits_of,
 )
 from snugfit.torch.optional import NOT_THE_SAME
 
 # No name in a `state_dict` starts with a dot.
 _SIZES, _SEED, _PROBE, _PROBED = ".sizes", ".seed", ".probe", ".probed"
 _LOOSE, _EXTRA, _RATES = ".loose", ".extra", ".rates"
+_PROBED_VALUES = 10_000
 _TOLERANCE = 0.02
 """A rebuilt module's outputs may be off by this share. A GPU's rounding explains far less."""
 
@@ -80,7 +82,7 @@ class Probe(msgspec.Struct, frozen=True):
     def outputs(self, module: nn.Module) -> Floats:
         made = [{name: like.made_up() for name, like in one.items()} for one in self.inputs]
         batch = Batch([one.get("", one) for one in made], is_dict=self.is_dict)
-        return raw_outputs(module, [batch]).float().numpy(force=True)
+        return as_array(logits_of(evaluated(module, batch)).flatten()[:_PROBED_VALUES]).copy()
 
 
 def state_of(
@@ -146,27 +148,30 @@ class FittedModule:
         rows = Rows.of(inputs)
         if not len(rows):
             return np.zeros((0, self.state[_SIZES][1]), np.float32)
-        with forked(0, self.device):
-            batches = Reader(rows).read(in_order(len(rows), evaluation_batch_size(self.recipe)), 0)
-            module = self.module().to(self.device)
-            return np.vstack([_outputs(module, batch) for batch in batches])
+        answers = self.answers(rows, None, evaluation_batch_size(self.recipe))
+        return np.vstack([task_outputs(raw).float().numpy(force=True) for raw, _ in answers])
+
+    def answers(self, inputs: Any, task: Task | None, at_once: int) -> Iterator[tuple[Any, Batch]]:
+        """The raw outputs for each batch of the rows, in order."""
+        rows, module = Rows.of(inputs), self.module().to(self.device)
+        batches = Reader(rows, task).read(in_order(len(rows), at_once), 0)
+        for _ in range(0, len(rows), at_once):
+            # Several modules may answer in turn, so the generators are given back after each batch.
+            with forked(0, self.device):
+                refuse_blanks("the data to predict", batch := next(batches))
+                raw = evaluated(module, batch)
+            yield raw, batch
 
     def _check(self, module: nn.Module) -> None:
         if _PROBE not in self.state:
             return
         probe, expected = (
             msgspec.json.decode(self.state[_PROBE].tobytes(), type=Probe),
-            self.state[_PROBED],
+            self.state[_PROBED].ravel()[:_PROBED_VALUES],
         )
         room = _TOLERANCE * np.abs(np.nan_to_num(expected)).max()
         if not np.allclose(probe.outputs(module), expected, rtol=0, atol=room, equal_nan=True):
             raise SnugfitError(NOT_THE_SAME)
-
-
-def _outputs(module: nn.Module, batch: Batch) -> Floats:
-    refuse_blanks("the data to predict", batch)
-    with accepting(batch):
-        return task_outputs(raw_outputs(module, [batch])).float().numpy(force=True)
 
 
 def _loose_tensors(module: nn.Module) -> Iterator[tuple[str, tuple[nn.Module, str]]]:

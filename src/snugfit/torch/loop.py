@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,20 @@ from torch import Tensor
 
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Fitted
-from snugfit.torch.data import Reader, Rows, in_order
-from snugfit.torch.devices import Placement, forked, widened
-from snugfit.torch.losses import TaskLoss, task_outputs
+from snugfit.torch.data import Batch, Reader, Rows, in_order
+from snugfit.torch.devices import Placement, forked, mapped, widened
 from snugfit.torch.module import (
     evaluation_batch_size,
     forward,
     has_batch_norm,
-    raw_outputs,
     train_mode,
 )
 from snugfit.torch.optimizer import Learner, MovingAverage, Stepper
-from snugfit.training.protocol import Examples, Job, OnProgress, Run
-from snugfit.training.schedule import curve_rows, shuffle
+from snugfit.training.protocol import RACED_SHARE, Examples, Job, OnProgress, Run
+from snugfit.training.schedule import shuffle
 from snugfit.training.stopping import finished_runs, start_watch, watch_epoch
 
 _SECONDS_PER_REPORT = 0.1
-_SHARE_BEFORE_GIVING_UP = 0.15
 _EVALUATION = 0
 """Seeds every evaluation in place of an epoch's number, so all see the same augmentation."""
 
@@ -40,13 +38,11 @@ class Training:
         self._learner, self._recipe, self._fold = learner, job.recipe, job.fold
         self._place = Placement.of(learner.module)
         train, validation = job.fold.train, job.fold.validation
-        self._train = Reader(Rows.of(train.inputs))
-        self._validation = Reader(Rows.of(validation.inputs)) if validation else None
-        self._training_loss = learner.loss
-        if isinstance(learner.loss, TaskLoss):
-            self._training_loss = replace(learner.loss, smoothing=self._recipe.label_smoothing)
+        self._train = Reader(Rows.of(train.inputs), job.task)
+        self._validation = Reader(Rows.of(validation.inputs), job.task) if validation else None
+        self._training_loss = learner.loss.smoothed(self._recipe.label_smoothing)
         self._is_weighted = bool((train.weights != 1).any())
-        self._curve_rows = curve_rows(len(train), job.fold.seed)
+        self._curve_rows = job.fold.curve_rows
         self._sizes = self._batch_sizes(len(train))
         self._stepper = Stepper(learner, self._recipe, self._recipe.epochs * len(self._sizes))
         averaged_steps = self._recipe.ema * len(self._sizes)
@@ -63,20 +59,20 @@ class Training:
         targets = torch.split(self._tensor(train.targets[order]), self._sizes)
         weights = torch.split(self._tensor(train.weights[order]), self._sizes)
         for step, batch in enumerate(self._train.read(plan, self._fold.seed, epoch)):
-            labels, counts = targets[step], weights[step]
+            labels, counts = self._training_loss.targets(batch, targets[step]), weights[step]
             if alpha := self._recipe.mixup:
-                share, others = draws.beta(alpha, alpha), draws.permutation(len(labels))
-                mixed = replace(batch, inputs=_mixed(list(batch.inputs), share, others))
-                raw = forward(module, self._place, mixed)
+                share, others = draws.beta(alpha, alpha), draws.permutation(len(counts))
+                raw = forward(module, self._place, _mixed(batch, share, others))
+                theirs = mapped(itemgetter(others), (labels, counts))
                 loss = share * self._batch_loss(raw, labels, counts)
-                loss = loss + (1 - share) * self._batch_loss(raw, labels[others], counts[others])
+                loss = loss + (1 - share) * self._batch_loss(raw, *theirs)
             else:
                 loss = self._batch_loss(forward(module, self._place, batch), labels, counts)
             self._stepper.descend(loss)
             self.average.update()
             yield (step + 1) / len(plan)
 
-    def _batch_loss(self, raw: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    def _batch_loss(self, raw: Any, targets: Any, weights: Tensor) -> Tensor:
         if self._is_weighted:
             return (self._training_loss.per_row(raw, targets) * weights).mean()
         return self._training_loss.mean(raw, targets)
@@ -90,7 +86,7 @@ class Training:
         """The validation loss, weight times loss for each row, and the rows' outputs."""
         validation = self._fold.validation
         if validation is None or self._validation is None:
-            outputs = self._fold.task.outputs
+            outputs = self._fold.task.kept_values
             return math.nan, np.zeros(0, np.float32), np.zeros((0, outputs), np.float32)
         row_losses, held = self._score(self._validation, validation, np.arange(len(validation)))
         return float(row_losses.mean(dtype=np.float64)), row_losses, held
@@ -101,12 +97,20 @@ class Training:
 
     @torch.no_grad()
     def _score(self, reader: Reader, examples: Examples, rows: Ints) -> tuple[Floats, Floats]:
-        plan = [rows[at] for at in in_order(len(rows), evaluation_batch_size(self._recipe))]
-        raw = raw_outputs(self._learner.module, reader.read(plan, self._fold.seed, _EVALUATION))
-        losses = self._learner.loss.per_row(raw, self._tensor(examples.targets[rows]))
+        """Weight times loss for each of these rows, and what a run keeps of each."""
+        module, loss, judged = self._learner.module.eval(), self._learner.loss, []
+        plan = [
+            rows[at]
+            for at in in_order(len(rows), evaluation_batch_size(self._recipe, self._fold.task))
+        ]
+        for own, batch in zip(plan, reader.read(plan, self._fold.seed, _EVALUATION), strict=True):
+            targets = loss.targets(batch, self._tensor(examples.targets[own]))
+            judged.append(loss.judge(forward(module, self._place, batch), targets))
+        losses, kept = (
+            torch.cat(parts).float().numpy(force=True) for parts in zip(*judged, strict=True)
+        )
         with np.errstate(over="ignore", invalid="ignore"):
-            weighted = losses.float().numpy(force=True) * examples.weights[rows]
-        return weighted, task_outputs(raw).float().numpy(force=True)
+            return losses * examples.weights[rows], kept
 
     def _tensor(self, values: Floats) -> Tensor:
         return torch.from_numpy(values).to(self._place.device)
@@ -118,15 +122,14 @@ class Training:
         return sizes
 
 
-def _mixed(value: Any, share: float, others: Ints) -> Any:
-    """Every float tensor in a batch, blended with its other rows."""
-    if isinstance(value, Tensor) and value.is_floating_point():
-        return share * value + (1 - share) * value[others]
-    if isinstance(value, Mapping):
-        return {name: _mixed(part, share, others) for name, part in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_mixed(part, share, others) for part in value)
-    return value
+def _mixed(batch: Batch, share: float, others: Ints) -> Batch:
+    """The batch with every float input blended with that of its other rows."""
+
+    def blend(values: Tensor) -> Tensor:
+        is_float = values.is_floating_point()
+        return share * values + (1 - share) * values[others] if is_float else values
+
+    return replace(batch, inputs=mapped(blend, batch.inputs))
 
 
 def train(learner: Learner, job: Job, on_progress: OnProgress) -> list[Run]:
@@ -140,6 +143,8 @@ def train(learner: Learner, job: Job, on_progress: OnProgress) -> list[Run]:
                 on_progress((epoch - 1 + done) / job.epochs)
                 for done in _paced(training.learn(epoch))
             ]
+            if not (job.needs_curves or len(watch.patience) or any(hurried) or epoch == job.epochs):
+                continue
             with training.average.in_place():
                 train_loss, norm = training.train_loss(), training.weight_norm()
                 loss, row_losses, outputs = training.validate()
@@ -161,10 +166,7 @@ def train(learner: Learner, job: Job, on_progress: OnProgress) -> list[Run]:
 
 
 def _should_give_up(job: Job, curves: Sequence[Sequence[float]]) -> bool:
-    """Whether a job that may give up has not begun to learn, a good way into its schedule."""
-    if job.give_up_above is None or len(curves) < max(
-        2, _SHARE_BEFORE_GIVING_UP * job.recipe.epochs
-    ):
+    if job.give_up_above is None or len(curves) < max(2, RACED_SHARE * job.epochs):
         return False
     return min(train_loss for train_loss, *_ in curves) > job.give_up_above
 

@@ -5,9 +5,11 @@ and `[rows, classes]` for a logit per class, even when there are two.
 """
 
 import copy
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +18,32 @@ from torch.nn import functional
 
 from snugfit.records.arrays import Floats
 from snugfit.tasks import Classification, Task
+from snugfit.torch.data import Batch
+from snugfit.torch.devices import mapped, tensors_in
 
-LossFunction = Callable[[Tensor, Tensor], Tensor]
+LossFunction = Callable[[Any, Any], Tensor]
 
 
-class TorchLoss(Protocol):
-    """Both methods take raw outputs and float `[rows, ...]` targets."""
+class TorchLoss(ABC):
+    """Its methods take raw outputs, and what `targets` gives."""
 
-    def mean(self, raw: Tensor, targets: Tensor) -> Tensor: ...
+    def targets(self, batch: Batch, own: Tensor) -> Any:
+        """A batch's targets. `own` are the study's, as float `[rows, ...]` on the device."""
+        return own
 
-    def per_row(self, raw: Tensor, targets: Tensor) -> Tensor: ...
+    @abstractmethod
+    def mean(self, raw: Any, targets: Any) -> Tensor: ...
+
+    @abstractmethod
+    def per_row(self, raw: Any, targets: Any) -> Tensor: ...
+
+    def judge(self, raw: Any, targets: Any) -> tuple[Tensor, Tensor]:
+        """Each row's loss, and the `[rows, kept values]` that a run keeps of it."""
+        return self.per_row(raw, targets), task_outputs(raw)
+
+    def smoothed(self, smoothing: float) -> "TorchLoss":
+        """The loss to train on under label smoothing."""
+        return self
 
 
 def task_outputs(raw: Tensor) -> Tensor:
@@ -35,11 +53,14 @@ def task_outputs(raw: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class TaskLoss:
+class TaskLoss(TorchLoss):
     """The task's loss, with any label smoothing."""
 
     task: Task
     smoothing: float = 0.0
+
+    def smoothed(self, smoothing: float) -> "TaskLoss":
+        return replace(self, smoothing=smoothing)
 
     def mean(self, raw: Tensor, targets: Tensor) -> Tensor:
         return self._reduced(raw, targets, "mean")
@@ -65,13 +86,13 @@ class TaskLoss:
 
 
 @dataclass(frozen=True)
-class OwnLoss:
+class OwnLoss(TorchLoss):
     """`function(outputs, targets)` gives a loss for each row, or the mean of those."""
 
     function: LossFunction
 
     @staticmethod
-    def of(function: LossFunction, device: torch.device) -> "OwnLoss":
+    def of(function: LossFunction, device: torch.device | None) -> "OwnLoss":
         if not isinstance(function, torch.nn.Module):
             return OwnLoss(function)
         own: Any = copy.deepcopy(function).to(device)
@@ -104,17 +125,25 @@ class OwnLoss:
         return self.as_given(raw, targets).mean()
 
     def per_row(self, raw: Tensor, targets: Tensor) -> Tensor:
-        losses = self.as_given(raw, targets)
-        if not losses.ndim:
-            losses = self._one_at_a_time(raw[:, None], _expected(targets, raw)[:, None])
-        return losses.reshape(len(raw), -1).mean(dim=1)
+        return self.unreduced(raw, _expected(targets, raw)).mean(dim=1)
 
-    def _one_at_a_time(self, raw: Tensor, targets: Tensor) -> Tensor:
+    def unreduced(self, raw: Any, targets: Any) -> Tensor:
+        """`[rows, elements]` losses. A function that gives their mean is called row by row."""
+        losses, rows = self.function(raw, targets), len(tensors_in(targets)[0])
+        if losses.ndim or rows == 1:
+            return losses.reshape(rows, -1)
         try:
-            losses: Tensor = torch.vmap(self.function)(raw, targets)
-        except RuntimeError:  # vmap cannot follow a function that branches on its values.
-            losses = torch.stack(list(map(self.function, raw, targets)))
-        return losses
+            alone = mapped(lambda part: part[:, None], (raw, targets))
+            losses = torch.vmap(self.function)(*alone)
+        except (RuntimeError, ValueError, IndexError):
+            # vmap cannot follow a function that branches on its values, nor every kind of output.
+            each = (mapped(partial(_row, at, rows), (raw, targets)) for at in range(rows))
+            losses = torch.stack([self.function(*row) for row in each])
+        return losses.reshape(rows, -1)
+
+
+def _row(at: int, rows: int, values: Tensor) -> Tensor:
+    return values[at : at + 1] if values.shape[:1] == (rows,) else values
 
 
 def _per_class(raw: Tensor) -> bool:

@@ -16,13 +16,18 @@ from torch import Tensor, nn
 
 from snugfit.records.errors import SnugfitError, suggestion
 from snugfit.records.recipe import Keywords, Recipe
-from snugfit.torch.data import Batch, Reader, Rows, arrays_in, as_array, content, in_order
-from snugfit.torch.devices import Placement, forked, widened
+from snugfit.tasks import Arrays, Task
+from snugfit.torch.data import LABELS, Batch, Reader, Rows, arrays_in, as_array, content, in_order
+from snugfit.torch.devices import Placement, forked, mapped, tensors_in, widened
 from snugfit.torch.optional import signature_of
 from snugfit.training.protocol import Fold
 
 _WHOLE_BATCH = ("batch", "data", "item", "sample", "example")
 """A `forward` whose one argument has such a name gets a dict even if that has one entry."""
+
+
+class Mismatch(SnugfitError):
+    """The module, data and loss do not fit together when they are called in this way."""
 
 
 class Sizes(NamedTuple):
@@ -117,9 +122,9 @@ def copied(module: nn.Module) -> nn.Module:
     return copy.deepcopy(module, stand_ins)
 
 
-def first_rows(fold: Fold) -> Batch:
+def first_rows(fold: Fold, count: int = 2) -> Batch:
     rows = Rows.of(fold.train.inputs)
-    return next(Reader(rows).read(in_order(len(rows), 2)[:1], fold.seed))
+    return next(Reader(rows, fold.task).read(in_order(len(rows), count)[:1], fold.seed))
 
 
 def fingerprint(module: nn.Module) -> str:
@@ -152,8 +157,10 @@ def _arguments(factory: Callable[..., Any], sizes: Sizes, named: dict[str, Any])
 _MOST_ROWS_AT_ONCE = 4096
 
 
-def evaluation_batch_size(recipe: Recipe) -> int:
+def evaluation_batch_size(recipe: Recipe, task: Task | None = None) -> int:
     """The rows to evaluate at once. Without gradients, several batches fit where one did."""
+    if isinstance(task, Arrays):
+        return task.rows_to_judge
     return min(4 * (recipe.batch_size or _MOST_ROWS_AT_ONCE), _MOST_ROWS_AT_ONCE)
 
 
@@ -166,7 +173,7 @@ def accepting(batch: Batch) -> Iterator[None]:
         raise
     except Exception as error:
         shapes = " and ".join(f"{part.shape} of {part.dtype}" for part in arrays_in(batch.inputs))
-        raise SnugfitError(
+        raise Mismatch(
             f"The module must accept the data, and it failed on a batch {shapes} with "
             f"{type(error).__name__}: {error}"
         ) from error
@@ -175,17 +182,40 @@ def accepting(batch: Batch) -> Iterator[None]:
 def call(module: nn.Module, place: Placement, batch: Batch) -> Any:
     """The module's output, or its `logits`. A dict goes in as keywords, if `forward` takes them."""
     inputs, named = list(map(place, batch.inputs)), {}
-    if len(inputs) == 1 and isinstance(given := inputs[0], Mapping):
-        names, required, takes_any = _parameters(module)
-        if set(required) <= given.keys() and (given.keys() & names or (takes_any and not names)):
+    if batch.shows_labels and batch.labels is not None:
+        name = next((name for name in LABELS if name in _parameters(module)[0]), LABELS[0])
+        named = {name: targets_of(batch, place.device)}
+    if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+        (names, required, takes_any), given = _parameters(module), {**inputs[0], **named}
+        if set(required) <= given.keys() and (
+            inputs[0].keys() & names or (takes_any and not names)
+        ):
             inputs, named = [], {name: given[name] for name in given if takes_any or name in names}
-        elif batch.is_dict and len(given) == 1 and names[:1] and names[0] not in _WHOLE_BATCH:
-            inputs = list(given.values())
+        elif batch.is_dict and len(inputs[0]) == 1 and names[:1] and names[0] not in _WHOLE_BATCH:
+            inputs = list(inputs[0].values())
+        elif named:
+            inputs, named = [given], {}
     raw = module(*inputs, **named)
-    if isinstance(raw, Mapping):
-        return raw.get("logits", raw)
+    if batch.keeps_whole_output:
+        return raw
     # Auxiliary outputs, which come in training alone, are not trained.
-    return raw[0] if module.training and isinstance(raw, tuple) else getattr(raw, "logits", raw)
+    return raw[0] if module.training and isinstance(raw, tuple) else logits_of(raw, or_first=False)
+
+
+def logits_of(raw: Any, or_first: bool = True) -> Any:
+    """The `logits` in an output. Without any, its first tensor with rows, or else all of it."""
+    found = raw.get("logits", raw) if isinstance(raw, Mapping) else getattr(raw, "logits", raw)
+    return next((one for one in tensors_in(found) if one.ndim), None) if or_first else found
+
+
+def targets_of(batch: Batch, device: torch.device) -> Any:
+    """The batch's own targets as losses take them: wide integers, or else floats."""
+
+    def placed(values: Tensor) -> Tensor:
+        is_whole = not values.is_floating_point() and values.dtype != torch.bool
+        return values.to(device, torch.int64 if is_whole else torch.float32)
+
+    return mapped(placed, batch.labels if tensors_in(batch.labels) else torch.tensor(batch.labels))
 
 
 def _parameters(module: nn.Module) -> tuple[list[str], list[str], bool]:
@@ -201,18 +231,23 @@ def _names_of(forward: Callable[..., Any]) -> tuple[list[str], list[str], bool]:
     return [one.name for one in own], required, any(one.kind is one.VAR_KEYWORD for one in every)
 
 
-def forward(module: nn.Module, place: Placement, batch: Batch) -> Tensor:
-    raw = widened(call(module, place, batch))
-    # A module that ends in `squeeze()` loses the dimension of the rows when there is one row.
+def forward(module: nn.Module, place: Placement, batch: Batch) -> Any:
+    """As `call`, in at least float32, so that no loss is computed in half precision."""
     first = batch.inputs[0]
     is_one_row = isinstance(first, Tensor) and len(first) == 1
-    return raw[None] if is_one_row and raw.shape[:1] != (1,) else raw
+
+    def whole(raw: Tensor) -> Tensor:
+        # A module that ends in `squeeze()` loses the dimension of the rows when there is one row.
+        return widened(raw[None] if is_one_row and raw.shape[:1] != (1,) else raw)
+
+    return mapped(whole, call(module, place, batch))
 
 
 @torch.no_grad()
-def raw_outputs(module: nn.Module, batches: Iterable[Batch]) -> Tensor:
-    place = Placement.of(module.eval())
-    return torch.cat([forward(module, place, batch) for batch in batches])
+def evaluated(module: nn.Module, batch: Batch) -> Any:
+    """`forward` in eval mode, with a clear message if the module fails."""
+    with accepting(batch):
+        return forward(module.eval(), Placement.of(module), batch)
 
 
 _NORMS = (nn.LayerNorm, nn.RMSNorm)

@@ -7,7 +7,7 @@ caller: nothing that a study's folder says is imported.
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from snugfit.records.errors import SnugfitError, suggestion
+from snugfit.tasks import Arrays, Classification, Task
 
 NOT_THE_SAME = (
     "The module that is tested and returned must be the one that was judged, and built again with "
@@ -44,6 +45,19 @@ class ModuleInfo:
     own_dropout: float = 0.0
     """The highest dropout rate in the module as the user wrote it."""
     takes_floats: bool = True
+    arrays: Arrays | None = None
+    """The task, if targets or outputs are more than one class or number for each row."""
+    is_one_hot: bool = False
+
+    @property
+    def can_mix(self) -> bool:
+        return self.takes_floats and not (self.arrays and self.arrays.shows_targets)
+
+    def task(self, of_labels: Task) -> Task:
+        """The study's task, given the one that its table of labels has."""
+        if isinstance(of_labels, Classification):
+            of_labels = replace(of_labels, is_one_hot=self.is_one_hot)
+        return self.arrays or of_labels
 
 
 def require_torch(purpose: str) -> None:

@@ -12,29 +12,35 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from snugfit.records.arrays import Floats
 from snugfit.records.errors import counted
 from snugfit.records.network import Layer, Network
 from snugfit.records.recipe import Keywords, Recipe
+from snugfit.tasks import Arrays
 from snugfit.torch import loop
-from snugfit.torch.data import Batch, Reader, Rows, in_order
+from snugfit.torch.arrays.loss import ArrayLoss
+from snugfit.torch.checks import final_linear_layer, may_standardize
+from snugfit.torch.data import Batch, Rows, as_array, probe
 from snugfit.torch.devices import CPU, Placement, forked
 from snugfit.torch.dropout import Rates, scaled_rates, set_rates, used_rates
-from snugfit.torch.fitted import FittedModule, Probe, state_of
+from snugfit.torch.fitted import FittedModule, Probe, State, state_of
 from snugfit.torch.loop import Training
-from snugfit.torch.losses import LossFunction, OwnLoss, TaskLoss
+from snugfit.torch.losses import LossFunction, OwnLoss, TaskLoss, TorchLoss
 from snugfit.torch.module import (
     Architecture,
     Sizes,
     call,
     copied,
+    evaluated,
     evaluation_batch_size,
     first_rows,
     frozen_layers,
-    raw_outputs,
+    logits_of,
+    targets_of,
     weights_of,
 )
 from snugfit.torch.optimizer import Learner
-from snugfit.training.protocol import TRAIN_CURVE_ROWS, Fold, Job, OnProgress, Run
+from snugfit.training.protocol import Fold, Job, OnProgress, Run
 from snugfit.training.schedule import starting_layers
 
 _SMALL = 2_000_000
@@ -50,13 +56,46 @@ class _Anatomy:
     rates: Rates
     probe: Probe | None
     takes_channels_last: bool
+    final_layer: str | None
+    """For arrays of numbers, the linear layer that learns them standardized."""
 
     @staticmethod
     def of(module: nn.Module, fold: Fold, device: torch.device) -> "_Anatomy":
         with forked(fold.seed, device):
             batch = first_rows(fold)
             is_faster = device == CPU and _takes_channels_last(module, batch)
-            return _Anatomy(used_rates(module, batch), Probe.like(batch, copied(module)), is_faster)
+            rates, made_up = used_rates(module, batch), Probe.like(batch, trial := copied(module))
+            scales = isinstance(fold.task, Arrays) and may_standardize(fold.task, trial)
+            return _Anatomy(
+                rates, made_up, is_faster, final_linear_layer(trial, batch) if scales else None
+            )
+
+
+@dataclass(frozen=True)
+class _Units:
+    """Turns a final layer's standardized outputs into the targets' units while it trains."""
+
+    layer: str
+    centre: Floats
+    scale: float
+
+    @staticmethod
+    def of(module: nn.Module, name: str, fold: Fold) -> "_Units":
+        """Measured on a sample of the training rows, and hooked onto the layer."""
+        layer, sample = module.get_submodule(name), probe(Rows.of(fold.train.inputs), fold.seed)
+        targets = torch.cat(
+            [targets_of(one, CPU).reshape(-1, layer.out_features) for one in sample]
+        ).double()
+        centre = targets.nanmean(dim=0).nan_to_num()
+        scale = float((targets - centre).square().nanmean().sqrt()) or 1.0
+        shift = centre.to(layer.get_parameter("bias"))
+        layer.register_forward_hook(lambda _, __, outputs: outputs * scale + shift)
+        return _Units(name, as_array(shift), scale)
+
+    def folded_into(self, state: State) -> State:
+        weight, bias = (f"{self.layer}.{name}".removeprefix(".") for name in ("weight", "bias"))
+        scaled = {name: state[name] * self.scale for name in (weight, bias)}
+        return state | scaled | {bias: scaled[bias] + self.centre}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -104,17 +143,25 @@ class ModuleTrainer:
             _to_channels_last(module)
         frozen, weights = frozen_layers(module), weights_of(module)
         set_rates(module, rates := scaled_rates(anatomy.rates, recipe.dropout))
-        unit = job.task.loss_unit(fold.units[1])
-        own = self.loss and OwnLoss.of(self.loss, device).standardized(*fold.units, unit)
+        own = self.loss and OwnLoss.of(self.loss, device)
+        loss: TorchLoss = TaskLoss(job.task)
+        units = anatomy.final_layer is not None and _Units.of(module, anatomy.final_layer, fold)
+        if isinstance(job.task, Arrays):
+            loss = ArrayLoss(job.task, own, unit=job.task.loss_unit(units.scale if units else 1))
+        elif own:
+            loss = own.standardized(*fold.units, job.task.loss_unit(fold.units[1]))
+
+        def snapshot() -> FittedModule:
+            state = state_of(module, sizes, fold.seed, rates, anatomy.probe)
+            return self.restore(units.folded_into(state) if units else state, recipe)
+
         return Learner(
             module=module,
-            loss=own or TaskLoss(job.task),
+            loss=loss,
             weights=weights,
             frozen=frozen,
             measured=lambda: weights,
-            snapshot=lambda: self.restore(
-                state_of(module, sizes, fold.seed, rates, anatomy.probe), recipe
-            ),
+            snapshot=snapshot,
         )
 
     def _is_small(self, learner: Learner) -> bool:
@@ -158,7 +205,9 @@ def _takes_channels_last(module: nn.Module, batch: Batch) -> bool:
         with torch.enable_grad():
             trial = _to_channels_last(copied(module))
             for is_training in (False, True):
-                call(trial.train(is_training), Placement.of(trial), batch).sum().backward()
+                logits_of(
+                    call(trial.train(is_training), Placement.of(trial), batch)
+                ).sum().backward()
     except Exception:  # Whatever the user's code raises.
         return False
     return True
@@ -235,7 +284,7 @@ _TIMED_STEPS = 8
 def seconds_per_epoch(learner: Learner, job: Job) -> float:
     """Estimate an epoch's time from a few steps. This leaves the learner partly trained."""
     fold, rows = job.fold, Rows.of(job.fold.train.inputs)
-    sample = in_order(len(rows), evaluation_batch_size(job.recipe))[:1]
+    at_once = min(len(rows), evaluation_batch_size(job.recipe, job.task))
     with forked(fold.seed, Placement.of(learner.module).device):
         training = Training(learner, job)
         for epoch in range(_TIMED_EPOCHS):  # The first round warms up; the last one counts.
@@ -243,10 +292,10 @@ def seconds_per_epoch(learner: Learner, job: Job) -> float:
             *_, share = islice(training.learn(epoch + 1), _TIMED_STEPS)
             training.weight_norm()  # Reading a number back waits for a GPU to finish.
             learned = time.perf_counter()
-            raw_outputs(learner.module, Reader(rows).read(sample, fold.seed)).cpu()
-            evaluated = time.perf_counter()
-    evaluated_rows = min(len(rows), TRAIN_CURVE_ROWS) + len(fold.validation or ())
-    return (learned - started) / share + (evaluated - learned) * evaluated_rows / len(sample[0])
+            logits_of(evaluated(learner.module, first_rows(fold, at_once))).cpu()
+            judged = time.perf_counter()
+    evaluated_rows = len(fold.curve_rows) + len(fold.validation or ())
+    return (learned - started) / share + (judged - learned) * evaluated_rows / at_once
 
 
 def spell_duration(seconds: float) -> str:

@@ -14,6 +14,9 @@ from snugfit.tasks import Task
 TRAIN_CURVE_ROWS = 2048
 """On more training rows than this, the training curve is measured on a fixed sample of them."""
 
+RACED_SHARE = 0.3
+"""A job that may give up does so after this share of its epochs."""
+
 OnProgress = Callable[[float], bool]
 """Called several times a second with the share of a job that is done.
 
@@ -57,6 +60,15 @@ class Fold:
     init: list[Layer] | None = None
     units: tuple[float, float] = (0.0, 1.0)
     """The centre and scale that the targets were standardized with."""
+    most_curve_rows: int = TRAIN_CURVE_ROWS
+
+    @property
+    def curve_rows(self) -> Ints:
+        """The training rows that the training curve is measured on."""
+        if (rows := len(self.train)) <= self.most_curve_rows:
+            return np.arange(rows)
+        draws = np.random.default_rng(self.seed)
+        return np.sort(draws.choice(rows, self.most_curve_rows, replace=False))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +80,9 @@ class Job:
     last_epoch: int | None = None
     """Training ends here, while the learning rate follows the recipe's whole schedule."""
     give_up_above: float | None = None
-    """A trainer may end the run early if its training loss stays above this."""
+    """A trainer may end the run early if its training loss has not yet been below this."""
+    needs_curves: bool = True
+    """If not, and no recipe stops early, a trainer may record the last epoch alone."""
 
     @property
     def recipe(self) -> Recipe:

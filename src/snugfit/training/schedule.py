@@ -11,7 +11,7 @@ from snugfit.records.errors import SnugfitError
 from snugfit.records.network import Layer
 from snugfit.records.recipe import Recipe
 from snugfit.training.jit import entry
-from snugfit.training.protocol import TRAIN_CURVE_ROWS, Fold
+from snugfit.training.protocol import Fold
 
 NEWTON_SCHULZ = ((7.29, -20.133, 14.425), (3.114, -2.402, 0.525))
 """Muon's rounds, each of which takes a singular value `s` to `a s + b s**3 + c s**5`.
@@ -51,13 +51,6 @@ def average_share(step: int, length: float) -> float:
     The first share is 1, so the average owes nothing to the starting weights.
     """
     return math.expm1(-1 / length) / math.expm1(-(step + 1) / length) if length else 1.0
-
-
-def curve_rows(rows: int, seed: int) -> Ints:
-    """The training rows that the training curve is measured on."""
-    if rows <= TRAIN_CURVE_ROWS:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(seed).choice(rows, TRAIN_CURVE_ROWS, replace=False))
 
 
 def starting_layers(recipe: Recipe, fold: Fold) -> list[Layer]:

@@ -43,7 +43,7 @@ def start_watch(job: Job) -> Watch:
         panel_losses=np.zeros(watchers),
         best_loss=np.full((len(patience), watchers), np.inf),
         best_epoch=np.zeros((len(patience), watchers), np.int64),
-        held_out=np.full((len(patience), rows, job.task.outputs), np.nan, np.float32),
+        held_out=np.full((len(patience), rows, job.task.kept_values), np.nan, np.float32),
     )
 
 

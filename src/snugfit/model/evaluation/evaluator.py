@@ -47,7 +47,8 @@ class Evaluator:
     features: Features | None
     positional: tuple[str, ...]
     target: Target
-    predict: Callable[[Any], Floats]
+    predict: Callable[[Any, Floats], Floats]
+    """From the inputs and the targets, which only a task of arrays looks at."""
     bounds: Bounds | None
     constant: Floats
     task: Task
@@ -69,7 +70,8 @@ class Evaluator:
     def evaluate(self, new: NewRows) -> Evaluation:
         """Takes the rows to be new. Only a study can tell whether they are."""
         features, reference, notices = self.features, self.reference, list(new.table.notices)
-        truth, predictions = self._truth(new), self.predict(inputs := new.inputs)
+        truth = self._truth(new)
+        predictions = self.predict(inputs := new.inputs, truth.targets)
         result = held_out_scores(truth, self.task, predictions, self.constant, self.bounds, inputs)
         losses = truth.losses(predictions)
         if features:
@@ -145,11 +147,14 @@ class Evaluator:
 
     def _tensors(self, rows: Any) -> NewRows:
         """Their labels go through the table reader, as they do in a study."""
-        from snugfit.torch.data import labelled
+        from snugfit.torch.labels import labelled
 
         given = [read_array(rows, key) for key in "Xy"] if is_npz(rows) else rows
         part, roles = labelled("the data", given), Roles(self.target.name)
-        pair = pl.DataFrame({"row": np.arange(len(part.rows))}), part.labels
+        pair = (
+            pl.DataFrame({"row": np.arange(len(part.rows))}),
+            part.labels(bool(self.target.classes)),
+        )
         table = replace(
             read_labelled(pair, (), self.target, roles, ReadOptions(), ()), source="the data"
         )

@@ -9,7 +9,7 @@ import numpy as np
 from snugfit.evidence.intervals import Sample
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.summary import Coverage, Periods, Scores, TestResult
-from snugfit.tasks import Classification, Scored, Scorer, Task
+from snugfit.tasks import Arrays, Classification, Scored, Scorer, Task
 
 LEVEL = 0.9
 """Of the prediction intervals whose coverage is reported."""
@@ -35,7 +35,7 @@ class Truth:
 
     def against_periods(self, losses: Floats) -> Periods | None:
         """The rows' losses against the best constant for each long stretch of time, if any."""
-        if self.times is None:
+        if self.times is None or isinstance(self.scorer, Arrays):
             return None
         sample, own = self.sample, np.empty(len(losses))
         for stretch in np.unique(sample.clusterings[-1]):
@@ -68,8 +68,8 @@ def held_out_scores(
     inputs: Any,
 ) -> TestResult:
     """`scores`, with the loss and its intervals. The `inputs` are only passed to `bounds`."""
-    sample, guesses = truth.sample, constant.repeat(len(predictions), axis=0)
-    losses, constant_losses, coverage = truth.losses(predictions), truth.losses(constant), None
+    sample, guesses = truth.sample, task.guesses(predictions, constant)
+    losses, constant_losses, coverage = truth.losses(predictions), truth.losses(guesses), None
     if bounds:
         low, high = bounds(inputs, predictions, LEVEL).T
         actual = task.in_units(truth.targets)

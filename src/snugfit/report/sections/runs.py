@@ -190,7 +190,7 @@ def _has_duplicate_curves(run: RunSummary, summary: Summary) -> bool:
 def _overconfidence(run: RunSummary, summary: Summary) -> str:
     """Why the validation loss rose while the accuracy held, if it did."""
     twin = stopped_twin(run, summary.runs)
-    if not (summary.data.classes and twin and twin.metric and run.metric):
+    if not (summary.metric_name == "accuracy" and twin and twin.metric and run.metric):
         return ""
     loss_rose = loss_or_infinity(run) >= _CLEAR_RISE * loss_or_infinity(twin)
     if not loss_rose or run.metric < twin.metric - _SLIGHT_DROP:

@@ -55,7 +55,7 @@ def leading_metrics(summary: Summary) -> list[str]:
 
 def telling_metrics(scores: Scores, is_rare: bool) -> list[str]:
     """The names of the metrics to show, the most telling first. Unknown ones are left out."""
-    names = ["cost", "accuracy", "auc", "log_loss", "rmse", "mae", "r2", "total_ratio"]
+    names = ["cost", "accuracy", "auc", "log_loss", "rmse", "mae", "r2", "total_ratio", "loss"]
     if is_rare:
         names = ["cost", "auc", "average_precision", "precision", "recall", "log_loss"]
     return [name for name in names if scores.metrics.get(name) is not None]
@@ -80,7 +80,7 @@ def _quality(summary: Summary) -> str:
     quality = {"cost": f"a cost of {figure} a row", "accuracy": f"{figure} accuracy"}.get(
         name, f"an {METRIC_NAMES.get(name)} of {figure}"
     )
-    if name == "log_loss" or summary.chosen.recipe.loss == "quantile":
+    if name in ("log_loss", "loss") or summary.chosen.recipe.loss == "quantile":
         loss = test.loss if test else summary.chosen.validation_loss.estimate
         quality = f"a {summary.loss_name} of {number(loss)}"
     return f"The model predicts {summary.data.target} with {quality} on {rows} rows."

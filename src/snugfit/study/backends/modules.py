@@ -5,7 +5,7 @@ in a table. That small table of labels is all that the study's folder keeps of s
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,9 @@ import polars as pl
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.split import FoldRows
+from snugfit.model.arrays import ArrayModel
 from snugfit.model.evaluation.evaluator import with_sketches
+from snugfit.model.member import EnsembleMember
 from snugfit.model.model import Model, TableReader
 from snugfit.model.module import FACTORY_NEEDED, scorer_for
 from snugfit.records import settings
@@ -24,16 +26,18 @@ from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
 from snugfit.records.summary import DataSummary
+from snugfit.study.backends.arrays import ArrayDataset, bringing_targets, described
 from snugfit.study.dataset import Dataset, RawData, read_tables
 from snugfit.study.options import Options, Sources
 from snugfit.study.search.search import Search, base_recipe
 from snugfit.study.search.tuning import ModulePolicy
 from snugfit.study.store.folder import Folder, Plan
+from snugfit.study.structure import Sketches
 from snugfit.torch.optional import ModuleInfo
-from snugfit.training.protocol import Job, Trainer
+from snugfit.training.protocol import Fold, Job, Trainer
 
 if TYPE_CHECKING:
-    from snugfit.torch.data import Labelled
+    from snugfit.torch.labels import Labelled
 
 _POSITION = "row in the data"
 """The column that stands for the inputs in the table of labels."""
@@ -54,26 +58,62 @@ class ModuleBackend:
 
     def read(self, sources: Sources, options: Options) -> RawData:
         _check_settings(options, self.loss)
-        return (read_tables if sources.is_table else _read_tensors)(sources, options)
+        if sources.is_table:
+            return read_tables(sources, options)
+        return _read_tensors(sources, options, has_own_loss=self.loss is not None)
 
     def prepare(self, dataset: Dataset, options: Options) -> Dataset:
         from snugfit.torch.checks import inspect_module
+        from snugfit.torch.data import Rows
         from snugfit.torch.devices import find_device
+        from snugfit.torch.labels import has_array_targets
+        from snugfit.torch.matching import array_task
+        from snugfit.torch.module import Architecture, Mismatch
 
-        split = dataset.split
-        _, fold = dataset.prepare(split.folds[0])
+        split, device = dataset.split, find_device(options.device)
+        preprocessor, fold = dataset.prepare(split.folds[0])
         # The user's loss is checked on the targets that it will get, which are in the user's units.
         targets = dataset.targets[split.folds[0].train].astype(np.float32)
         fold = replace(fold, train=replace(fold.train, targets=targets))
         judged = {
             name: dataset.inputs[rows]
             for name, rows in (("validation", split.validation), ("test", split.test))
-            if len(rows) and not isinstance(dataset.reader, TableReader)
+            if len(rows) and not dataset.features
         }
-        device = find_device(options.device)
         keywords = settings.changed(Recipe(), self._keywords(options)).model
-        info, notices = inspect_module(self.factory, self.loss, fold, judged, device, keywords)
-        return self._with_module(replace(dataset, notices=dataset.notices + notices), info)
+
+        def inspected(fold: Fold, is_one_hot: bool = False) -> Dataset:
+            info, notices, fitted = inspect_module(
+                self.factory, self.loss, fold, judged, device, keywords
+            )
+            found = replace(dataset, notices=dataset.notices + notices)
+            member = EnsembleMember(preprocessor, fitted.recipe, fitted, 1.0)
+            return self._with_module(found, replace(info, is_one_hot=is_one_hot), member)
+
+        has_arrays = has_array_targets(Rows.of(fold.train.inputs))
+        if dataset.summary.classes or not has_arrays:
+            try:
+                return inspected(fold, is_one_hot=has_arrays)
+            except Mismatch:
+                # Under the user's own loss, the outputs for one label may be anything.
+                if self.loss is None or (dataset.features and dataset.summary.classes):
+                    raise
+        _check_suits_arrays(options)
+        fold = replace(fold, train=bringing_targets(fold.train))
+        task = array_task(
+            lambda fold: Architecture(self.factory).start(fold, device, keywords)[0],
+            fold,
+            [fold.train.inputs, *judged.values()],
+            self.loss,
+            options.roles.task,
+            evaluated_rows=4 * self._batch_size(options),
+        )
+        dataset = described(dataset, task) if has_arrays else dataset
+        return inspected(replace(fold, task=task.under(options.judged_by)))
+
+    def _batch_size(self, options: Options) -> int:
+        usual = options.base.batch_size if options.base else None
+        return int(options.set.get("batch_size") or usual or self.batch_size)
 
     def search(self, dataset: Dataset, options: Options) -> Search:
         assert dataset.module
@@ -97,7 +137,7 @@ class ModuleBackend:
         can_smooth = dataset.task.loss == "cross-entropy" and self.loss is None
         for recipe in settings.grid(base, options.vary):
             _check_recipe(recipe, dataset, self.loss)
-        policy = ModulePolicy(can_smooth, module.takes_floats)
+        policy = ModulePolicy(can_smooth, module.can_mix)
         return Search(base, options, policy, dataset.split.in_time_order, module.has_dropout, given)
 
     def _keywords(self, options: Options) -> dict[str, Any]:
@@ -132,11 +172,16 @@ class ModuleBackend:
         if not isinstance(model.reader, TableReader):
             tensors = _InputsElsewhere(plan, _positions(frame))
         dataset = Dataset.of(frame, summary, model.reader, folder.split(), plan.options, tensors)
-        return self._with_module(dataset, model.module_info)
+        return self._with_module(dataset, model.module_info, model.ensemble.members[0])
 
-    def _with_module(self, dataset: Dataset, info: ModuleInfo) -> Dataset:
-        """The dataset, judged by the user's loss if the study has one."""
-        return replace(dataset, module=info, scorer=scorer_for(dataset.task, info, self.loss))
+    def _with_module(self, dataset: Dataset, info: ModuleInfo, member: EnsembleMember) -> Dataset:
+        """The dataset with the module's task, judged by the user's loss if the study has one."""
+        task = info.task(dataset.task)
+        dataset = replace(dataset, module=info, task=task, scorer=scorer_for(task, info, self.loss))
+        if info.arrays is None:
+            return dataset
+        own = {field.name: getattr(dataset, field.name) for field in fields(dataset) if field.init}
+        return ArrayDataset(**own, like=ArrayModel(info.arrays, [member], self.loss))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,17 +214,28 @@ class _InputsElsewhere:
         return Rows.joined([part.rows for part in parts.values()])
 
 
-def _read_tensors(sources: Sources, options: Options) -> RawData:
+def _read_tensors(sources: Sources, options: Options, has_own_loss: bool) -> RawData:
     """Read arrays, tensors, Datasets, DataLoaders or `.npz` files."""
     from snugfit.torch.data import Rows
 
     _check_no_columns(options)
     parts, pairs, start = _read_parts(sources), {}, 0
+    asked, has_arrays = options.roles.task, parts["data"].targets.ndim > 1
+    if any((part.targets.ndim > 1) != has_arrays for part in parts.values()):
+        raise SnugfitError(
+            "The targets of validation= and test= must be like those of the data, and only some "
+            "are arrays. Give them all in one form."
+        )
+    is_one_hot = not has_own_loss and asked != "regression" and _are_one_hot(list(parts.values()))
     for name, part in parts.items():
-        pairs[name] = (pl.DataFrame({_POSITION: start + np.arange(len(part.rows))}), part.labels)
+        places = pl.DataFrame({_POSITION: start + np.arange(len(part.rows))})
+        pairs[name] = places, part.labels(as_classes=is_one_hot)
         start += len(part.rows)
-    numbered = options.roles.task is None and _are_class_numbers(parts["data"].labels)
-    task = "classification" if numbered else options.roles.task
+    numbered = asked is None and _are_class_numbers(pairs["data"][1])
+    task = "classification" if numbered or is_one_hot else asked
+    if has_arrays and not is_one_hot:
+        _check_suits_arrays(options)
+        task = "regression"
     raw = read_tables(Sources(**pairs), replace(options, roles=replace(options.roles, task=task)))
     table = replace(raw.table, source=_describe(sources.data), reading="")
     if numbered:
@@ -187,17 +243,20 @@ def _read_tensors(sources: Sources, options: Options) -> RawData:
         table = replace(table, target=replace(table.target, task_reason=reason))
     kept = _positions(table.frame)
     sketches = np.vstack([part.sketches for part in parts.values()])[kept]
+    goals = None
+    if has_arrays and not is_one_hot:
+        goals = np.vstack([part.targets for part in parts.values()])[kept]
     return replace(
         raw,
         table=with_sketches(table, sketches),
         digests=raw.digests | {name: part.fingerprint for name, part in parts.items()},
         tensors=Rows.joined([part.rows for part in parts.values()])[kept],
-        sketches=sketches,
+        sketches=Sketches(sketches, goals),
     )
 
 
 def _read_parts(sources: Sources) -> dict[str, "Labelled"]:
-    from snugfit.torch.data import labelled
+    from snugfit.torch.labels import labelled
 
     return {
         name: labelled(name, [read_array(part, key) for key in "Xy"] if is_npz(part) else part)
@@ -208,6 +267,13 @@ def _read_parts(sources: Sources) -> dict[str, "Labelled"]:
 def _positions(labels: pl.DataFrame) -> Ints:
     """Where each labelled row lies in the data; rows without a label have been left out."""
     return labels[_POSITION].to_numpy().astype(np.int64)
+
+
+def _are_one_hot(parts: list["Labelled"]) -> bool:
+    """Whether they are, and the main data has every class, as the table of labels needs."""
+    if any(part.hot_places is None for part in parts):
+        return False
+    return len(np.unique(parts[0].labels(as_classes=True))) == parts[0].hot_columns
 
 
 def _are_class_numbers(labels: Any) -> bool:
@@ -228,7 +294,15 @@ def _check_no_columns(options: Options) -> None:
     if named := [name for name in given if given[name] != usual[name]]:
         raise SnugfitError(
             f"{listing(named)} is for a table's columns, and this data has none. Leave it out; "
-            "to split by group or time, pass your own validation and test data."
+            "group= and time= take a value for each row."
+        )
+
+
+def _check_suits_arrays(options: Options) -> None:
+    if given := [name for name in ("log_target", "balance", "cost") if getattr(options, name)]:
+        raise SnugfitError(
+            f"{given[0]} is for one class or number in each row, and here the targets or the "
+            "outputs are arrays. Leave it out; a loss of your own can do its work."
         )
 
 
@@ -239,10 +313,10 @@ def _check_recipe(recipe: Recipe, dataset: Dataset, loss: object) -> None:
         raise SnugfitError(
             "label_smoothing changes the usual loss, and this study has one of your own. Drop one."
         )
-    if recipe.mixup and not dataset.module.takes_floats:
+    if recipe.mixup and not dataset.module.can_mix:
         raise SnugfitError(
-            "mixup blends the inputs of two rows, and these are not floats, as tokens are not. "
-            "Leave it out."
+            "mixup blends the inputs of two rows, which needs floats, as tokens are not, and "
+            "a module that does not see the targets. Leave it out."
         )
 
 

@@ -255,6 +255,8 @@ def _snippets(runner: Runner, leader: Trial, sources: Sources, options: Options)
     candidate, dataset = leader.candidate, runner.dataset
     context = Context(dataset.task, leader.kept_epoch)
     if module := dataset.module:
+        if module.arrays:  # The script knows one class or number for each row.
+            return {}
         fold = runner.folds.prepared(0, "plain")[1]
         is_standardized = module.final_layer is not None
         return module_snippet(

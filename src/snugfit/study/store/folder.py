@@ -163,15 +163,14 @@ class Folder(CheckedFiles):
         return any(opens(study.split) and study.split().summary.seal_broken for study in studies)
 
     def finish(
-        self, summary: Summary, model: Model, out_of_fold: pl.DataFrame, test_inputs: Any
+        self, summary: Summary, model: Model, out_of_fold: pl.DataFrame, sealed: Floats | None
     ) -> None:
-        """Store the results. With `test_inputs`, the predictions for them are sealed here too."""
+        """Store the results. `sealed` are a module's predictions for the test rows."""
         # A summary marks the study as finished, so none may stand beside another's model.
         (self.path / SUMMARY).unlink(missing_ok=True)
         self.save_model(model)
-        if test_inputs is not None:
-            predictions = model.ensemble.predictions(test_inputs)
-            write_tensors(self.path / SEALED, None, {"predictions": predictions})
+        if sealed is not None:
+            write_tensors(self.path / SEALED, None, {"predictions": sealed})
         self.write_frame(OUT_OF_FOLD, out_of_fold)
         self.save_summary(summary)
         runs = list((self.path / RUNS).rglob("*"))

@@ -83,18 +83,15 @@ class RunStore:
             return None
         try:
             run = self.load(candidate, fold)
-        except ValueError:  # Its outputs cannot be made again from inputs of another width.
+            is_sound = not run.fitted.tensors() or self.reproduces(run, candidate, fold, 1e-5)
+        except (ValueError, RuntimeError):  # The inputs have another width now.
             return None
-        is_sound = not run.fitted.tensors() or self.reproduces(run, candidate, fold, 1e-5)
         return run if is_sound else None
 
     def reproduces(self, run: Run, candidate: Candidate, fold: int, tolerance: float) -> bool:
         """Whether a run's weights give the validation loss that it recorded."""
         folds, scale = self._folds, self._folds.scales[fold]
-        try:
-            outputs = self._outputs(run.fitted, candidate, fold)
-        except (ValueError, RuntimeError):  # The inputs have another width.
-            return False
+        outputs = self._outputs(run.fitted, candidate, fold)
         unbounded = run.task.predictions(outputs) * scale.scale + scale.centre
         loss = folds.dataset.mean_loss(unbounded, folds.rows[fold].validation)
         recorded = run.history.validation_loss[run.kept_epoch - 1] * folds.loss_unit(fold)
@@ -129,7 +126,7 @@ class RunStore:
     def _outputs(self, fitted: Fitted, candidate: Candidate, fold: int) -> Floats:
         validation = self._folds.prepared(fold, candidate.encoding)[1].validation
         assert validation
-        return fitted.outputs(validation.inputs)
+        return self._folds.dataset.held_out(fitted, validation)
 
     @cached_property
     def _files(self) -> dict[tuple[Candidate, int], Path]:

@@ -12,7 +12,7 @@ from snugfit.tasks import Regression
 from snugfit.training.compiled import layout, losses
 from snugfit.training.compiled.loop import EPOCH, LAST_EPOCH, POSITION, Record, State, advance
 from snugfit.training.protocol import Examples, Fold, Job, OnProgress, Run
-from snugfit.training.schedule import curve_rows, starting_layers
+from snugfit.training.schedule import starting_layers
 from snugfit.training.stopping import finished_runs, start_watch
 
 _WEIGHT_USES_PER_REPORT = 500_000_000
@@ -60,7 +60,7 @@ def _start(job: Job) -> State:
     no_rows = Examples(*(part[:0] for part in (train.dense, train.targets, train.weights)))
     validation = layout.rows_for(fold.validation or no_rows)
     rows, validation_rows = len(train.targets), len(validation.targets)
-    sample = curve_rows(rows, fold.seed)
+    sample = fold.curve_rows
     watch = start_watch(job)
     settings = layout.settings_for(recipe, losses.code_of(task), rows, fold.seed)
     return State(
