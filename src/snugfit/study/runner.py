@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from snugfit.data.encoding import Encoding
@@ -23,11 +24,14 @@ from snugfit.study.folds import Folds
 from snugfit.study.options import Work
 from snugfit.study.store.runs import RunStore
 from snugfit.study.trials import Candidate, Trial, Trials
-from snugfit.training.protocol import Job, Run, Trainer
+from snugfit.training.protocol import RACED_SHARE, Job, Run, Trainer
 from snugfit.training.workers import Threads, Workers
 
 _LEARNS = 0.02
 """A run has begun to learn when its training loss is this share below the constant guess's."""
+_BEHIND = 0.25
+"""A run is clearly behind when it fits even its training rows this much worse than the pacer did
+new ones. Its validation loss would not tell: in mid-schedule, runs without regularizers lead."""
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -51,6 +55,7 @@ class Runner:
     deadline: float
     """On the clock of `time.monotonic`."""
     beaten: Beaten
+    needs_curves: bool = True
 
     def __post_init__(self) -> None:
         self.dataset, self.trials = self.folds.dataset, Trials(self.folds)
@@ -67,13 +72,13 @@ class Runner:
         candidates: Iterable[Candidate],
         label: str,
         folds: int | None = None,
-        give_up: bool = False,
+        pacer: Candidate | None = None,
     ) -> None:
         """Train on the first so many folds. Raises `OutOfTime`, keeping the runs that finished.
 
-        With `give_up`, a regularized run may end early if it has not begun to learn.
+        A run may end early if it falls clearly behind `pacer`, which must have been trained.
         """
-        self._train(candidates, folds or self.folds.count, label, self.check_clock, give_up)
+        self._train(candidates, folds or self.folds.count, label, self.check_clock, pacer)
 
     def train_in_time(self, baseline: Candidate) -> None:
         """Under a time limit, train the baseline first, with fewer epochs if it must be."""
@@ -86,7 +91,7 @@ class Runner:
         def is_overdue(position: int) -> bool:
             return time.monotonic() - starts.setdefault(position, time.monotonic()) > allowance
 
-        self._train([baseline], self.folds.count, "Baseline", is_overdue, give_up=False)
+        self._train([baseline], self.folds.count, "Baseline", is_overdue)
 
     def beside(self, dataset: Dataset, name: str) -> "Runner":
         """A runner with the same workers for another dataset, whose runs go in a subfolder."""
@@ -97,11 +102,9 @@ class Runner:
     def repeated(self, candidates: Iterable[Candidate], number: int) -> "Runner":
         """Trains the candidates on a repeat of the split, and returns the runner that has them."""
         dataset = replace(self.dataset, split=self.dataset.split.repeated(number))
-        # No repeat joins the model.
-        again = replace(self.beside(dataset, f"repeat-{number}"), beaten=list)
-        again._train(
-            candidates, again.folds.count, "Repeating the best", self.check_clock, give_up=False
-        )
+        # No repeat joins the model, or is drawn.
+        again = replace(self.beside(dataset, f"repeat-{number}"), beaten=list, needs_curves=False)
+        again._train(candidates, again.folds.count, "Repeating the best", self.check_clock)
         return again
 
     def check_clock(self, _: int = 0) -> bool:
@@ -139,7 +142,7 @@ class Runner:
         folds: int,
         label: str,
         wrap_up: Callable[[int], bool],
-        give_up: bool,
+        pacer: Candidate | None = None,
     ) -> None:
         if not (tasks := self._missing(candidates, folds)):
             return
@@ -147,7 +150,7 @@ class Runner:
         for group, fold in tasks:
             encodings[fold].add(group[0].encoding)
         self.each(lambda at: [self.folds.prepared(at, one) for one in encodings[at]], encodings)
-        jobs = [self._job(group, fold, give_up) for group, fold in tasks]
+        jobs = [self._job(group, fold, pacer) for group, fold in tasks]
         hurried: set[int] = set()
 
         def hurries(position: int) -> bool:
@@ -179,13 +182,18 @@ class Runner:
         tasks = [(group, fold) for (_, fold), group in groups.items()]
         return sorted(tasks, key=lambda task: -_work(task[0][0].recipe))
 
-    def _job(self, group: list[Candidate], fold: int, give_up: bool) -> Job:
+    def _job(self, group: list[Candidate], fold: int, pacer: Candidate | None) -> Job:
         recipes = tuple(one.recipe for one in group)
-        job = Job(recipes, self.folds.prepared(fold, group[0].encoding)[1])
-        if not give_up or not group[0].to_the_end.recipe.regularizers:
+        job = Job(
+            recipes, self.folds.prepared(fold, group[0].encoding)[1], needs_curves=self.needs_curves
+        )
+        if pacer is None:
             return job
-        constant = self.folds.constant_losses(fold)[0] / self.folds.loss_unit(fold)
-        return replace(job, give_up_above=constant - _LEARNS * abs(constant))
+        curve = self.trials.of(pacer).fold_curves[fold][1]
+        pace = curve[: math.ceil(RACED_SHARE * job.epochs)].min()
+        constant = self.folds.constant_losses(fold)[0]
+        limit = np.fmin(pace + _BEHIND * abs(pace), constant - _LEARNS * abs(constant))
+        return replace(job, give_up_above=limit / self.folds.loss_unit(fold))
 
     def _record(self, candidate: Candidate, fold: int, run: Run) -> None:
         predictions = self.folds.predictions(run, fold)
@@ -203,8 +211,6 @@ def open_runner(
     beaten: Beaten = lambda _: (),
 ) -> Iterator[Runner]:
     """A runner with its workers started. Without `folder`, runs are kept until the block ends."""
-    if work.cluster and trainer.parallelism != "threads":
-        raise SnugfitError("--cluster is for the built-in network on CPUs. Leave it out.")
     with ExitStack() as held:
         # With one BLAS thread, whitening and predictions do not depend on the number of cores.
         held.enter_context(threadpool_limits(1, "blas"))

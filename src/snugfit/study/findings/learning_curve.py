@@ -16,7 +16,7 @@ from snugfit.study.findings.effects import compare
 from snugfit.study.findings.followups import FEWEST_ROWS, Followup, train_followups
 from snugfit.study.search.search import Search
 from snugfit.study.selection import Selector
-from snugfit.study.trials import Candidate
+from snugfit.study.trials import Candidate, ranked
 
 _HALVINGS = {"quick": 2, "normal": 3, "thorough": 4}
 
@@ -25,6 +25,9 @@ def learning_curve(
     selector: Selector, search: Search, leader: Candidate
 ) -> tuple[list[LearningPoint], Effect | None]:
     """The points, fewest rows first, and the effect of the last doubling."""
+    if selector.dataset.module:  # Its longest runs would cost as much as all the sweeps.
+        raced = (t for t in selector.trials if search.regularizers_of(t.candidate) is not None)
+        leader = next((search.twins(t.candidate)[-1] for t in ranked(raced)), leader)
     full = next((trial for trial in selector.trials if trial.candidate == leader), None)
     if full is None or not (fewer := _fewer_rows(selector, leader, _HALVINGS[search.effort])):
         return [], None

@@ -129,9 +129,7 @@ class Search:
     def finish_best(self, runner: Runner) -> None:
         """Give the rest of the folds to the best trial so far, so that it can be chosen."""
         best = ranked(self.eligible(runner.trials.on_folds(runner.folds.experiment)))[:1]
-        runner.train(
-            self.twins(*(trial.candidate for trial in best)), "The rest of the folds", give_up=True
-        )
+        runner.train(self.twins(*(trial.candidate for trial in best)), "The rest of the folds")
 
     def role(self, candidate: Candidate) -> Role:
         if candidate == self.baseline:

@@ -21,10 +21,14 @@ _DEAD = 0.99
 """Of the constant guess's training loss."""
 
 
-def run_sweeps(search: Search, runner: Runner, give_up: bool = False) -> dict[str, float]:
-    """Train the controls, each regularizer's strengths, and the combination that it returns."""
+def run_sweeps(search: Search, runner: Runner, races: bool = False) -> dict[str, float]:
+    """Train the controls, each regularizer's strengths, and the combination that it returns.
+
+    If it `races`, the runs that fall clearly behind the baseline stop early.
+    """
     folds, is_quick = runner.folds.experiment, search.effort == "quick"
-    runner.train(search.controls(), "Baseline", folds, give_up)
+    runner.train(search.controls(), "Baseline", folds)
+    pacer = search.baseline if races else None
     ladders = {name: _ladder(name, search, runner) for name in STRENGTHS if name in search.varied}
     if not ladders:
         return {}
@@ -34,7 +38,7 @@ def run_sweeps(search: Search, runner: Runner, give_up: bool = False) -> dict[st
         for strength in (ladder[1::2] if is_quick else ladder)
     ]
     singles = search.twins(*singles)
-    runner.train(singles, "Sweeping each regularizer", folds, give_up)
+    runner.train(singles, "Sweeping each regularizer", folds, pacer)
 
     more = [] if is_quick else [one for name in ladders for one in _one_more(search, runner, name)]
     # L2 and decay do the same job, so only the better of them joins dropout.
@@ -44,7 +48,7 @@ def run_sweeps(search: Search, runner: Runner, give_up: bool = False) -> dict[st
         name = next(name for name in changes if name in ladders)
         best.setdefault(name == "dropout", (name, changes[name]))
     combined = dict(best.values())
-    runner.train(search.twins(*more, search.candidate(combined)), "Combining them", folds, give_up)
+    runner.train(search.twins(*more, search.candidate(combined)), "Combining them", folds, pacer)
 
     titles = [REGULARIZERS[name].title for name in ladders]
     step = f"Each regularizer ({', '.join(titles)}) was swept alone, from off to too much"
