@@ -40,6 +40,8 @@ class Reference:
     """What a model keeps of its study, to be judged against later. It holds no rows."""
 
     figure: Figure
+    known: Figure | None = None
+    """For a model with a key, the figure for its known values. `figure` is for unseen ones."""
     has_sealed_rows: bool
     weight: str | None
     group: list[str]
@@ -90,6 +92,8 @@ class Evaluation(TestResult):
     known_rows: KnownRows | None = None
     """`None` if that could not be checked."""
     reference: Figure | None = None
+    known_share: float | None = None
+    """For a model with a key, the share of rows whose key it knows. `reference` has that mix."""
     change: Interval | None = None
     """In loss, from the reference to these rows. Its interval allows for the noise in both."""
     finding: Standing | None = None

@@ -81,9 +81,11 @@ def _answers(found: Evaluation) -> Iterator[Answer]:
     yield Answer("Now", " ".join(filter(None, sentences)))
     if found.reference and found.change:
         before, rows = found.reference, f"{found.reference.source} row"
+        mix = f", in these rows' mix of keys, {percent(found.known_share)} of them known"
+        mix *= found.known_share is not None
         yield Answer(
             "When shipped",
-            f"It was {number(before.loss.estimate)} on {counted(before.rows, rows)}. "
+            f"It was {number(before.loss.estimate)} on {counted(before.rows, rows)}{mix}. "
             f"Allowing for the noise in both, that is a change of {with_interval(found.change)}.",
         )
     if found.finding == "worse":

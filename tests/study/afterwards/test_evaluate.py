@@ -119,6 +119,28 @@ def test_groups_widen_the_interval_and_weights_count():
     )
 
 
+def test_each_row_is_held_to_the_figure_for_its_known_or_unseen_key():
+    levels = np.random.default_rng(0).normal(0, 2, 200)
+
+    def orders(customers, seed):
+        x, noise = np.random.default_rng(seed).normal(size=(2, len(customers)))
+        names = [f"c{one}" for one in customers]
+        return pl.DataFrame({"customer": names, "x": x, "y": levels[customers] + x + noise / 2})
+
+    study = quick_fit(orders(np.arange(1000) % 100, 1), "y", folds=3)
+    study.test()
+    known, mixed, unseen = (
+        study.evaluate(orders(first + np.arange(300) % 100, 2)) for first in (0, 50, 100)
+    )
+    assert [one["known_share"] for one in (known, mixed, unseen)] == [1, 0.5, 0]
+    assert {one["finding"] for one in (known, mixed, unseen)} == {"holds"}
+    assert known["loss"] < unseen["loss"] / 3
+    # Still better than the figure for unseen keys, and so missed by a comparison with that.
+    drifted = orders(np.arange(300) % 100, 2).with_columns(pl.col("y") + 1.4)
+    found = study.evaluate(drifted)
+    assert (found["finding"], found["loss"] < unseen["loss"]) == ("worse", True)
+
+
 def test_the_loss_over_time_shows_when_it_broke(folder):
     is_late = pl.col("opened") > date(2021, 9, 1)
     rows = loans(seed=1).with_columns(pl.col("loss") + 3 * is_late)

@@ -48,7 +48,7 @@ def labels(tmp_path, monkeypatch):
 def test_a_modules_own_rows_are_recognized_among_new_ones(labels):
     command(FIT)
     new = np.random.default_rng(1).normal(size=(50, 2, 3))
-    inputs = np.vstack([np.load("data.npz")["X"], new])
+    inputs = np.vstack([np.load("data.npz")["X"], new]).astype(np.float32)
     np.savez("all.npz", X=inputs[::-1], y=np.where(inputs[::-1, 0, 0] > 0, "cat", "dog"))
     found = json.loads(command(f"evaluate study all.npz {MODEL} --json").stdout)
     assert (found["rows"], found["known_rows"]) == (50, {"trained": 240, "test": 60})

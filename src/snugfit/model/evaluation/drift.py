@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -11,11 +13,25 @@ from snugfit.data.features import FeatureMatrix, Features
 from snugfit.evidence.intervals import Sample
 from snugfit.model.explain import typical_row
 from snugfit.records.arrays import Floats
-from snugfit.records.evaluation import Distribution, Drift, Figure, Standing
+from snugfit.records.evaluation import Distribution, Drift, Figure, Reference, Standing
 from snugfit.records.summary import Importance, Interval, weighty
 
 _MOST_COLUMNS, _BINS = 30, 10
 _SIGNIFICANCE, _LEAST_SHARE = 0.01, 0.05
+
+
+def figure_for(reference: Reference, known_share: float) -> Figure:
+    """The figure for rows of which this share has a key that training saw."""
+    if reference.known is None or not known_share:
+        return reference.figure
+    unseen, known = reference.figure, reference.known
+
+    def mixed(one: Any, other: Any) -> Any:
+        return None if None in (one, other) else one + known_share * (other - one)
+
+    loss = Interval(*map(mixed, astuple(unseen.loss), astuple(known.loss)))
+    rows, margin = round(mixed(unseen.rows, known.rows)), mixed(unseen.margin, known.margin)
+    return Figure(loss, rows, unseen.source, margin)
 
 
 def against(figure: Figure, sample: Sample, losses: Floats) -> tuple[Interval, Standing | None]:
@@ -27,12 +43,11 @@ def against(figure: Figure, sample: Sample, losses: Floats) -> tuple[Interval, S
     change = now.estimate - before.estimate
     if before.low is None or before.high is None or now.low is None or now.high is None:
         return Interval(change, None, None), None
-    # Few rows often lack the rare large losses, and a short time shows little of how the loss
-    # wanders. So their interval is at least as wide as the figure's would be on so many rows.
     below, above = before.estimate - before.low, max(before.high - before.estimate, figure.margin)
-    scale, is_timed = math.sqrt(figure.rows / len(losses)), len(sample.clusterings) > 1
-    low = change - math.hypot(max(now.estimate - now.low, above * scale * is_timed), above)
-    high = change + math.hypot(max(now.high - now.estimate, below * scale), below)
+    # Few rows often lack the rare large losses, and then their own interval is too narrow.
+    least = below * math.sqrt(figure.rows / len(losses))
+    low = change - math.hypot(now.estimate - now.low, above)
+    high = change + math.hypot(max(now.high - now.estimate, least), below)
     return Interval(change, low, high), "worse" if low > 0 else "better" if high < 0 else "holds"
 
 

@@ -88,10 +88,14 @@ class Evaluator:
         )
         if reference is None:
             return found
-        change, finding = drift.against(reference.figure, truth.sample, losses)
+        share = None
+        if features and reference.known:
+            share = truth.sample.mean(features.is_known(inputs))
+        figure = drift.figure_for(reference, share or 0)
+        change, finding = drift.against(figure, truth.sample, losses)
         moved = drift.moved(features, inputs, reference.distributions) if features else None
         return replace(
-            found, reference=reference.figure, change=change, finding=finding, moved=moved
+            found, reference=figure, known_share=share, change=change, finding=finding, moved=moved
         )
 
     def evaluate_unchecked(self, new: NewRows) -> Evaluation:

@@ -48,7 +48,7 @@ class Attempt:
         """All that must be the same for two studies' losses to be compared."""
         data, split, structure = self.summary.data, self.summary.split, self.split.structure
         kinds = [f"by time in {split.time!r}"] * (structure.times is not None)
-        kinds += [f"by {listing(split.group) or 'copies'}"] * (structure.groups is not None)
+        kinds += [f"by {listing(split.group) or 'related rows'}"] * (structure.groups is not None)
         weight = self.options.roles.weight
         return {
             "target": repr(data.target),

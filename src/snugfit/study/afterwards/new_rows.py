@@ -14,7 +14,7 @@ from snugfit.model.evaluation.evaluator import SKETCH_COLUMNS, Evaluator, NewRow
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.evaluation import Evaluation, Figure, KnownRows, Reference, RowKind
-from snugfit.records.summary import Notice, Summary, TestResult
+from snugfit.records.summary import Interval, Notice, Summary, TestResult
 from snugfit.study.dataset import Dataset
 
 TestRows = Literal["sealed", "tested", "trained"]
@@ -28,37 +28,47 @@ _SIX_DIGITS = 1e-5
 
 def reference_of(summary: Summary, dataset: Dataset, weight: str | None) -> Reference:
     """What the study's model is shipped with."""
-    features, split = dataset.features, summary.split
+    features, split, count = dataset.features, summary.split, summary.validation.rows
     rows = np.random.default_rng(0).permutation(dataset.split.pool)[:_ROWS_FOR_DISTRIBUTIONS]
+    known = next((one for one in summary.second_figures if one.kind == "known values"), None)
     # Copies are grouped without a key: by all of their columns.
     has_copies = dataset.split.structure.groups is not None and not split.group
+    # The time always moves on, so its moving explains nothing.
+    ranked = [one for one in summary.importance if one.column != split.time]
     reference = Reference(
-        figure=Figure(summary.chosen.validation_loss, summary.validation.rows, "validation"),
+        figure=Figure(summary.chosen.validation_loss, count, "validation"),
+        known=Figure(known.loss, count, "validation") if known and dataset.known else None,
         has_sealed_rows=split.test_rows > 0,
         weight=weight,
         group=features.names if features and has_copies else split.group,
         time=split.time,
-        distributions=distributions(features, dataset.inputs[rows], summary.importance)
-        if features
-        else [],
+        distributions=distributions(features, dataset.inputs[rows], ranked) if features else [],
     )
     return after_test(reference, summary.test) if summary.test else reference
 
 
 def after_test(reference: Reference, test: TestResult) -> Reference:
-    """With the test's figure, which is the model's own: validation scored each fold's networks.
+    """With the test's figures, which are the model's own: validation scored each fold's networks.
 
     A test of few periods or groups cannot say how far its figure moves, so it replaces none.
     """
-    reference, before = replace(reference, has_sealed_rows=False), reference.figure
+    reference, known = replace(reference, has_sealed_rows=False), reference.known
     is_short = test.periods is not None and test.periods.count < FEWEST_PERIODS
-    if before.source == "test" or test.interval.high is None or is_short:
+    if reference.figure.source == "test" or test.interval.high is None or is_short:
         return reference
-    # A small test often lacks the rare large losses that validation met. Validation's interval has
-    # a doubled variance, for its folds.
-    reach = 0 if before.loss.high is None else before.loss.high - before.loss.estimate
-    margin = reach * math.sqrt(before.rows / test.rows / 2)
-    return replace(reference, figure=Figure(test.interval, test.rows, "test", margin))
+    if known and test.known_values:
+        known = _tested(known, test.known_values.loss, test.rows)
+    return replace(
+        reference, figure=_tested(reference.figure, test.interval, test.rows), known=known
+    )
+
+
+def _tested(validation: Figure, loss: Interval, rows: int) -> Figure:
+    """A small test often lacks the rare large losses that validation met, so it gets a margin."""
+    before = validation.loss
+    reach = 0 if before.high is None else before.high - before.estimate
+    # Validation's interval has a doubled variance, for its folds.
+    return Figure(loss, rows, "test", reach * math.sqrt(validation.rows / rows / 2))
 
 
 def evaluate_apart(
