@@ -87,7 +87,6 @@ def summarize(
             curve, more_rows = learning_curve(experiment, search, stopped)
             trees = against_trees(experiment, features, chosen, model.task) if features else None
     metric_name = dataset.task.metric_name
-    loss_name = (module and module.loss_name) or dataset.task.loss_title
     validation = scores(dataset, model, selector.rows, chosen.predictions, constant)
     leaned_on = [one.columns[0] for one in seconds if one.kind == "unseen values"]
     code = {"model": sources.model, "loss": sources.loss}
@@ -102,7 +101,7 @@ def summarize(
         + _for_new_values(seconds, choice, on_validation),
         data=dataset.summary,
         split=replace(dataset.split.summary, holds_for=holds_for(dataset.split.summary, leaned_on)),
-        loss_name=loss_name + (" of the logarithm" if options.log_target else ""),
+        loss_name=model.loss_name,
         metric_name=metric_name,
         network="module" if module else "built-in",
         base=search.base,
