@@ -70,7 +70,9 @@ def may_train(structure: Structure, rows: Ints, held_out: Ints) -> Ints:
     if structure.times is not None and len(held_out):
         allowed &= structure.times[rows] < structure.times[held_out].min()
     if structure.gap and len(held_out):
-        ends = np.searchsorted(np.sort(held_out), [rows - structure.gap, rows + structure.gap + 1])
+        # A lone row is a copy that went with its original, and is no part of a stretch.
+        inside = np.intersect1d(held_out, np.concatenate([held_out - 1, held_out + 1]))
+        ends = np.searchsorted(inside, [rows - structure.gap, rows + structure.gap + 1])
         allowed &= ends[0] == ends[1]
     return rows[allowed]
 

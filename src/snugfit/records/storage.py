@@ -57,7 +57,7 @@ def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
         partial.write_bytes(content)
 
 
-FORMAT = 2
+FORMAT = 3
 """The version of study folders and model files. Changing either raises it, with a migration."""
 
 _Header = TypeVar("_Header")
