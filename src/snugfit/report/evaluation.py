@@ -61,6 +61,8 @@ def page(found: Evaluation) -> str:
 
 
 def _headline(found: Evaluation) -> str:
+    if found.finding == "holds" and finding(found.against_constant) == "hurt":
+        return "The model shows no change, but does worse than a constant guess."
     if found.finding:
         return _HEADLINES[found.finding]
     if found.scored == "trained":
