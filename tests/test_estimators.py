@@ -6,6 +6,7 @@ from sklearn.base import clone
 from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -70,3 +71,12 @@ def test_a_pickle_predicts_alike_and_holds_no_rows():
     )
     with pytest.raises(ValueError, match="same order"):
         fitted.predict(X.select(reversed(X.columns)))
+
+
+def test_several_targets_get_a_study_each():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    Y = X[:, :2] * [1, -100]
+    fitted = MultiOutputRegressor(SnugRegressor(**QUICK)).fit(X, Y)
+    assert fitted.predict(X).shape == Y.shape
+    assert fitted.score(X, Y) > 0.8
+    assert [one.study_.record.importance[0].column for one in fitted.estimators_] == ["x0", "x1"]

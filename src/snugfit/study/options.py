@@ -148,8 +148,8 @@ class Options:
     @property
     def judged_by(self) -> Recipe:
         """A recipe with the `loss` and `quantile` that all of the study's recipes share."""
-        own = {name: value for name, value in self.set.items() if name in ("loss", "quantile")}
-        return settings.changed(self.base or Recipe(), own)
+        given = settings.of(self.base or Recipe()) | self.set
+        return Recipe(loss=given["loss"], quantile=given["quantile"])
 
     @property
     def fixed(self) -> frozenset[str]:

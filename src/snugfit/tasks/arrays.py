@@ -105,7 +105,7 @@ class Arrays(Task):
         return predictions
 
     def constant_guess(self, targets: Floats, weights: Floats) -> Floats:
-        raise NotImplementedError("It needs the module's outputs: see torch/arrays.py.")
+        raise NotImplementedError("It needs the module's outputs: see model/arrays.py.")
 
     def terms(self, predictions: Floats, targets: Floats) -> Floats:
         return predictions[:, 0]
@@ -145,7 +145,7 @@ class Arrays(Task):
         return {name: finite(value) for name, value in found.items()}
 
     def decode(self, predictions: Floats) -> NDArray[Any]:
-        raise NotImplementedError("Scores hold no answers: see torch/arrays.py.")
+        raise NotImplementedError("Scores hold no answers: see model/arrays.py.")
 
     def as_given(self, name: str, targets: Floats) -> "pl.Series":
         """A study holds one number for each row's target, by which rows can be told apart."""

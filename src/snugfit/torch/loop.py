@@ -126,8 +126,8 @@ def _mixed(batch: Batch, share: float, others: Ints) -> Batch:
     """The batch with every float input blended with that of its other rows."""
 
     def blend(values: Tensor) -> Tensor:
-        is_float = values.is_floating_point()
-        return share * values + (1 - share) * values[others] if is_float else values
+        blends = values.is_floating_point() and values.shape[:1] == others.shape
+        return share * values + (1 - share) * values[others] if blends else values
 
     return replace(batch, inputs=mapped(blend, batch.inputs))
 

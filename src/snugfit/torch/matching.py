@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from snugfit.records.errors import SnugfitError
-from snugfit.records.recipe import LossName, TaskName
+from snugfit.records.recipe import LossName, Recipe, TaskName
 from snugfit.tasks import Arrays
 from snugfit.tasks.arrays import IGNORED, Shape, Values, read_form
 from snugfit.torch.arrays.constant import by_row
@@ -40,6 +40,7 @@ def array_task(
     every: Iterable[Rows],
     function: Any,
     asked: TaskName | None,
+    recipe: Recipe,
     evaluated_rows: int,
 ) -> Arrays:
     """The task, from the first way of calling the module that works, the plainest first.
@@ -60,9 +61,12 @@ def array_task(
             with forked(fold.seed), torch.enable_grad():
                 module = start(tried := replace(fold, task=task))
                 own = function and OwnLoss.of(function, Placement.of(module).device)
-                return _matched(module, tried, values, own, asked, evaluated_rows)
+                task = _matched(module, tried, values, own, asked, evaluated_rows).under(recipe)
         except Mismatch as failure:
             failures.append(failure)
+        else:
+            task.element.targets(np.array([values.low]), "target")  # It refuses what cannot be.
+            return task
     # Where a loss failed, that says more than that the module did not return one tensor.
     raise next((one for one in failures if str(one).startswith("loss(")), failures[0])
 

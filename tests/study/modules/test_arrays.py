@@ -1,6 +1,5 @@
 """Studies whose targets or outputs are more than one class or number for each row."""
 
-import tracemalloc
 from functools import partial
 from types import SimpleNamespace
 
@@ -211,17 +210,30 @@ def test_a_decoder_that_needs_the_targets_gets_them():
     assert fit(TOKENS, TAGS, Decoder(9, 3)).test()["metrics"]["accuracy"] > 0.9
 
 
-def test_large_outputs_are_not_kept(tmp_path):
-    words, options = 20_000, {"set": {"epochs": 1, "lr": 0.1}, "out": tmp_path}
+def test_large_outputs_are_made_a_few_rows_at_a_time_and_not_kept(tmp_path, monkeypatch):
+    words, judged = 2_000, []
+    monkeypatch.setattr("snugfit.torch.matching._VALUES_AT_ONCE", 16 * 7 * words)
     model = nn.Sequential(nn.Embedding(9, 1), nn.Linear(1, words, bias=False))
-    tracemalloc.start()
-    study = brief((TOKENS[:90], TOKENS[:90] * 2_000), model=model, independent=True, **options)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    validation_outputs = 4 * study.record.validation.rows * 7 * words
-    runs = [path.stat().st_size for path in (tmp_path / "runs").glob("*.safetensors")]
-    assert max(runs) < validation_outputs / 20
-    assert peak < 10 * validation_outputs
+    model.register_forward_hook(lambda at, _, out: judged.append(len(out) * (not at.training)))
+    options = {"set": {"epochs": 1, "lr": 0.1}, "out": tmp_path}
+    study = brief((TOKENS, TOKENS * 200), model=model, **options)
+    study.test()
+    study.model.predict(TOKENS)
+    assert max(judged) == 16
+    kept = [*tmp_path.glob("runs/*.safetensors"), tmp_path / "sealed.safetensors"]
+    assert max(path.stat().st_size for path in kept) < 4 * 7 * words
+
+
+def test_the_settings_for_one_label_act_on_each_element():
+    smooth = snugfit.Recipe(label_smoothing=0.6, lr=0.2, epochs=15)
+    runs = fit(TOKENS, TAGS, tagger, base=smooth, set=None).record.runs
+    assert runs[0].validation_loss == pytest.approx(-np.log(0.4 + 0.6 / 3), abs=0.05)
+    counts = torch.poisson(X[:, :2].exp(), generator=DRAWS)
+    rates = {"loss": "poisson", "epochs": 15, "lr": 0.1}
+    predicted = fit(X, counts, nn.Linear, set=rates).model.predict(X)
+    assert predicted.mean() == pytest.approx(counts.mean().item(), rel=0.1)
+    with pytest.raises(SnugfitError, match="0 or more"):
+        fit(X, X[:, :2], nn.Linear, set=rates)
 
 
 def test_folds_average_their_modules_outputs():

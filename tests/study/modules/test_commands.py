@@ -122,3 +122,20 @@ def test_mistakes_are_explained(labels, words, cause):
     np.savez("pickled.npz", X=np.array([{}]), y=labels)
     with pytest.raises(SnugfitError, match=cause):
         command(f"fit {words}")
+
+
+def test_every_command_takes_an_array_target_with_groups(labels):
+    inputs = np.load("data.npz")["X"]
+    np.savez("data.npz", X=inputs, Y=inputs[:, :, 0], group=np.arange(300) % 30)
+    np.savez("new.npz", X=-inputs, Y=-inputs[:, :, 0])
+    fitted = json.loads(command(f"{FIT} --effort quick --json").stdout)
+    assert fitted["split"]["group"] == ["group"]
+    assert "Resuming" in command(fitted["command"].removeprefix("snugfit")).stderr
+    assert "RMSE" in command("test study").stdout
+    assert not Path("study/earlier").exists()
+    for words in (f"refit study {MODEL}", f"predict study new.npz {MODEL} --out new.csv"):
+        assert command(words).exit_code == 0
+    predicted = pl.read_csv("new.csv").select("prediction", "prediction_1").to_numpy()
+    found = json.loads(command(f"evaluate study new.npz {MODEL} --json").stdout)
+    assert found["loss"] == pytest.approx(np.mean((predicted + inputs[:, :, 0]) ** 2), rel=1e-3)
+    assert json.loads(command("compare study study --json").stdout)["change"]["estimate"] == 0

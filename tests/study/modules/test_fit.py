@@ -319,3 +319,26 @@ def test_a_claim_rests_on_three_seeds_of_the_control_and_the_advised_run(monkeyp
     assert len(set(seen[-1])) == 3
     assert found.stopping.change.estimate == pytest.approx(np.mean(seen[-1]))
     assert found.stopping.change.high - found.stopping.change.estimate > np.std(seen[-1])
+
+
+def test_trainings_race_where_the_baseline_soon_overfits():
+    def wide():
+        return nn.Sequential(nn.Linear(40, 64), nn.ReLU(), nn.Dropout(0.1), nn.Linear(64, 2))
+
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(600, 40))
+    labels = inputs[:, 0] + 0.3 * rng.normal(size=600) > 0
+    record = fit((inputs, labels), model=wide, base=None, vary=None, effort="quick").record
+    runs = {run.name: run for run in record.runs if not run.recipe.patience}
+    whole = max(run.recipe.epochs for run in runs.values())
+    assert record.verdict == "overfitting"
+    assert record.base.epochs < 0.7 * whole
+    assert len({run.recipe.lr for run in runs.values()}) < 5
+    cut = [run for run in runs.values() if run.stopped_epoch < run.recipe.epochs]
+    assert cut
+    assert not {"baseline", "as given", record.chosen.name} & {run.name for run in cut}
+    for run in cut:  # Left to finish, it would have lost too.
+        options = {"set": {"dropout": run.recipe.dropout}, "vary": {"patience": [None]}}
+        alone = fit((inputs, labels), model=wide, base=run.recipe, effort="quick", **options)
+        finished = next(one for one in alone.record.runs if one.recipe == run.recipe)
+        assert finished.validation_loss > record.chosen.validation_loss.estimate

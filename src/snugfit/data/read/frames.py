@@ -146,7 +146,10 @@ def _from_vector(y: Any) -> pl.Series:
         return _from_series(given)
     array = _array(y)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
-        raise SnugfitError(f"y must be one column of values; got the shape {array.shape}.")
+        raise SnugfitError(
+            f"y must be one column of values; got the shape {array.shape}. For several targets, "
+            "use scikit-learn's MultiOutputRegressor(SnugRegressor()), or arrays with model=."
+        )
     return _from_array(array.reshape(-1))
 
 

@@ -106,10 +106,11 @@ class ModuleBackend:
             [fold.train.inputs, *judged.values()],
             self.loss,
             options.roles.task,
+            options.judged_by,
             evaluated_rows=4 * self._batch_size(options),
         )
         dataset = described(dataset, task) if has_arrays else dataset
-        return inspected(replace(fold, task=task.under(options.judged_by)))
+        return inspected(replace(fold, task=task))
 
     def _batch_size(self, options: Options) -> int:
         usual = options.base.batch_size if options.base else None
