@@ -58,6 +58,10 @@ class Arrays(Task):
     """Whether the loss gets all that the module returns, and not one tensor of logits."""
     rows_at_once: int = 1
     """How many rows' outputs fit in memory together."""
+    rows_to_judge: int = 1
+    """How many may share a batch if each is to get its own loss: 1 if the module averages them."""
+    has_inner_loss: bool = False
+    """Whether the loss is one that the module computes, so that it cannot score other outputs."""
     constant_shapes: tuple[Shape, ...] = ()
     """Of the constant guess for each tensor in the outputs. An axis of 1 is stretched to fit."""
 
@@ -71,16 +75,6 @@ class Arrays(Task):
     def under(self, recipe: Recipe) -> Self:
         element = self.element.under(recipe)
         return replace(self, loss=element.loss, quantile=element.quantile)
-
-    @property
-    def has_inner_loss(self) -> bool:
-        """Whether the module may compute the loss itself, and so for a whole batch at once."""
-        return self.shows_targets and self.whole_output
-
-    @property
-    def rows_to_judge(self) -> int:
-        """How many rows may share a batch if each is to get a loss of its own."""
-        return 1 if self.has_inner_loss else self.rows_at_once
 
     @property
     def description(self) -> str:

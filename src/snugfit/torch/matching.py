@@ -18,7 +18,7 @@ from snugfit.torch.arrays.constant import by_row
 from snugfit.torch.arrays.loss import ArrayLoss
 from snugfit.torch.checks import check_loss, first_outputs
 from snugfit.torch.data import Batch, Reader, Rows, arrays_in, in_order
-from snugfit.torch.devices import CPU, Placement, forked, tensors_in
+from snugfit.torch.devices import CPU, Placement, forked, mapped, tensors_in
 from snugfit.torch.labels import hot_places
 from snugfit.torch.losses import OwnLoss
 from snugfit.torch.module import Mismatch, evaluated, first_rows, logits_of, targets_of
@@ -91,6 +91,11 @@ def _matched(
             "The module must return its outputs for each row, and this one returns a loss alone. "
             "Return them too, as `logits` or in a tuple."
         )
+    if own:
+        logits = logits_of(raw)
+        logits_alone = mapped(lambda part: part if part is logits else part.detach(), raw)
+        is_inner = not ArrayLoss(task, own).mean(logits_alone, targets).requires_grad
+        task = replace(task, has_inner_loss=is_inner)
     # Rows that are read alone show which axes vary in length, as those of padded tokens do.
     outputs = [raw, *(evaluated(module, one) for one in singles)]
     shapes = [[tuple(part.shape[1:]) for part in by_row(one, task)] for one in outputs]
@@ -116,22 +121,22 @@ def _matched(
     if own is None:
         _check_is_no_copy(module, batch, ArrayLoss(task).mean(raw, targets))
     row_size = sum(part[0].numel() for part in by_row(raw, task))
+    at_once = int(np.clip(_VALUES_AT_ONCE // row_size, 1, most_rows))
     return replace(
         task,
-        rows_at_once=int(np.clip(_VALUES_AT_ONCE // row_size, 1, most_rows)),
+        rows_at_once=at_once,
+        rows_to_judge=at_once if all(part.ndim for part in tensors_in(raw)) else 1,
         constant_shapes=tuple(_constant_shape(each, task) for each in zip(*shapes, strict=True)),
     )
 
 
 def _values(every: Iterable[Rows]) -> Values:
     found = []
+    batches = (one for rows in every for one in Reader(rows).read(in_order(len(rows), 64), 0))
     with forked(0):
-        for batch in (
-            one for rows in every for one in Reader(rows).read(in_order(len(rows), 64), 0)
-        ):
-            if (
-                part := next(arrays_in(batch.labels), None)
-            ) is None or part.dtype.kind not in "biuf":
+        for batch in batches:
+            part = next(arrays_in(batch.labels), np.array(None))
+            if part.dtype.kind not in "biuf":
                 raise SnugfitError(
                     "This module's outputs are not one class or number for each row, so its loss "
                     "gets the targets as they are, and they must be numbers. Number the classes."
@@ -163,16 +168,11 @@ def _means_the_usual(task: Arrays, own: OwnLoss, raw: Any, targets: Tensor) -> b
     else:
         ideal = wanted.to(raw).view(raw.shape)
         ideal = ideal if task.form == "numbers" else _SURE * (2 * ideal - 1)
-    worse = (
-        [ideal + step * ideal.std() for step in (-0.1, 0.1)]
-        if task.form == "numbers"
-        else [0 * ideal]
-    )
+    ideal, worse = ideal.contiguous(), [torch.zeros(ideal.shape).to(ideal)]
+    if task.form == "numbers":
+        worse = [ideal + step * ideal.std() for step in (-0.1, 0.1)]
     with suppress(RuntimeError, ValueError):  # A loss of probabilities rejects logits.
-        return all(
-            theirs.mean(ideal.contiguous(), targets) < theirs.mean(one.contiguous(), targets)
-            for one in worse
-        )
+        return all(theirs.mean(ideal, targets) < theirs.mean(one, targets) for one in worse)
     return False
 
 

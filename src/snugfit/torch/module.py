@@ -233,14 +233,12 @@ def _names_of(forward: Callable[..., Any]) -> tuple[list[str], list[str], bool]:
 
 def forward(module: nn.Module, place: Placement, batch: Batch) -> Any:
     """As `call`, in at least float32, so that no loss is computed in half precision."""
-    first = batch.inputs[0]
+    raw, first = mapped(widened, call(module, place, batch)), batch.inputs[0]
+    # A module that ends in `squeeze()` loses the dimension of the rows when there is one row.
     is_one_row = isinstance(first, Tensor) and len(first) == 1
-
-    def whole(raw: Tensor) -> Tensor:
-        # A module that ends in `squeeze()` loses the dimension of the rows when there is one row.
-        return widened(raw[None] if is_one_row and raw.shape[:1] != (1,) else raw)
-
-    return mapped(whole, call(module, place, batch))
+    if is_one_row and all(part.shape[:1] != (1,) for part in tensors_in(raw)):
+        return mapped(lambda part: part[None], raw)
+    return raw
 
 
 @torch.no_grad()

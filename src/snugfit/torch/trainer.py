@@ -66,9 +66,8 @@ class _Anatomy:
             is_faster = device == CPU and _takes_channels_last(module, batch)
             rates, made_up = used_rates(module, batch), Probe.like(batch, trial := copied(module))
             scales = isinstance(fold.task, Arrays) and may_standardize(fold.task, trial)
-            return _Anatomy(
-                rates, made_up, is_faster, final_linear_layer(trial, batch) if scales else None
-            )
+            final_layer = final_linear_layer(trial, batch) if scales else None
+        return _Anatomy(rates, made_up, is_faster, final_layer)
 
 
 @dataclass(frozen=True)
@@ -83,9 +82,8 @@ class _Units:
     def of(module: nn.Module, name: str, fold: Fold) -> "_Units":
         """Measured on a sample of the training rows, and hooked onto the layer."""
         layer, sample = module.get_submodule(name), probe(Rows.of(fold.train.inputs), fold.seed)
-        targets = torch.cat(
-            [targets_of(one, CPU).reshape(-1, layer.out_features) for one in sample]
-        ).double()
+        batches = [targets_of(batch, CPU).reshape(-1, layer.out_features) for batch in sample]
+        targets = torch.cat(batches).double()
         centre = targets.nanmean(dim=0).nan_to_num()
         scale = float((targets - centre).square().nanmean().sqrt()) or 1.0
         shift = centre.to(layer.get_parameter("bias"))

@@ -202,6 +202,26 @@ def test_a_modules_own_loss_is_used_when_asked_for_and_never_missed():
     assert "accuracy" not in own.test()["metrics"]
 
 
+class Autoencoder(nn.Linear):
+    """Gives terms for the whole batch, without being shown any target."""
+
+    def forward(self, rows):
+        rebuilt = super().forward(rows)
+        return {"rebuilt": rebuilt, "size": rebuilt.abs().mean(), "loss": F.mse_loss(rebuilt, rows)}
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda out, _: out["loss"], lambda out, y: F.mse_loss(out["rebuilt"], y) + out["size"]]
+)
+def test_a_term_for_the_whole_batch_still_gives_each_row_its_own_loss(loss, tmp_path):
+    study = fit(X, X, Autoencoder, loss=loss, set={"epochs": 1, "lr": 0.1}, out=tmp_path)
+    held_out = pl.read_parquet(tmp_path / "out_of_fold.parquet")
+    module, rows = study.model.module, X[held_out["row"].to_list()]
+    alone = [loss(module(row[None]), row[None]).item() for row in rows]
+    np.testing.assert_allclose(held_out["row_loss"], alone, rtol=1e-4)
+    assert study.test()["constant_loss"] == pytest.approx(X[TEST].square().mean().item(), rel=0.05)
+
+
 def test_a_decoder_that_needs_the_targets_gets_them():
     class Decoder(nn.Embedding):
         def forward(self, tokens, labels):

@@ -20,6 +20,8 @@ _RATES = (8e-3, 2e-3, 5e-4, 1e-4, 2e-5)
 _TRIAL_SHARE, _LEAST_EPOCHS = 0.2, 2
 _AS_GOOD = 1.05
 """A short trial favours high rates, so the lowest rate within this factor of the best is taken."""
+_SHARE_OF_GAIN = 0.2
+"""But it may give up no more than this share of the best one's gain over the constant guess."""
 _SMOOTHING, _MIXUP, _AVERAGED_SHARE = 0.05, 0.4, 0.1
 _MILD_DROPOUT, _LONGER = 0.4, 2.0
 _BEYOND_BEST = 3
@@ -151,6 +153,7 @@ def _lowest_good_rate(trials: list[Trial]) -> float | None:
     """`None` where nothing was learned in so short a time, since the trials then say nothing."""
     losses = {t.candidate.recipe.lr: t.diagnosis.best_validation_loss or 0.0 for t in trials}
     least = min(losses.values(), default=math.inf)
-    if not trials or least >= trials[0].constant_losses()[1] / _AS_GOOD:
+    if not trials or least >= (constant := trials[0].constant_losses()[1]) / _AS_GOOD:
         return None
-    return min(lr for lr, loss in losses.items() if loss <= least + (_AS_GOOD - 1) * abs(least))
+    room = min((_AS_GOOD - 1) * abs(least), _SHARE_OF_GAIN * abs(constant - least))
+    return min(lr for lr, loss in losses.items() if loss <= least + room)

@@ -66,7 +66,8 @@ class ConstantOutputs:
         parts = torch.split(values, [int(np.prod(shape)) for shape in task.constant_shapes])
         for own, part, shape in zip(by_row(raw, task), parts, task.constant_shapes, strict=True):
             stand_ins[own] = _stretched(part.view(1, *shape).to(own.device), own.shape)
-        return mapped(lambda own: stand_ins.get(own, own), raw)
+        # A term for the whole batch, such as a VAE's divergence, is 0 for a constant.
+        return mapped(lambda own: stand_ins.get(own, own if own.ndim else 0 * own), raw)
 
     def _sums(self, raw: Any, targets: Tensor) -> Floats:
         """For each value of the constant, its targets' count, sum and sum of squares."""
@@ -85,9 +86,8 @@ class ConstantOutputs:
         counts, totals, squares = sums.reshape(3, *task.constant_shapes[0])
         axes = list(range(totals.ndim))
         if task.form == "classes":
-            counts = np.broadcast_to(
-                totals.sum(axes.pop(min(task.class_axis, 0)), keepdims=True), totals.shape
-            )
+            class_axis = axes.pop(min(task.class_axis, 0))
+            counts = np.broadcast_to(totals.sum(class_axis, keepdims=True), totals.shape)
         # A class or label that these rows lack counts as half an element, for a finite loss.
         half = 0.0 if task.form == "numbers" else 0.5
         total, count = (one.sum(tuple(axes), keepdims=True) for one in (totals, counts))

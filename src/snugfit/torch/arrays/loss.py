@@ -87,6 +87,9 @@ class ArrayLoss(TorchLoss):
         said = self._decided(logits, task.class_axis)
         if task.form == "classes" and task.shape == logits.shape[1:]:
             return functional.one_hot(said, task.class_count)
+        if said.ndim == 1 + len(task.shape):
+            return said
+        # Outputs and targets may differ in axes of length 1, and a length may vary by batch.
         sizes = iter([size for size in said.shape[1:] if size > 1])
         return said.reshape(len(said), *(next(sizes, 1) if size > 1 else 1 for size in task.shape))
 
