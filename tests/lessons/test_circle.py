@@ -48,7 +48,7 @@ def test_the_classic_tables_are_the_references(outcome, reference, key, name, to
 
 def test_the_classic_setting_does_not_learn(outcome):
     runs = table_of(outcome, "The classic setting")
-    assert [row["curves"] for row in runs.values()][1:] == ["not-learning"] * 4
+    assert [row["verdict"] for row in runs.values()][1:] == ["not-learning"] * 4
     stopping = runs["early stopping"]
     assert (stopping["epoch kept"], stopping["last epoch"]) == pytest.approx((183, 233), abs=1)
 
@@ -56,11 +56,18 @@ def test_the_classic_setting_does_not_learn(outcome):
 def test_the_second_setting_overfits_and_every_remedy_helps(outcome):
     runs = table_of(outcome, "The second setting")
     plain = runs["no regularizer"]
-    assert plain["curves"] == "overfitting"
+    assert plain["verdict"] == "overfitting"
     for name in ("L2", "dropout", "early stopping", "all three"):
         assert runs[name]["fresh"] < plain["fresh"]
         assert runs[name]["weight size"] < plain["weight size"]
     assert "L2, dropout, early stopping and all three helped" in outcome.page.answers[-1].text
+
+
+def test_the_best_cure_fits_well_and_the_classic_map_follows_its_menu(outcome):
+    runs = table_of(outcome, "The second setting").values()
+    assert min(runs, key=lambda row: row["fresh"])["verdict"] == "good-fit"
+    frames = outcome.page.sections[0].blocks[1].frames
+    assert len({str(frame.beside.series[0].z) for frame in frames}) == len(frames) == 4
 
 
 def test_settings_change_the_runs_and_a_harmful_remedy_is_named():

@@ -97,10 +97,20 @@ def test_a_regression_speaks_in_its_units_lists_its_worst_rows_and_fits_a_phone(
 def test_the_dropout_lesson_has_a_rate_and_new_draws(visit):
     figure = visit(render(run_lesson("dropout", Request()).page)).locator("header figure")
     first = plotted(figure, "kept, and scaled up")
-    figure.locator("button").click()
-    assert plotted(figure, "kept, and scaled up") != first
+    draws = {str(first)}
+    for _ in range(40):
+        figure.locator("button").first.dispatch_event("click")
+        draws.add(figure.locator(".plot").evaluate("plot => String(plot.data[1].y)"))
+    assert len(draws) > 21
+    for _ in range(10):
+        figure.locator("button").last.dispatch_event("click")
+    silenced, total, mean, count = map(float, figure.locator("dt + dd:visible").all_inner_texts())
+    kept = plotted(figure, "kept, and scaled up")
+    assert (silenced, total) == pytest.approx((10 - len(kept), sum(kept)), abs=0.06)
+    assert (mean, count) == pytest.approx((55, 10_041), abs=1)  # Seven standard errors.
     figure.locator("input").press("Home")
     assert plotted(figure, "kept, and scaled up") == list(range(1, 11))
+    assert "0.3" not in figure.page.locator("header").inner_text()
 
 
 def test_names_stay_text_in_the_page_and_in_its_charts(visit):

@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from snugfit.cli.common import Encoding, Json, Set, Sheet, Vary, check_names_a_page, show_json
 
+_LESSONS = Path("snugfit-lessons")
+
 
 def diagnose(
     files: Annotated[
@@ -56,7 +58,7 @@ def diagnose(
 
 def lesson(
     name: Annotated[str | None, Argument(help="Leave it out to list the lessons.")] = None,
-    out: Annotated[Path, Option(help="The folder for its files.")] = Path("snugfit-lessons"),
+    out: Annotated[Path, Option(help="The folder for its files.")] = _LESSONS,
     fixed: Set = None,
     vary: Vary = None,
     seed: Annotated[int | None, Option(help="Draws other points, weights and masks.")] = None,
@@ -80,10 +82,17 @@ def lesson(
             table = TableBlock("", ["lesson", "shows"], list(shows.items()))
             terminal.show(table, "Run one: snugfit lesson curve")
         return
-    request = Request(set=parse_set(fixed or ()), vary=parse_vary(vary or ()), seed=seed, data=data)
+    request = Request(
+        set=parse_set(fixed or ()),
+        vary=parse_vary(vary or ()),
+        seed=seed,
+        data=data,
+        out=None if out == _LESSONS else out,
+    )
     result = run_lesson(name, request)
     page, curves = save(name, result, out)
     if as_json:
         show_json({"lesson": name, **result.findings(), "page": str(page), "curves": str(curves)})
     else:
         terminal.show(*result.tables, result.page, f"\nPage: {page}", f"Curves: {curves}")
+        terminal.show(result.page.sections[-1])

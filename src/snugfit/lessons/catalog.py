@@ -5,6 +5,7 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 from snugfit.lessons.common import CLASSIC_SEED, LessonOptions, LessonResult, Request, Setting
@@ -13,7 +14,7 @@ from snugfit.records.commands import pasteable
 from snugfit.records.errors import SnugfitError, suggestion
 from snugfit.records.settings import spell
 from snugfit.records.storage import write_whole
-from snugfit.report.blocks import Code, Section, TableBlock
+from snugfit.report.blocks import Code, Link, Section, TableBlock
 from snugfit.report.html import render
 
 # A lesson's files start with this word, which is how a later run knows that it may replace them.
@@ -33,6 +34,7 @@ class Lesson:
     reads_data: bool = False
 
 
+# In the order of the course: a lesson uses only words that it or an earlier one defines.
 LESSONS = {
     "curve": Lesson("A polynomial through nine noisy points, with and without a penalty"),
     "one-weight": Lesson("How a penalty moves the best value of a single weight"),
@@ -54,7 +56,7 @@ def run_lesson(name: str, request: Request) -> LessonResult:
     options = LessonOptions(request.values(module.SETTINGS), seed, request.data)
     result: LessonResult = module.teach(options)
     blocks = Code("This page", _command(name, request)), _settings(options, module.SETTINGS)
-    sections = [*result.page.sections, Section("Try it yourself", blocks)]
+    sections = [*result.page.sections, Section("Try it yourself", blocks), _next(name, request)]
     return replace(result, page=replace(result.page, sections=sections))
 
 
@@ -72,14 +74,27 @@ def save(name: str, result: LessonResult, folder: Path) -> tuple[Path, Path]:
     return page, curves
 
 
+def _next(name: str, request: Request) -> Section:
+    """The following lesson's command, and a link to the page that it writes."""
+    following = dict(pairwise(LESSONS)).get(name)
+    if following is None:
+        text = "That ends the course. The demo runs a whole study on a real table."
+        return Section("Next", [text, Code("", "snugfit demo")])
+    command = Code("", _command(following, Request(out=request.out)))
+    text = f"{LESSONS[following].shows}. This command makes that lesson's page:"
+    return Section(
+        "Next", [text, command, Link(f"Then open {following}.html", f"{following}.html")]
+    )
+
+
 def _command(name: str, request: Request) -> str:
     words = ["snugfit", "lesson", name]
     for setting, value in request.set.items():
         words += ["--set", f"{setting}={spell(value)}"]
     for setting, values in request.vary.items():
         words += ["--vary", f"{setting}={','.join(map(spell, values))}"]
-    for option, given in (("--seed", request.seed), ("--data", request.data)):
-        words += [] if given is None else [option, str(given)]
+    for option in ("seed", "data", "out"):
+        words += [] if (given := getattr(request, option)) is None else [f"--{option}", str(given)]
     return pasteable(words)
 
 

@@ -30,7 +30,14 @@ _CLASSIC = Recipe(
     hidden=(20,), activation="sigmoid", loss="mse", batch_size=None, epochs=500, penalize_bias=True
 )
 _EPOCHS_BETWEEN_ROWS = 50
-
+_TASK = [
+    "A network must tell the points inside a circle from the rest. The edge is noisy.",
+    "An epoch is one pass of training through all the training points. Early stopping is a "
+    "regularizer that goes back to the epoch with the lowest validation loss.",
+    "The constant guess ignores a point's place, and always answers with the share of points that "
+    "are inside. A network has learned something only if it beats that.",
+    "The gap is the validation loss minus the training loss.",
+]
 
 _BASE = replace(_CLASSIC, lr=0.05, epochs=5000, l2=1e-4, dropout=0.3, patience=200)
 _RECORDED = Limit("epochs in a lesson, over all runs", 1_000_000, "Use fewer epochs or runs.")
@@ -60,12 +67,12 @@ class Comparison:
         return VERDICT_PHRASES[self.trained.diagnosis(PLAIN).verdict]
 
     @property
-    def finding(self) -> str:
-        return (
+    def finding(self) -> list[str]:
+        return [
             f"Without a regularizer the network {self.verdict}. "
-            f"{self.trained.diagnosis(PLAIN).reason} Judged on {FRESH_ROWS:,} fresh "
-            f"points: {capitalized(conclusion(self.effects))}"
-        )
+            f"{self.trained.diagnosis(PLAIN).reason}",
+            f"Judged on {FRESH_ROWS:,} fresh points: {capitalized(conclusion(self.effects))}",
+        ]
 
 
 def teach(options: LessonOptions) -> LessonResult:
@@ -78,7 +85,7 @@ def teach(options: LessonOptions) -> LessonResult:
         subject="Lesson: the noisy circle",
         headline=f"The classic network {classic_verdict}. The second one {first.verdict}.",
         answers=[
-            Answer("The task", "Tell the points inside a circle from the rest. Its edge is noisy."),
+            Answer("The task", _TASK),
             Answer("The classic setting", _classic_finding(classic)),
             *(Answer(comparison.title, comparison.finding) for comparison in comparisons),
         ],
@@ -106,7 +113,8 @@ def _classic_finding(classic: CircleRuns) -> str:
     diagnosis = classic.diagnosis(PLAIN)
     on_train, on_validation = map(classic.constant_loss, (classic.training, classic.validation))
     return (
-        f"The network {VERDICT_PHRASES[diagnosis.verdict]}. It ends at a training loss of "
+        f"With a textbook's settings, the network {VERDICT_PHRASES[diagnosis.verdict]}. "
+        "It ends at a training loss of "
         f"{number(diagnosis.train_loss)}, where a constant guess scores {number(on_train)}. Its "
         f"gap of {number(diagnosis.gap, 2)} is often taught as overfitting; the constant guess's "
         f"own gap is {number(on_validation - on_train, 2)}."
@@ -135,11 +143,14 @@ def _classic_section(classic: CircleRuns) -> Section:
     diagnosis = classic.diagnosis(PLAIN)
     setting = (
         f"{len(classic.training[1])} points train and {len(classic.validation[1])} validate a "
-        f"network of {_CLASSIC.hidden[0]} sigmoid units, with full-batch Adam at a learning "
-        f"rate of {_CLASSIC.lr:g}. {diagnosis.reason} {diagnosis.advice}"
+        f"network of {_CLASSIC.hidden[0]} sigmoid units. Its learning rate, the size of each step "
+        f"of training, is {_CLASSIC.lr:g}. {diagnosis.reason} {diagnosis.advice}"
     )
-    frames = [Frame(name, classic.loss_chart(name)) for name in classic.runs]
-    pictures = Row([Switcher("Run", frames, menu=True), classic.boundary_chart(PLAIN)])
+    frames = [
+        Frame(name, classic.loss_chart(name), beside=classic.boundary_chart(name))
+        for name in classic.runs
+    ]
+    pictures = Switcher("Run", frames, menu=True)
     pairs = (Row(by_epoch[:2]), Row(by_epoch[2:]))
     return Section("The classic setting", [setting, pictures, overview, *pairs])
 
@@ -184,7 +195,8 @@ def _section(comparison: Comparison) -> Section:
         f"{len(trained.training[1]):,} points with noise of {trained.noise:g} train a "
         f"network of {recipe.hidden[0]:,} units, for up to {recipe.epochs:,} epochs at a learning "
         f"rate of {recipe.lr:g}. All runs start from the same weights, and the last one has "
-        f"{strengths or PLAIN}. Early stopping changes how long we train, L2 what we minimize, and "
+        f"{strengths or PLAIN}. Patience is how many epochs early stopping waits for a lower "
+        "validation loss. Early stopping changes how long we train, L2 what we minimize, and "
         "dropout what the network can rely on."
     )
     blocks: list[Block] = [setting, trained.table("The runs")]

@@ -11,14 +11,14 @@ import numpy as np
 
 from snugfit.lessons.common import FRESH_ROWS
 from snugfit.records.arrays import Floats
-from snugfit.records.diagnosis import Diagnosis
+from snugfit.records.diagnosis import Diagnosis, Verdict
 from snugfit.records.network import Layer
 from snugfit.records.recipe import Recipe
 from snugfit.report.blocks import Cell, TableBlock
 from snugfit.report.charts import Axis, Chart, PredictionPlot, distinct_lines
 from snugfit.report.curves import LossCurves, LossScale, thinned
 from snugfit.report.diagnose import diagnose
-from snugfit.report.wording.diagnosis import run_verdict
+from snugfit.study.findings.verdicts import as_good
 from snugfit.training.api import train
 from snugfit.training.protocol import Run
 
@@ -110,12 +110,33 @@ class CircleRuns:
             constant_validation_loss=self.constant_loss(self.validation),
         )
 
+    def verdict(self, name: str) -> Verdict:
+        """What the run's curves show, set right by the fresh points where a regularizer cured.
+
+        As in a study, the best run marks the right amount. One that does worse has too little if
+        it fits the training points more closely, and else too much.
+        """
+        own = self.diagnosis(name).verdict
+        fresh = {each: float(self.fresh_losses(each).mean()) for each in self.runs}
+        best = min(fresh, key=lambda each: np.nan_to_num(fresh[each], nan=np.inf))
+        was_cured = self.diagnosis(PLAIN).verdict == "overfitting" and best != PLAIN
+        if not was_cured or name == PLAIN or own in ("diverged", "not-learning"):
+            return own
+        if fresh[name] <= as_good(fresh[best], None):
+            return "good-fit"
+        mine, right = (self._kept(each)["train_loss"] for each in (name, best))
+        return "overfitting" if mine < right else "underfitting"
+
     def table(self, title: str) -> TableBlock:
         losses = map(self.constant_loss, (self.training, self.validation, self.fresh))
         constant: list[Cell] = ["constant guess", "", *losses, None, None, None]
-        headings = ["run", "curves", "training", "validation", "fresh"]
+        headings = ["run", "verdict", "training", "validation", "fresh"]
         headings += ["weight size", "epoch kept", "last epoch"]
-        caption = f"Losses of the weights that each run kept. Fresh is {FRESH_ROWS:,} new points."
+        caption = (
+            f"Losses of the weights that each run kept. Fresh is {FRESH_ROWS:,} new points. They "
+            f"judge a cure better than the {len(self.validation[1]):,} validation points can. "
+            "Weight size is the sum of the squared weights."
+        )
         return TableBlock(title, headings, [constant, *map(self._row, self.runs)], caption)
 
     def loss_chart(self, name: str) -> Chart:
@@ -146,14 +167,14 @@ class CircleRuns:
             for at in range(run.history.epochs)
         ]
 
+    def _kept(self, name: str) -> dict[str, float]:
+        return _figures(self.runs[name], self.runs[name].kept_epoch)
+
     def _row(self, name: str) -> list[Cell]:
         run = self.runs[name]
-        train_loss, validation_loss, size = _figures(run, run.kept_epoch).values()
+        train_loss, validation_loss, size = self._kept(name).values()
         losses = [train_loss, validation_loss, float(self.fresh_losses(name).mean())]
-        verdict = run_verdict(
-            self.diagnosis(name).verdict, run.recipe, run.best_epoch, run.history.epochs
-        )
-        return [name, verdict, *losses, size, run.kept_epoch, run.history.epochs]
+        return [name, self.verdict(name), *losses, size, run.kept_epoch, run.history.epochs]
 
 
 def _figures(run: Run, epoch: int) -> dict[str, float]:

@@ -29,6 +29,7 @@ _FINDINGS: dict[Finding, str] = {
     "helped": "helped",
     "hurt": "hurt",
     "no detectable difference": "made no detectable difference",
+    "no skill": "did not beat the constant guess",
 }
 
 CLASSIC_SEED = 42
@@ -61,6 +62,8 @@ class Request:
     vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     seed: int | None = None
     data: Path | None = None
+    out: Path | None = None
+    """The lessons' folder, if it is not the usual one."""
 
     def values(self, settings: Mapping[str, Setting]) -> dict[str, list[Any]]:
         """The checked values of every setting: those asked for, or else its defaults."""

@@ -22,7 +22,7 @@ from snugfit.records.settings import spell
 from snugfit.records.summary import Effect
 from snugfit.report.blocks import Answer, Fact, Frame, Page, Row, Section, Switcher, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
-from snugfit.report.wording.formatting import ends, number
+from snugfit.report.wording.formatting import number, with_interval
 
 SETTINGS = {
     "l2": Setting(STRENGTH, [1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1]),
@@ -98,9 +98,10 @@ def teach(options: LessonOptions) -> LessonResult:
         subject="Lesson: a curve through noisy points",
         headline="Validation picks the fit without a penalty."
         if best is plain
-        else f"On new points, {conclusion([effect])}",
+        else "The free curve overfits. " * (effect.finding == "helped")
+        + f"On new points, {conclusion([effect])}",
         answers=_answers(options, plain, best, effect),
-        exhibits=[Switcher("penalty", [_frame(fit, train) for fit in fits])],
+        exhibits=[Switcher("l2", [_frame(fit, train) for fit in fits])],
         sections=[
             Section("Side by side", [Row([_chart(plain, train), _chart(best, train)])]),
             Section("The figures", [table, _coefficients(plain, best)]),
@@ -145,19 +146,32 @@ def _answers(
             f"{number(fit.validation_loss)}, and the largest coefficient is {number(fit.largest)}."
         )
 
-    setting = (
+    setting = [
         f"A polynomial of degree {len(plain.coefficients) - 1} is fitted to {options.one('rows')} "
-        f"points from a sine wave with noise of size {options.one('noise'):g}. The penalty adds "
-        "l2 times the sum of its squared coefficients to the loss."
-    )
+        f"training points, from a sine wave with noise of size {options.one('noise'):g}.",
+        "Its loss is how wrong it is: here, the mean of its squared errors.",
+        f"Validation points are ones that the fit never sees, here {_VALIDATION_ROWS} more from "
+        "the same wave. Their loss shows how it does on new data.",
+    ]
+    free = [
+        "To overfit is to follow the noise in the training points, and so do worse on new ones.",
+        f"The baseline is the fit that nothing holds back. {figures(plain)}",
+    ]
+    held_back = [
+        "A regularizer is anything that holds a fit back. This one, called L2, is a penalty: it "
+        "adds a strength, l2, times the sum of the squared coefficients to the loss.",
+        f"Validation picks {best.name}. {figures(best)}",
+        "Move the slider. Too strong a penalty makes the curve underfit: it misses even the wave.",
+    ]
     judgement = (
-        f"On {FRESH_ROWS:,} fresh points, which picked nothing, the loss changes by "
-        f"{number(effect.change.estimate)} (95% interval {ends(effect.change)})."
+        "The validation points picked the winner, so they flatter it. On "
+        f"{FRESH_ROWS:,} fresh points, its loss differs from the baseline's by "
+        f"{with_interval(effect.change)}. The interval is the range that chance leaves open."
     )
     return [
         Answer("The setting", setting),
-        Answer("Without a penalty", figures(plain)),
-        Answer("The best fit", f"Validation picks {best.name}. {figures(best)}"),
+        Answer("Without a penalty", free),
+        Answer("The best fit", held_back),
         *[Answer("How sure that is", judgement)] * (best is not plain),
     ]
 
@@ -173,8 +187,8 @@ def _chart(fit: Polynomial, train: Points) -> Chart:
 
 def _frame(fit: Polynomial, train: Points) -> Frame:
     facts = [
-        Fact("training", number(fit.train_loss)),
-        Fact("validation", number(fit.validation_loss)),
+        Fact("training loss", number(fit.train_loss)),
+        Fact("validation loss", number(fit.validation_loss)),
         Fact("largest coefficient", number(fit.largest)),
     ]
     return Frame(spell(fit.l2), _chart(fit, train), facts)

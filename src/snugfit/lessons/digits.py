@@ -1,6 +1,7 @@
 """Threes against sevens: the classic setting, then one that overfits and is cured."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from sklearn.datasets import load_digits
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.read.table import read_table
 from snugfit.data.split import Structure, draw_test
-from snugfit.lessons.common import LessonOptions, LessonResult, Setting, recipe_settings
+from snugfit.lessons.common import LessonOptions, LessonResult, Setting, conclusion, recipe_settings
 from snugfit.records import rules
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError
@@ -22,13 +23,11 @@ from snugfit.records.settings import changed, spell
 from snugfit.records.summary import Summary
 from snugfit.report.blocks import Answer, Block, Page, Pictures, Section, TableBlock
 from snugfit.report.curves import before_and_after
-from snugfit.report.pages import key_facts
 from snugfit.report.progress import Progress
 from snugfit.report.sections.runs import effects_tables, runs_table, verdict_of
 from snugfit.report.sections.sweeps import family_slider, find_families, stopping_section
-from snugfit.report.wording import findings, quality
-from snugfit.report.wording.advice import advice
-from snugfit.report.wording.diagnosis import VERDICT_PHRASES
+from snugfit.report.wording import findings
+from snugfit.report.wording.diagnosis import VERDICT_PHRASES, explained
 from snugfit.report.wording.formatting import METRIC_NAMES, percent
 from snugfit.study.fit import fit
 from snugfit.training.api import train
@@ -41,7 +40,14 @@ _BUNDLED_ROWS, _FILE_ROWS = 16, 60
 _SECOND = Recipe(hidden=(30,), lr=0.01, batch_size=32, epochs=150, schedule="cosine")
 _SECOND_STRENGTHS = [0.0, 1e-4, 1e-3, 1e-2, 0.05, 1.0]
 _SECOND_ROWS, _WRONG = 200, 0.15
-_SHOWN = 8
+_SHOWN = 18
+_TASK = [
+    "A network must tell handwritten threes from sevens. An image's label says which it is.",
+    "A study trains a network at each strength, and chooses one on validation images. The images "
+    "are dealt into five parts, or folds, which take turns at validating.",
+    "Test images are kept apart from all that, and scored once at the end. Accuracy is the share "
+    "of images that the network gets right.",
+]
 
 SETTINGS = (
     {"rows": Setting(rules.whole(10) | None, [None], varies=False)}
@@ -64,14 +70,16 @@ class Digits:
     def rows(self, rows: Ints) -> pl.DataFrame:
         return self.pixels[rows].with_columns(pl.Series(_TARGET, self.names)[self.labels[rows]])
 
-    def pictures(self, title: str, images: dict[str, Floats], caption: str) -> list[Block]:
+    def pictures(
+        self, title: str, images: dict[str, Floats], caption: str, marked: Sequence[int] = ()
+    ) -> list[Block]:
         """The images on one colour scale, or nothing if their pixels do not make a square."""
         side = math.isqrt(self.pixels.width)
         largest = max(float(np.abs(values).max()) for values in images.values()) or 1
         if side**2 != self.pixels.width or not math.isfinite(largest):
             return []
         shown = [(label, values.reshape(side, side) / largest) for label, values in images.items()]
-        return [Pictures(title, shown, caption)]
+        return [Pictures(title, shown, caption, marked)]
 
     @cached_property
     def values(self) -> Floats:
@@ -86,6 +94,8 @@ class Experiment:
 
     digits: Digits
     rows: Ints
+    spoilt: Ints
+    """The rows that were given a wrong label."""
     summary: Summary
 
     @staticmethod
@@ -111,7 +121,7 @@ class Experiment:
             progress=Progress(shown=False, tell=lambda _: None),
         )
         study.test()
-        return Experiment(digits, rows, study.record)
+        return Experiment(digits, rows, spoilt, study.record)
 
 
 def teach(options: LessonOptions) -> LessonResult:
@@ -162,19 +172,32 @@ def _page(classic: Experiment, second: Experiment) -> Page:
         f"{' and biases' if base.penalize_bias else ', without the biases'}."
     )
     second_setting = (
-        f"{len(second.rows):,} images train and validate, under log loss, and {_WRONG:.0%} of "
-        "their labels are wrong, so there is something to memorize. The test labels are right."
+        f"{len(second.rows):,} images train and validate, and {_WRONG:.0%} of their labels are "
+        "made wrong, so there is something to memorize. The loss is log loss, which charges most "
+        "for a confident mistake."
     )
+    accuracies = [
+        f"It has {percent(cured.chosen.metric)} accuracy on the validation images, against labels "
+        f"of which {_WRONG:.0%} are wrong.",
+        f"It has {_on_the_test(cured)}, whose labels are all right.",
+    ]
     return Page(
         subject="Lesson: threes against sevens",
         headline=f"The classic network {first}. The second one {then}.",
         answers=[
-            Answer("The classic setting", f"{classic_setting} {_finding(classic.summary)}"),
-            Answer("The second setting", f"{second_setting} {_finding(cured)}"),
-            Answer("What was chosen there", findings.what_was_chosen(cured, explain=True)),
-            Answer("Its test, once", quality.how_sure(cured)),
+            Answer("The task", _TASK),
+            Answer(
+                "The classic setting",
+                [
+                    f"Only {len(classic.rows):,} images train and validate. "
+                    f"The baseline {explained(classic.summary.verdict)}",
+                    f"The choice has {_on_the_test(classic.summary)}.",
+                ],
+            ),
+            Answer("The second setting", [second_setting, *_findings(cured)]),
+            Answer("What was chosen there", [findings.what_was_chosen(cured), *accuracies]),
         ],
-        exhibits=["The second setting's choice:", key_facts(cured), before_and_after(cured)],
+        exhibits=[before_and_after(cured)],
         warnings=[
             f"In the classic setting: {notice.message}" for notice in classic.summary.notices
         ],
@@ -186,21 +209,23 @@ def _page(classic: Experiment, second: Experiment) -> Page:
     )
 
 
-def _finding(summary: Summary) -> str:
+def _findings(summary: Summary) -> list[str]:
+    """The baseline's verdict, and what helped against each control."""
+    lines = [f"The baseline {explained(summary.verdict)}"]
+    for control, words in (("baseline", "Against it"), ("early stopping", "On top of stopping")):
+        effects = [effect for effect in summary.effects if effect.against == control]
+        lines.append(f"{words}, {conclusion(effects)}")
+    return lines
+
+
+def _on_the_test(summary: Summary) -> str:
     assert summary.test
     accuracy = percent(summary.test.metrics["accuracy"])
-    helped = advice(summary)
-    return f"{helped} The choice then had {accuracy} accuracy on {summary.test.rows:,} test images."
+    return f"{accuracy} accuracy on {summary.test.rows:,} test images"
 
 
 def _blocks(experiment: Experiment) -> list[Block]:
-    digits, summary = experiment.digits, experiment.summary
-    some = np.random.default_rng(0).permutation(experiment.rows)[:_SHOWN]
-    images = {
-        f"image {row + 1}, labelled {digits.names[digits.labels[row]]}": digits.values[row]
-        for row in some
-    }
-    blocks = digits.pictures("Some of the images, with their labels", images, "")
+    summary, blocks = experiment.summary, _some_images(experiment)
     for family in find_families(summary.runs, "l2"):
         if not (recipe := family.runs[0].recipe).patience:
             name = (
@@ -209,7 +234,26 @@ def _blocks(experiment: Experiment) -> list[Block]:
             slider = family_slider(summary, family)
             blocks.append(replace(slider, label=f"L2, in {name}"))
             blocks += _weights(experiment, [run.recipe for run in family.runs], name)
-    return [*blocks, *effects_tables(summary), runs_table(summary)]
+    table = runs_table(summary)
+    if len(experiment.spoilt):
+        remark = f"Accuracy is against the given labels, so about {1 - _WRONG:.0%} is perfect."
+        table = replace(table, caption=f"{remark} {table.caption}")
+    return [*blocks, *effects_tables(summary), table]
+
+
+def _some_images(experiment: Experiment) -> list[Block]:
+    """A few of the images, of which the same share has a wrong label as of them all."""
+    digits, rows, spoilt = experiment.digits, experiment.rows, experiment.spoilt
+    wrong = spoilt[: round(_SHOWN * len(spoilt) / len(rows))]
+    right = np.random.default_rng(0).permutation(np.setdiff1d(rows, spoilt))
+    shown = np.sort(np.append(wrong, right)[:_SHOWN])
+    images = {
+        f"image {row + 1}, {'wrongly ' * (row in wrong)}labelled "
+        f"{digits.names[digits.labels[row]]}": digits.values[row]
+        for row in shown
+    }
+    marked = np.flatnonzero(np.isin(shown, wrong)).tolist()
+    return digits.pictures("Some of the images, with their labels", images, "", marked)
 
 
 def _weights(experiment: Experiment, recipes: list[Recipe], name: str) -> list[Block]:

@@ -2,23 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from snugfit.lessons.common import LessonOptions, LessonResult, Setting
 from snugfit.records import rules
 from snugfit.records.arrays import Floats
-from snugfit.records.errors import counted
 from snugfit.records.settings import spell
 from snugfit.report.blocks import Answer, Cell, Fact, Frame, Page, Section, Switcher, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, padded
 from snugfit.report.curves import thinned
-from snugfit.report.wording.formatting import number
 from snugfit.training.compiled.activations import drop_out
 
 _RATES = [tenths / 10 for tenths in range(10)]
-_TAKES, _UNITS_DRAWN = 20, 40
 SETTINGS = {
     "dropout": Setting(rules.Fraction, [0.3]),
     "units": Setting(rules.whole(1, 1000), [10], varies=False),
@@ -59,15 +55,13 @@ def teach(options: LessonOptions) -> LessonResult:
     activations = np.arange(1.0, options.one("units") + 1)
     draws, rates = options.one("draws"), options.values["dropout"]
     by_rate = [DropoutDraws.run(activations, rate, draws, options.seed) for rate in rates]
-    first = by_rate[0]
     masks, means = [_one_draw(drawn) for drawn in by_rate], _means(by_rate)
-    exhibit = _slider(activations, rates, options.seed)
     page = Page(
         subject="Lesson: dropout",
-        headline=f"With dropout the sum averages {number(first.sums.mean())}. "
-        f"Without, it is {first.expected:,g}.",
-        answers=_answers(first),
-        exhibits=[exhibit],
+        headline="Dropout silences units at random, yet their sum stays the same on average.",
+        answers=_answers(activations),
+        exhibits=[_slider(activations, rates, options.seed)],
+        script="dropout.js",
         sections=[
             Section("One draw", masks),
             Section("Many draws", [*map(_chart, by_rate), means]),
@@ -82,51 +76,52 @@ def teach(options: LessonOptions) -> LessonResult:
 
 
 def _slider(activations: Floats, asked: Sequence[float], seed: int) -> Switcher:
-    """A slider over dropout rates, with several random masks to step through at each."""
-    rates, units = sorted({*asked, *_RATES}), activations[:_UNITS_DRAWN]
-    frames = []
-    for rate, draw in product(rates, range(_TAKES)):
-        outputs = drop_out(activations, rate, seed, draw)[0]
-        kept = outputs[: len(units)] > 0
+    """The first draw at each rate. `dropout.js` makes later ones, and rewrites the four facts."""
+    rates, frames = sorted({*asked, *_RATES}), []
+    for rate in rates:
+        outputs = drop_out(activations, rate, seed)[0]
+        kept, total = outputs > 0, f"{outputs.sum():.1f}"
         series: list[Series] = [
-            Line("without dropout", units, units, "grey", "dot"),
-            Dots("kept, and scaled up", units[kept], outputs[: len(units)][kept], "blue", size=12),
-            Dots("silenced", units[~kept], 0 * units[~kept], "red", "cross", 12),
+            Line("without dropout", activations, activations, "grey", "dot"),
+            Dots("kept, and scaled up", activations[kept], outputs[kept], "blue", size=12),
+            Dots("silenced", activations[~kept], outputs[~kept], "red", "cross", 12),
         ]
-        y = Axis("output", padded([0, len(units) / (1 - max(rate, 0.5))]))
         facts = [
-            Fact("silenced", f"{int((outputs == 0).sum())} of {len(outputs)}"),
-            Fact("survivors times", number(1 / (1 - rate))),
-            Fact("sum", number(float(outputs.sum())), f"without: {activations.sum():,g}"),
+            Fact("silenced", str((~kept).sum()), f"of {len(kept)}"),
+            Fact("sum", total, "in this draw"),
+            Fact("mean sum", total, f"aims at {activations.sum():g}"),
+            Fact("draws", "1", "at this rate"),
         ]
-        chart = Chart(f"Draw {draw + 1}", series, Axis("activation", padded(units)), y)
+        title = f"At rate {rate:g}, survivors are multiplied by {1 / (1 - rate):.4g}"
+        y = Axis("output", padded([0, len(kept) / (1 - max(rate, 0.5))]))
+        chart = Chart(title, series, Axis("activation", padded(activations)), y)
         frames.append(Frame(spell(rate), chart, facts))
-    return Switcher("rate", frames, rates.index(asked[0]), takes=_TAKES)
+    return Switcher("rate", frames, rates.index(asked[0]), buttons=["New draw", "1,000 draws"])
 
 
-def _answers(drawn: DropoutDraws) -> list[Answer]:
-    silenced, scale = int((drawn.slopes == 0).sum()), 1 / (1 - drawn.rate)
+def _answers(activations: Floats) -> list[Answer]:
+    setting = [
+        "A unit is one of a network's many small parts. It weighs its inputs, and passes on one "
+        f"number, its activation. Here the activations are 1 to {len(activations):,}.",
+        "Dropout is a regularizer that keeps a network from leaning on any one unit.",
+    ]
+    forward = (
+        "At each step of training, each unit is silenced with a chance, the rate. The survivors "
+        "are multiplied by 1 / (1 - rate). Which units survive is called the mask."
+    )
+    backward = (
+        "A gradient says how much a small change would move the result, and training follows it. "
+        "The same mask applies: a silenced unit gets none, and a survivor's is scaled up."
+    )
+    scaling = (
+        "Press New draw: single sums vary widely. But their mean approaches the sum without "
+        f"dropout, {activations.sum():,g}. So a trained network can predict with all its units."
+    )
     return [
-        Answer(
-            "Forward",
-            f"While training, each unit is silenced with a chance of {drawn.rate:g}, and the "
-            f"survivors are multiplied by 1 / (1 - {drawn.rate:g}) = {scale:.4g}. The first draw "
-            f"silenced {silenced} of {counted(len(drawn.slopes), 'unit')}, and its sum was "
-            f"{number(drawn.sums[0])}.",
-        ),
-        Answer(
-            "Backward",
-            "The same mask is used again. A silenced unit gets no gradient, and a survivor's is "
-            f"multiplied by {scale:.4g}.",
-        ),
-        Answer(
-            "Why scale",
-            f"Over {len(drawn.sums):,} draws, single sums ranged from "
-            f"{number(drawn.sums.min())} to {number(drawn.sums.max())}. The wider that is, the "
-            "less the next layer can lean on any one unit. Unscaled, their mean would have been "
-            f"{number(drawn.sums.mean() / scale)}. Scaling keeps the expected sum at "
-            f"{drawn.expected:,g}, so prediction can leave dropout out altogether.",
-        ),
+        Answer("The setting", setting),
+        Answer("Forward", forward),
+        Answer("Backward", backward),
+        Answer("Why scale", scaling),
     ]
 
 

@@ -46,14 +46,11 @@ def teach(options: LessonOptions) -> LessonResult:
     optima = [Optimum.of(target, l2) for l2 in options.with_zero("l2")]
     weights = np.linspace(-0.25 * target, 1.5 * target, 141)
     table = TableBlock("The best weight at each strength", _HEADINGS, [astuple(o) for o in optima])
-    start = len(optima) // 2
-    shown = optima[start]
     page = Page(
         subject="Lesson: one weight",
-        headline=f"The data ask for a weight of {target:g}. "
-        f"With l2 = {shown.l2:g}, they get {shown.weight:.4g}.",
-        answers=_answers(target, optima[-1]),
-        exhibits=[Switcher("l2", [_frame(o, target, weights) for o in optima], start)],
+        headline=f"The data ask for a weight of {target:g}. A penalty pulls it toward 0.",
+        answers=_answers(target),
+        exhibits=[Switcher("l2", [_frame(o, target, weights) for o in optima], len(optima) // 2)],
         sections=[Section("The figures", [table])],
     )
     curves = [
@@ -64,25 +61,28 @@ def teach(options: LessonOptions) -> LessonResult:
     return LessonResult(page, [table], curves)
 
 
-def _answers(target: float, strongest: Optimum) -> list[Answer]:
+def _answers(target: float) -> list[Answer]:
     return [
         Answer(
             "The setting",
-            f"The data want w = {target:g}: their loss is "
-            f"(w {'-' if target >= 0 else '+'} {abs(target):g})². The penalty, "
-            "l2 · w², wants w = 0. Its strength l2 is often written λ. Training minimizes the sum.",
+            [
+                "A weight is a number that training sets, like a coefficient of the polynomial in "
+                "the last lesson. A neural network has thousands. This model has one, w.",
+                f"The data want w = {target:g}: their loss is "
+                f"(w {'-' if target >= 0 else '+'} {abs(target):g})².",
+                "The penalty, l2 · w², wants w = 0. Its strength l2 is often written λ.",
+            ],
         ),
         Answer(
             "What happens",
-            f"The sum is lowest at w = {target:g} / (1 + l2). Move the slider: at l2 = "
-            f"{strongest.l2:g} the weight is {strongest.weight:.4g} and the data loss is "
-            f"{strongest.data_loss:.4g}.",
+            f"Training minimizes the sum of the two, which is lowest at w = {target:g} / (1 + l2). "
+            "Move the slider: as l2 grows, the weight shrinks and the data loss rises.",
         ),
         Answer(
             "What it means",
             "A penalty never improves the fit to the training data. It gives up some of that fit "
             "for smaller weights, which pays only if the data were partly noise. That is why its "
-            "strength is chosen on other rows.",
+            "strength is chosen on validation points.",
         ),
     ]
 
@@ -98,4 +98,5 @@ def _frame(optimum: Optimum, target: float, weights: Floats) -> Frame:
     x, y = Axis("weight", padded(weights, 0)), Axis("loss", padded([0, data_loss.max()]))
     figures = zip(_HEADINGS[1:], astuple(optimum)[1:], strict=True)
     facts = [Fact(name, f"{value:.4g}") for name, value in figures]
-    return Frame(spell(optimum.l2), Chart("Loss against the weight", series, x, y), facts)
+    title = f"With l2 = {optimum.l2:g}, the data get a weight of {optimum.weight:.4g}"
+    return Frame(spell(optimum.l2), Chart(title, series, x, y), facts)

@@ -133,8 +133,8 @@ class Switcher:
     menu: bool = False
     overlay: bool = False
     """Whether a second menu lays another frame's curves over the first's."""
-    takes: int = 1
-    """How many consecutive frames each position has. Above 1, a button cycles through them."""
+    buttons: Sequence[str] = ()
+    """Their labels. The page's own `script` makes them work."""
     note: str = ""
 
 
@@ -153,6 +153,14 @@ class Bullets:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A link to a file in the page's own folder."""
+
+    text: str
+    file: str
+
+
+@dataclass(frozen=True)
 class Pictures:
     """Small square images in a row. Values from -1 to 1 run from blue to orange."""
 
@@ -160,6 +168,8 @@ class Pictures:
     images: Sequence[tuple[str, Floats]]
     """Pairs of a label and a `[height, width]` array."""
     caption: str = ""
+    marked: Sequence[int] = ()
+    """The positions of the images to highlight."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +179,7 @@ class Row:
     blocks: Sequence["Block"]
 
 
-Block = str | Chart | TableBlock | Facts | Switcher | Code | Bullets | Pictures | Row
+Block = str | Chart | TableBlock | Facts | Switcher | Code | Bullets | Link | Pictures | Row
 """A string is a paragraph."""
 
 
@@ -183,11 +193,19 @@ class Section:
 
 @dataclass(frozen=True)
 class Answer:
-    """A short labelled paragraph, with any command that it tells the reader to type."""
+    """A labelled line or a few, with any command that they tell the reader to type."""
 
     question: str
-    text: str
+    said: str | Sequence[str]
     code: str = ""
+
+    @property
+    def lines(self) -> list[str]:
+        return list(filter(None, [self.said] if isinstance(self.said, str) else self.said))
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.lines)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,3 +218,5 @@ class Page:
     exhibits: Sequence[Block]
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()
+    script: str = ""
+    """The name of a script in `templates/` that only this page needs."""

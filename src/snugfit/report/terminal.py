@@ -158,7 +158,9 @@ def _print(console: Console, block: Printable) -> None:
         case Code() if block.text:
             line(f"  {block.text}", wrap=False)  # A wrapped command could not be pasted.
         case Answer():
-            line(f"{block.question}: {block.text}")
+            first, *rest = block.lines or [""]
+            for text in (f"{block.question}: {first}", *(f"  {text}" for text in rest)):
+                line(text)
             _print(console, Code("", block.code))
         case TableBlock():
             if block.title:

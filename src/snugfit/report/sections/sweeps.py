@@ -22,7 +22,6 @@ from snugfit.report.wording.formatting import capitalized
 
 _PENALTIES = ("l2", "weight_decay")
 _STRENGTHS = (*_PENALTIES, "dropout")
-"""A strength is about right if its validation loss is within this factor of the best."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +79,8 @@ def family_slider(summary: Summary, family: Family) -> Switcher:
     def frame(at: int) -> Frame:
         own = run_frame(labels[at], runs[at], scale, summary)
         label = labels[at] + f": {_amount(runs[at], at - best)}" * bool(regularizer)
+        if (twin := stopped_twin(runs[at], summary.runs)) and twin.name == summary.chosen.name:
+            label += " alone, but chosen with early stopping"
         caption = scale.beyond(train, validation)
         if runs[at].folds > (folds := min(run.folds for run in runs)):
             caption += (

@@ -4,12 +4,7 @@ const charts = [...document.querySelectorAll(".chart")];
 const drawn = new Set();
 
 const variable = (name) => getComputedStyle(root).getPropertyValue(name).trim();
-const takes = new Map();
-
-function frameOf(chart) {
-  const count = Number(chart.dataset.takes);
-  return (chart.querySelector(".picker")?.value ?? 0) * count + ((takes.get(chart) ?? 0) % count);
-}
+const frameOf = (chart) => Number(chart.querySelector(".picker")?.value ?? 0);
 
 function painted(key, value) {
   const isColour = typeof value === "string" && value.startsWith("var(");
@@ -106,10 +101,6 @@ const nearView = new IntersectionObserver(
 for (const chart of charts) {
   nearView.observe(chart);
   chart.addEventListener("input", () => showFrame(chart));
-  chart.querySelector("button")?.addEventListener("click", () => {
-    takes.set(chart, (takes.get(chart) ?? 0) + 1);
-    showFrame(chart);
-  });
 }
 
 // Selecting and copying works in a file and in a notebook's frame, where the clipboard API may not.
