@@ -85,7 +85,7 @@ def test_the_rates_that_act_are_found_and_set_and_no_others():
     rates = used_rates(FloatRates(), Batch([torch.ones(2, 5)]))
     assert rates == {".rate": 0.2, ".off": 0.0, "read_only.p": 0.1}
     info, notices, _ = inspect_module(FloatRates, None, fold_of(), {}, CPU)
-    assert (info.own_dropout, notices) == (0.2, [])
+    assert (info.own_dropout, info.rate_names, notices) == (0.2, ("off", "p", "rate"), [])
     module = run(FloatRates, replace(SHORT, dropout=0.5), fold_of()).fitted.module()
     assert (module.rate, module.read_only.p, module.unused.p) == (0.5, 0.25, 0.9)
 

@@ -1,5 +1,6 @@
 """Writes a recipe as PyTorch and Keras code, from `templates/snippets/`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -29,10 +30,18 @@ def snippets(recipe: Recipe, context: Context, folds: str) -> dict[str, str]:
 
 
 def module_snippet(
-    recipe: Recipe, context: Context, rows: int, units: tuple[float, float] | None
+    recipe: Recipe,
+    context: Context,
+    rows: int,
+    units: tuple[float, float] | None,
+    rates: Sequence[str] = ("p",),
 ) -> dict[str, str]:
-    """A script that trains a user's module. `units` are a scaled target's centre and scale."""
-    return _render({"PyTorch": "module"}, recipe, context, rows=rows, units=units)
+    """A script that trains a user's module.
+
+    `units` are a scaled target's centre and scale, and `rates` the attributes that hold dropout.
+    """
+    more = {"rows": rows, "units": units, "rates": list(rates)}
+    return _render({"PyTorch": "module"}, recipe, context, **more)
 
 
 def _render(

@@ -96,6 +96,7 @@ def inspect_module(
         parameters=sum(values.numel() for values in module.parameters() if values.requires_grad),
         fingerprint=f"{identity} {signature:.5g}",
         own_dropout=max(rates.values(), default=0.0),
+        rate_names=tuple(sorted({name.rpartition(".")[2] for name in rates})),
         takes_floats=any(part.dtype.kind == "f" for part in arrays_in(batch.inputs)),
         arrays=arrays,
     )

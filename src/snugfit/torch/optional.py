@@ -44,6 +44,8 @@ class ModuleInfo:
     """A hash of the untrained module, followed by the loss's signature."""
     own_dropout: float = 0.0
     """The highest dropout rate in the module as the user wrote it."""
+    rate_names: tuple[str, ...] = ()
+    """The names of the attributes that its layers keep their dropout rates in."""
     takes_floats: bool = True
     arrays: Arrays | None = None
     """The task, if targets or outputs are more than one class or number for each row."""

@@ -257,10 +257,8 @@ def _snippets(runner: Runner, leader: Trial, sources: Sources, options: Options)
         if module.arrays:  # The script knows one class or number for each row.
             return {}
         fold = runner.folds.prepared(0, "plain")[1]
-        is_standardized = module.final_layer is not None
-        return module_snippet(
-            candidate.recipe, context, len(fold.train), fold.units if is_standardized else None
-        )
+        units = None if module.final_layer is None else fold.units
+        return module_snippet(candidate.recipe, context, len(fold.train), units, module.rate_names)
     if candidate.encoding == "lookups":  # As dense arrays, its inputs might not fit in memory.
         return {}
     return snippets(candidate.recipe, context, as_encode_call(sources, options, candidate.encoding))
