@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from enum import Enum
 from functools import cache
 from typing import NamedTuple, get_args
+from unicodedata import normalize
 
 import msgspec
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 from scipy import sparse
 
 from snugfit.data.columns.base import UNLISTED
@@ -24,6 +26,7 @@ from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.read.table import read_chunks, read_table
 from snugfit.data.screening import screen
 from snugfit.data.tracing import Graph, Traced
+from snugfit.records.errors import SnugfitError
 
 NEW = "a value that training never saw"
 
@@ -97,13 +100,15 @@ CASES = {
     ),
     "boolean": Case(
         [True, False],
-        written(st.sampled_from(["yes", "no"]), str, str.upper, lambda word: word[0])
-        | blanks("", "n/a"),
+        written(st.sampled_from(["yes", "no"]), str, str.upper, " {} ".format, lambda w: w[0])
+        | st.just(("yEs", "yes"))
+        | blanks("", " ", "n/A"),
         st.sampled_from([(True, "yes"), (0, "no"), (1.0, "yes"), (" False", "no"), (None, None)]),
     ),
     "date": Case(
         ["1990-01-31", "2010-02-01"],
         written(MOMENTS, "{:%F}".format, "{:%F %R}".format, "{:%FT%T}".format, **AS_DAY)
+        | written(MOMENTS, "{:%FT%TZ}".format, "{:%F %R+00:00}".format, **AS_DAY)
         | blanks(""),
         written(MOMENTS, datetime.date, lambda m: np.datetime64(m, "m"), **AS_DAY) | blanks("?"),
         written(MOMENTS, "{:%b %d, %Y}".format, "{:%d %B %y}".format, **AS_DAY),
@@ -118,9 +123,11 @@ CASES = {
     ),
     "category": Case(
         ["Paris", "New York", "Łódź", "paris", "Paris"],
-        written(TOWNS, str, str.upper, str.lower) | st.just(("Rome", NEW)) | blanks(""),
-        written(TOWNS, " {} ".format, "{}.".format, str.swapcase)
-        | written(TOWNS, lambda town: Enum("Town", {"ONE": town}, type=str).ONE)
+        written(TOWNS, str, str.upper, str.lower, str.swapcase, " {} ".format, "{}.".format)
+        | written(TOWNS, lambda town: normalize("NFD", town.replace(" ", "  ")))
+        | st.just(("Rome", NEW))
+        | blanks("", " "),
+        written(TOWNS, lambda town: Enum("Town", {"ONE": town}, type=str).ONE)
         | blanks(None, np.nan),
     ),
     "category of digits": Case(
@@ -143,7 +150,8 @@ CASES = {
 def fitted(X, **roles):
     roles = Roles("y", **roles)
     table = read_table((X, np.arange(X.shape[0]) % 2), roles, ReadOptions())
-    (column,) = screen(table.frame, table.columns, roles, (), table.frame).features.inputs
+    frame, rows = table.frame, np.arange(table.frame.height)
+    (column,) = screen(frame, table.columns, roles, frame, rows, None, ()).features.inputs
     # As a model file gives it back.
     return msgspec.json.decode(msgspec.json.encode(column), type=AnyColumn)
 
@@ -161,7 +169,7 @@ def from_series(column, source):
 
 
 @cache
-def session_of(column):
+def runtimes_of(column):
     graph, code = Graph(), helper.np_dtype_to_tensor_dtype(np.dtype(column.onnx_type))
     source = Traced(graph, "x", np.dtype(column.onnx_type))
     outputs = [
@@ -173,7 +181,11 @@ def session_of(column):
         opset_imports=[helper.make_opsetid("", 20), helper.make_opsetid("ai.onnx.ml", 4)],
         ir_version=9,
     )
-    return onnxruntime.InferenceSession(model.SerializeToString())
+    return onnxruntime.InferenceSession(model.SerializeToString()), ReferenceEvaluator(model)
+
+
+def in_onnx(column, cells):
+    return [one.run(None, {"x": np.array(cells, column.onnx_type)}) for one in runtimes_of(column)]
 
 
 def test_every_kind_has_a_case():
@@ -205,9 +217,76 @@ def test_every_form_gives_the_feature_that_the_value_means(name, data):
     except NotPlain:
         assert tier == 2
     if tier == 0:
-        forms.append(session_of(column).run(None, {"x": np.array(cells, column.onnx_type)}))
+        forms += in_onnx(column, cells)
     for found in forms:
         np.testing.assert_allclose(np.where(np.isinf(found), np.nan, found), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {"text"}))
+def test_onnx_takes_a_batch_of_no_rows(name):
+    assert np.size(in_onnx(column_of(name), [])) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("boolean", "maybe"),
+        ("share", 45.0),
+        *(("date", day) for day in ("2021-13-45", "2021-02-29", "2021-04-31", "2021-01-01 25:00")),
+    ],
+)
+def test_onnx_fails_where_predict_refuses(name, cell):
+    column = column_of(name)
+    with pytest.raises(SnugfitError):
+        from_series(column, {"x": cell})
+    session, reference = runtimes_of(column)
+    with pytest.raises(Exception, match="x must be"):
+        session.run(None, {"x": np.array([cell], column.onnx_type)})
+    with pytest.raises(IndexError):
+        reference.run(None, {"x": np.array([cell], column.onnx_type)})
+
+
+RESPELLINGS = [
+    *(str.upper, str.lower, str.title, str.swapcase, "{}.".format, "{}.0".format, "0{}".format),
+    *(" {}".format, "{}\u00a0".format, "\ufeff{}\t".format, "{},00".format, "{}x".format),
+    lambda text: text.replace(" ", " \u2003"),
+    lambda text: text.replace(".", ","),
+    lambda text: text.lstrip("0"),
+    lambda text: text.replace("a", "\uff41"),
+    lambda text: text.replace("fi", "\ufb01"),
+    lambda text: normalize("NFD", text),
+]
+
+
+@pytest.mark.parametrize(
+    "trained",
+    [
+        ["Gold plan", "gold plan.", "Gold plan", "fine", "a+b (c)", "Łódź", "İzmir", "Straße"],
+        ["A", "a", "Aa", "AA", "NY", "no", "é", "7", "1.5", "n/a", "TRUE", "Οδος", "Việt", "한국"],
+        ["007", "000", "120", "NA"],
+        ["007", "7", "-3", "1234"],
+        ["Y", "N", "?"],
+    ],
+    ids=lambda trained: trained[-1],
+)
+@given(data=st.data())
+def test_onnx_agrees_on_any_spelling_of_a_category_or_fails(trained, data):
+    column, cells = category_of(tuple(trained)), [*trained, "yes", "1", "", "None"]
+    for respell in data.draw(st.lists(st.sampled_from(RESPELLINGS), max_size=3)):
+        cells = list(map(respell, cells))
+    for cell, expected in zip(cells, from_series(column, {"x": cells}).values[:, 0], strict=True):
+        np.testing.assert_equal(column.cell_feature(cell), expected, cell)
+        try:
+            (found,) = runtimes_of(column)[0].run(None, {"x": np.array([cell], object)})
+        except onnxruntime.capi.onnxruntime_pybind11_state.InvalidArgument:
+            assert normalize("NFKC", cell) != cell
+        else:
+            np.testing.assert_equal(found[0], expected, cell)
+
+
+@cache
+def category_of(trained):
+    return fitted(pl.DataFrame({"x": trained * 3}))
 
 
 @pytest.mark.parametrize(("dtype", "form"), [("f4", "csr"), ("i4", "coo"), (bool, "dok")])

@@ -9,16 +9,22 @@ import pytest
 from polars.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 
+from snugfit.data import write
 from snugfit.data.read.files import open_source
-from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.schema import Dialect, ReadOptions
 from snugfit.data.read.table import as_text_table
-from snugfit.data.write import write_table
 from snugfit.records.errors import SnugfitError
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1e1+cmd"]
+FORMULAS += ["=a", "-$A$1", "-Sheet2!A1", "+cmd|calc", "-A:A", "+1-555-0100", "- see note"]
 PLAIN = ["-3.5", "+7", "-1,5", "-1e-3", "a=b", "007"]
+PLAIN += ["-ve", "@shop", "@user_12", "-$5.00", "-5 €", "-1,5 kg", "-", "-inf"]
 MARKUP = "<r></r></is><f>1+1</f><is><r></r>"
 TEXTS = pl.DataFrame({"=name": [*FORMULAS, *PLAIN, MARKUP]})
+
+
+def write_table(chunks, path, tell=print):
+    return write.write_table(chunks, path, Dialect(), tell)
 
 
 def sheet_rows(path):
@@ -30,7 +36,9 @@ def sheet_rows(path):
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
 def test_text_files_hold_no_formulas(suffix, delimiter, dtype, tmp_path):
     path = tmp_path / f"out{suffix}"
-    assert write_table(TEXTS.cast(dtype).iter_slices(5), path) == TEXTS.height
+    notices = []
+    assert write_table(TEXTS.cast(dtype).iter_slices(5), path, notices.append) == TEXTS.height
+    assert f"run {len(FORMULAS) + 1} cells" in notices[0].message
     with path.open(encoding="utf-8", newline="") as file:
         cells = [cell for (cell,) in csv.reader(file, delimiter=delimiter)]
     assert cells == ["'=name", *(f"'{text}" for text in FORMULAS), *PLAIN, MARKUP]
@@ -97,11 +105,24 @@ def test_what_a_format_cannot_hold_is_refused(frame, name, message, tmp_path):
         write_table([frame], tmp_path / name)
 
 
+def test_only_a_file_that_is_as_it_was_written_may_be_replaced(tmp_path):
+    path, scored = tmp_path / "out.csv", pl.DataFrame({"id": [1, 2], "prediction": [0.5, 1.5]})
+    scored.write_csv(path)
+    with pytest.raises(SnugfitError, match="only a file that it wrote"):
+        write.check_may_replace(path)
+    for changed in (scored.with_row_index("checked"), scored.with_columns(prediction=1.5)):
+        write_table([scored], path)
+        write.check_may_replace(path)
+        changed.write_csv(path)
+        with pytest.raises(SnugfitError, match="only a file that it wrote"):
+            write.check_may_replace(path)
+
+
 FULL_DISK = """
 import pathlib, resource, signal, sys
 import numpy as np, polars as pl
 from snugfit.data.read.files import open_source
-from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.schema import Dialect
 from snugfit.data.read.table import as_text_table
 from snugfit.data.write import write_table
 from snugfit.records.errors import SnugfitError
@@ -111,7 +132,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 frame = pl.DataFrame(np.random.default_rng(0).random((3000, 4)))
 for name in ("out.csv", "out.parquet", "out.xlsx"):
     try:
-        write_table(frame.iter_slices(300), pathlib.Path(sys.argv[1], name))
+        write_table(frame.iter_slices(300), pathlib.Path(sys.argv[1], name), Dialect(), print)
     except SnugfitError as error:
         print(error)
 """

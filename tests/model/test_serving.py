@@ -11,6 +11,7 @@ import onnx
 import onnxruntime
 import polars as pl
 import pytest
+from onnx.reference import ReferenceEvaluator
 from support import PROJECT, command, loans, quick_fit
 
 import snugfit
@@ -48,7 +49,7 @@ def test_the_stack_gives_what_its_networks_give_one_by_one(study, fresh, encodin
         )
     theirs = [replace(one, share=one.share / 2) for one in study.model.ensemble.members]
     ensemble = replace(study.model.ensemble, members=members + theirs)
-    ((inputs, _),) = study.model.reader.batches(
+    ((inputs, *_),) = study.model.reader.batches(
         fresh, snugfit.data.read.schema.ReadOptions(), print
     )
     np.testing.assert_allclose(
@@ -102,6 +103,7 @@ FORK = """
 import multiprocessing, numpy as np, polars as pl, snugfit, warnings
 warnings.simplefilter("ignore")
 model, rows = snugfit.load("model.safetensors"), pl.read_csv("rows.csv")
+study = snugfit.load(".")
 expected, dicts = model.predict(rows), rows.to_dicts()
 array = np.array([list(row.values()) for row in dicts], object)
 
@@ -110,10 +112,13 @@ def work(_):
     found = [model.predict(dicts), model.predict(array), again.predict(dicts)]
     assert np.allclose(found, expected, atol=1e-4)
     assert model.predict_interval(dicts[0]).shape == (1, 2)
-    try:
-        model.predict("rows.csv")
-    except snugfit.SnugfitError as error:
-        return str(error)
+    errors = []
+    for call in (lambda: model.predict("rows.csv"), study.test, lambda: snugfit.load(".").test()):
+        try:
+            call()
+        except snugfit.SnugfitError as error:
+            errors.append(str(error))
+    return errors
 
 print(multiprocessing.get_context("fork").Pool(1).map_async(work, [0]).get(60))
 """
@@ -128,19 +133,21 @@ def test_a_forked_process_predicts_from_dicts_and_arrays_and_refuses_the_rest(tm
     done = subprocess.run(
         [sys.executable, "-c", FORK], cwd=tmp_path, capture_output=True, text=True
     )
-    assert 'get_context("spawn")' in done.stdout, done.stderr
+    assert done.stdout.count('get_context("spawn")') == 3, done.stderr
 
 
 def test_onnxruntime_alone_predicts_from_raw_columns(study, fresh, tmp_path):
     study.model.export(path := tmp_path / "model.onnx")
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
-    for rows in (fresh, fresh[9:10]):
-        prediction, *probabilities = session.run(None, as_onnx_inputs(session, rows))
+    reference = ReferenceEvaluator(str(path))
+    for runtime, rows in ((session, fresh), (session, fresh[9:10]), (reference, fresh[:20])):
+        prediction, *probabilities = runtime.run(None, as_onnx_inputs(session, rows))
         np.testing.assert_allclose(
             [prediction, *probabilities][-1], answers(study.model, rows), atol=1e-4
         )
         assert not probabilities or list(prediction) == list(study.model.predict(rows))
+    assert not any(map(len, session.run(None, as_onnx_inputs(session, fresh[:0]))))
 
 
 @pytest.mark.parametrize(

@@ -225,6 +225,9 @@ def test_a_code_for_an_unknown_target_is_not_learned(code, options, is_blank):
     assert (f"'y' has {code} in 60 rows" in notices(study).get("unknown-code", "")) == is_blank
     assert study.record.split.test_rows == (240 if is_blank else 300)
     assert (study.test()["metrics"]["rmse"] < 5) == is_blank
+    if is_blank:
+        with pytest.warns(SnugfitWarning, match="Left out 60 rows"):
+            assert study.model.evaluate(data)["rows"] == 240
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """A folder's test rows stay sealed while the user's file changes, or else every figure says so."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 from support import loans, notices, quick_fit
 
+import snugfit
 from snugfit.data.split import load_split
 from snugfit.report.wording.quality import how_sure
 
@@ -97,3 +100,22 @@ def test_rows_that_cannot_be_matched_are_told_of_by_every_later_test(tmp_path):
     for study, _ in (sealed(blurred.sort("income"), tmp_path, seed=seed) for seed in (0, 1, 2)):
         assert study.test()["seal_broken"]
         assert "could not be kept sealed" in how_sure(study.record)
+
+
+@pytest.mark.parametrize("stopped_at", ["summary.json", "report.html"])
+def test_a_stopped_test_shows_no_figure_and_is_finished_later(stopped_at, tmp_path, monkeypatch):
+    quick_fit(loans(), out=tmp_path)
+    report, rename = tmp_path / "report.html", Path.replace
+    untested = report.read_bytes()
+
+    def stopping(partial, path):
+        if path.name == stopped_at:
+            raise KeyboardInterrupt
+        return rename(partial, path)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", stopping)
+        snugfit.load(tmp_path).test()
+    assert not report.exists()
+    snugfit.load(tmp_path).test()
+    assert report.read_bytes() != untested

@@ -213,7 +213,6 @@ def predict(
 ) -> None:
     """Write each row with its prediction and, for classes, their probabilities."""
     from snugfit.data.read.schema import ReadOptions
-    from snugfit.data.write import write_table
     from snugfit.records.summary import Notice
     from snugfit.report import terminal
     from snugfit.study.store.folder import check_not_a_study_file, latest_model
@@ -227,10 +226,8 @@ def predict(
     check_not_a_study_file(out)
     notices: list[Notice] = []
     predictor = latest_model(study, import_named("model", model))
-    predictor.check_may_replace(out)
     options = ReadOptions(sheet, encoding, cast(Any, names or ()))
-    scored = predictor.scored(data, options, notices.append, interval, explain)
-    rows = write_table(scored, out)
+    rows = predictor.write_scored(data, out, options, notices.append, interval, explain)
     say_notices(notices)
     if explain and predictor.classes:
         label = "the predicted class" if predictor.flagged is None else repr(predictor.flagged)

@@ -7,20 +7,29 @@ import re
 
 import polars as pl
 
+from snugfit.data.columns.number import CURRENCY
+
 _START = r"(?:[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20])"  # The last four are full-width signs.
-_SIGNED_NUMBER = r"^ *[-+][0-9., ]*(?:[0-9][eE][-+]?[0-9]+)?%? *$"
+_AMOUNT = rf"{CURRENCY}?[0-9., ]*(?:[0-9][eE][-+]?[0-9]+)? ?(?:[\p{{L}}°%]+|{CURRENCY})?"
+_HARMLESS = rf"^ *[-+@](?:{_AMOUNT}|[\p{{L}}_][\w.]*) *$"
+"""One amount or one word can call nothing, since it has no bracket and no second operator."""
+_ADDRESS = r"^ *.[A-Za-z]{1,3}\$?[0-9]+ *$"
+"""But a word such as A1 would fetch another cell."""
 _GUARDED = re.compile(f"^'({_START})")
 
 
-def guard(frame: pl.DataFrame) -> pl.DataFrame:
-    """Put an apostrophe before each text cell that a spreadsheet would run."""
+def guard(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Put an apostrophe before each text cell that a spreadsheet would run, and count those."""
+    count = 0
     # Most columns have no such cell, which one quick look at them all shows.
     for found in frame.select(pl.col(pl.String).str.contains(f"^{_START}").any()):
         if found[0]:
             column = frame[found.name]
-            risky = column.str.contains(f"^{_START}") & ~column.str.contains(_SIGNED_NUMBER)
+            is_plain = column.str.contains(_HARMLESS) & ~column.str.contains(_ADDRESS)
+            risky = column.str.contains(f"^{_START}") & ~is_plain
             frame = frame.with_columns(("'" + column).zip_with(risky, column).alias(column.name))
-    return frame
+            count += int(risky.sum())
+    return frame, count
 
 
 def unguard(frame: pl.DataFrame) -> pl.DataFrame:

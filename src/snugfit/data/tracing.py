@@ -1,12 +1,14 @@
 """Records NumPy calls as an ONNX graph. It knows only the calls that predicting makes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 _UFUNCS = {
     np.add: "Add",
@@ -24,8 +26,12 @@ _UFUNCS = {
     np.floor: "Floor",
     np.rint: "Round",
 }
+_MORE_OUTPUTS = {"StringSplit": ["counts"], "Unique": ["firsts", "places"]}
 _TESTS = {
     np.isnan: "IsNaN",
+    np.invert: "Not",
+    np.bitwise_and: "And",
+    np.bitwise_or: "Or",
     np.equal: "Equal",
     np.greater_equal: "GreaterOrEqual",
     np.less_equal: "LessOrEqual",
@@ -36,6 +42,7 @@ _TESTS = {
 class Graph:
     nodes: list[Any] = field(default_factory=list)
     constants: list[Any] = field(default_factory=list)
+    numbers: Iterator[int] = field(default_factory=count)
 
     def constant(self, values: Any, dtype: Any = None) -> "Traced":
         array, name = np.asarray(values, dtype), f"snugfit/constant_{len(self.constants)}"
@@ -45,10 +52,18 @@ class Graph:
     def node(self, operator: str, inputs: Sequence[Any], dtype: Any, **settings: Any) -> "Traced":
         """Inputs that are not traced become constants."""
         names = [(one if isinstance(one, Traced) else self.constant(one)).name for one in inputs]
-        name = settings.pop("output", f"snugfit/{operator}_{len(self.nodes)}")
-        outputs = [name, f"{name}_counts"] if operator == "StringSplit" else [name]
+        name = settings.pop("output", f"snugfit/{operator}_{next(self.numbers)}")
+        outputs = [name, *(f"{name}_{more}" for more in _MORE_OUTPUTS.get(operator, ()))]
         self.nodes.append(helper.make_node(operator, names, outputs, **settings))
         return Traced(self, name, np.dtype(dtype))
+
+    def branch(self, compute: Callable[[], "Traced"]) -> Any:
+        """The nodes that `compute` adds, as a graph of their own for an `If`."""
+        outer, self.nodes = self.nodes, []
+        result = self.node("Identity", [compute()], float)
+        output = helper.make_tensor_value_info(result.name, TensorProto.DOUBLE, None)
+        inner, self.nodes = self.nodes, outer
+        return helper.make_graph(inner, result.name, [], [output])
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +112,10 @@ class Traced(NDArrayOperatorsMixin):
 
     def split(self, mark: str, count: int) -> list[Any]:
         """The first `count` parts of each text, with empty texts where it has fewer."""
-        parts = self.graph.node("StringSplit", [self + mark * count], object, delimiter=mark)
+        # With no rows there would be no parts to take, so one row is added for the time being.
+        texts: Any = np.concatenate([self, np.array([""], object)])
+        parts = self.graph.node("StringSplit", [texts + mark * count], object, delimiter=mark)
+        parts = self.graph.node("Slice", [parts, [0], [-1]], object)
         return [parts.take(at, axis=1) for at in range(count)]
 
     def look_up(self, values: dict[Any, Any], otherwise: float) -> "Traced":
@@ -113,14 +131,58 @@ class Traced(NDArrayOperatorsMixin):
         )
         return places.pick_from(np.array([*values.values(), otherwise], float), 0)
 
-    def must_match(self, pattern: str, rule: str) -> Any:
-        """Zeros to add to a result, which fail with `rule` if a text does not match `pattern`.
+    def look_up_or(self, values: dict[str, float], search: Callable[[Any], Any]) -> "Traced":
+        """As `look_up`, with `search` for the other texts. It runs only if there are some."""
+        found: Any = self.look_up(values, math.inf)
+        is_other = found == math.inf
+        others = self.graph.node("ReduceSum", [is_other.astype(np.int64)], np.int64, keepdims=0)
+
+        def searched() -> Any:
+            distinct = self.graph.node("Unique", [self.kept_where(is_other)], object, sorted=1)
+            places = Traced(self.graph, f"{distinct.name}_places", np.dtype(np.int64))
+            return np.where(is_other, search(distinct).take(places, 0), found)
+
+        return self.graph.node(
+            "If",
+            [others >= 1],
+            float,
+            then_branch=self.graph.branch(searched),
+            else_branch=self.graph.branch(lambda: found),
+        )
+
+    def kept_where(self, chosen: Any) -> "Traced":
+        """With an empty text in place of the others."""
+        return self.graph.node("Where", [chosen, *self._alike([self, ""])], object)
+
+    def matches(self, pattern: str) -> Any:
+        return self.graph.node("RegexFullMatch", [self], bool, pattern=pattern)
+
+    def search(self, values: Mapping[str, float], margin: str, otherwise: Any) -> Any:
+        """The value of the pattern that each text matches, with `margin` on both of its sides.
+
+        No text may match two. The patterns are laid out in a square, so that one test for each row
+        and each column finds the place.
+        """
+        if not values:
+            return otherwise
+        patterns, side = list(values), math.isqrt(len(values)) + 1
+
+        def among(some: list[str]) -> Any:
+            return self.matches(f"{margin}(?:{'|'.join(some)}){margin}").astype(np.int64)
+
+        starts = range(0, len(patterns), side)
+        place: Any = sum(among(patterns[at : at + side]) * (at + 1) for at in starts)
+        place += sum(among(patterns[at::side]) * at for at in range(1, min(side, len(patterns))))
+        return np.where(
+            place >= 1, place.pick_from(np.array([0.0, *values.values()]), 0), otherwise
+        )
+
+    def must_hold(self, rule: str) -> Any:
+        """Zeros to add to a result, which fail with `rule` if any of these truth values is false.
 
         ONNX has no way to raise, so a node of that name looks beyond the end of a table.
         """
-        matches = self.graph.node("RegexFullMatch", [self], bool, pattern=pattern)
-        place = self.graph.node("Not", [matches], bool).astype(np.int64)
-        return self.graph.node("Gather", [np.zeros(1), place], float, name=rule)
+        return self.graph.node("Gather", [np.zeros(1), (~self).astype(np.int64)], float, name=rule)
 
     def _alike(self, inputs: Sequence[Any]) -> list["Traced"]:
         return [

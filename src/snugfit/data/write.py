@@ -1,7 +1,10 @@
 """Writing a table a chunk at a time. A failure leaves any earlier file as it was."""
 
+import hashlib
 import io
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime
 from itertools import chain
 from pathlib import Path
@@ -11,9 +14,11 @@ from typing import Any
 import polars as pl
 
 from snugfit.data.formulas import guard
-from snugfit.records.errors import SnugfitError
+from snugfit.data.read.schema import Dialect
+from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.limits import Limit
-from snugfit.records.storage import replacing
+from snugfit.records.storage import replacing, write_whole
+from snugfit.records.summary import Notice
 
 _OTHER_FORMAT = "Write to .csv or .parquet instead."
 _SHEET_ROWS = Limit("rows in an xlsx file", 1_048_575, _OTHER_FORMAT)
@@ -23,11 +28,20 @@ _SHEET_WHOLE = 10**15
 """A spreadsheet rounds whole numbers from here up."""
 
 
-def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> int:
-    """Write CSV, TSV, Parquet or xlsx, by the suffix, and return the number of rows."""
+def write_table(
+    chunks: Iterable[pl.DataFrame],
+    path: Path,
+    dialect: Dialect,
+    tell: Callable[[Notice], None],
+) -> int:
+    """Write CSV, TSV, Parquet or xlsx, by the suffix, and return the number of rows.
+
+    A text file is written in the `dialect`. `tell` gets a notice of the cells that were guarded.
+    """
+    tabs = replace(dialect, delimiter="\t")
     writers: dict[str, Callable[[Iterator[pl.DataFrame], Path], None]] = {
-        ".csv": lambda frames, partial: _write_text(frames, partial, ","),
-        ".tsv": lambda frames, partial: _write_text(frames, partial, "\t"),
+        ".csv": lambda frames, partial: _write_text(frames, partial, dialect, tell),
+        ".tsv": lambda frames, partial: _write_text(frames, partial, tabs, tell),
         ".parquet": _write_parquet,
         ".xlsx": _write_sheet,
     }
@@ -47,16 +61,61 @@ def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> int:
     first = next(frames, pl.DataFrame())
     with replacing(path) as partial:
         writers[path.suffix.lower()](chain([first], frames), partial)
+        checksum = _checksum(partial)
+    write_whole(_receipt(path), checksum, durable=False)
     return sum(heights)
 
 
-def _write_text(frames: Iterator[pl.DataFrame], path: Path, delimiter: str) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
+def check_may_replace(path: Path) -> None:
+    """Refuse a file that exists, unless it is still just as `write_table` wrote it.
+
+    Its columns cannot show that: people make such tables by hand, and correct predictions in them.
+    """
+    if not path.is_file() or not path.stat().st_size:
+        return
+    with suppress(OSError):
+        if _receipt(path).read_bytes() == _checksum(path):
+            return
+    raise SnugfitError(
+        f"predict replaces only a file that it wrote, and {path} was made or changed by someone "
+        "else. Choose another name with --out, or delete that file."
+    )
+
+
+def _receipt(path: Path) -> Path:
+    """The hidden file that holds a written table's checksum."""
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+
+
+def _write_text(
+    frames: Iterator[pl.DataFrame], path: Path, dialect: Dialect, tell: Callable[[Notice], None]
+) -> None:
+    delimiter, guarded = dialect.delimiter.strip(" ") or ",", 0
+    with path.open("w", encoding=dialect.encoding, newline="") as file:
+        file.write(dialect.byte_order_mark)
         for index, frame in enumerate(frames):
             header = [pl.DataFrame([frame.columns], orient="row")] if index == 0 else []
             for part in (*header, frame):
-                safe = guard(pl.DataFrame([_flat(column) for column in part]))
-                file.write(safe.write_csv(separator=delimiter, include_header=False))
+                safe, count = guard(pl.DataFrame([_flat(column) for column in part]))
+                file.write(
+                    safe.write_csv(
+                        separator=delimiter,
+                        decimal_comma=dialect.decimal_comma,
+                        include_header=False,
+                    )
+                )
+                guarded += count
+    if guarded:
+        message = (
+            f"A spreadsheet could run {counted(guarded, 'cell')} as a formula, so each got a "
+            "leading '. In .xlsx and .parquet files, all text stays as it is."
+        )
+        tell(Notice("guarded-cells", message))
 
 
 def _flat(column: pl.Series) -> pl.Series:

@@ -1,12 +1,11 @@
 """The model that a study hands back: raw rows in, predictions out."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
-from itertools import takewhile
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +16,10 @@ from numpy.typing import NDArray
 from snugfit.data.features import FeatureMatrix, Features
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.cells import free_name
-from snugfit.data.read.files import open_source
 from snugfit.data.read.forks import require_polars
-from snugfit.data.read.schema import ReadOptions, Target
+from snugfit.data.read.schema import Dialect, ReadOptions, Target
 from snugfit.data.read.table import read_chunks
+from snugfit.data.write import check_may_replace, write_table
 from snugfit.model.arrays import ArrayModel
 from snugfit.model.conformal import Conformal
 from snugfit.model.ensemble import Ensemble
@@ -41,10 +40,6 @@ if TYPE_CHECKING:
     from snugfit.model.evaluation.evaluator import Evaluator
     from snugfit.model.evaluation.scoring import Bounds
 
-_ADDED = re.compile(
-    r"(prediction(_\d+)?|probability_.*|lower|upper|reason_\d+(_share)?)_*", re.DOTALL
-)
-
 
 @dataclass(frozen=True)
 class TableReader:
@@ -56,11 +51,15 @@ class TableReader:
     typical: tuple[float | None, ...] = ()
     """A typical training row's features, from which explanations start. Format 1 stored none."""
     target: str = ""
+    unknown_targets: tuple[float, ...] = ()
+    """The codes, such as -999, that meant that a training row had no target."""
+    encoding: str = ""
+    """The training file's, which later files are likely to share."""
 
     def inputs(self, rows: Any, tell: Callable[[Notice], None]) -> Iterator[FeatureMatrix]:
         """The features of a chunk of rows at a time. `tell` gets each notice about them."""
         if (features := self._plain_rows.read(rows)) is None:
-            yield from (features for features, _ in self.batches(rows, ReadOptions(), tell))
+            yield from (features for features, *_ in self.batches(rows, ReadOptions(), tell))
             return
         if (surprises := self.features.surprises(features)).any():
             for notice in self.features.notices(surprises, len(features)):
@@ -73,15 +72,15 @@ class TableReader:
 
     def batches(
         self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
-    ) -> Iterator[tuple[FeatureMatrix, pl.DataFrame]]:
-        """As `inputs`, each with the chunk's columns as they were given."""
+    ) -> Iterator[tuple[FeatureMatrix, pl.DataFrame, Dialect]]:
+        """As `inputs`, each with the chunk's columns as they were given, and their dialect."""
         columns = self.features.inputs
         surprises, count = np.zeros((6, len(columns)), np.int64), 0
-        for chunk in read_chunks(rows, columns, options, tell, self.positional):
+        for chunk in read_chunks(rows, columns, options, tell, self.positional, self.encoding):
             matrix = self.features.matrix(chunk.typed)
             surprises += self.features.surprises(matrix)
             count += len(matrix)
-            yield matrix, chunk.original
+            yield matrix, chunk.original, chunk.dialect
         for notice in self.features.notices(surprises, count):
             tell(notice)
 
@@ -97,9 +96,9 @@ class ArrayReader:
 
     def batches(
         self, rows: Any, options: ReadOptions, tell: Callable[[Notice], None]
-    ) -> Iterator[tuple[Any, pl.DataFrame]]:
+    ) -> Iterator[tuple[Any, pl.DataFrame, Dialect]]:
         for inputs in self.inputs(rows, tell):
-            yield inputs, pl.DataFrame({"row": np.arange(len(inputs))})
+            yield inputs, pl.DataFrame({"row": np.arange(len(inputs))}), Dialect()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -230,21 +229,39 @@ class Model:
         both = np.vstack([answer(self.known, known), answer(self, new)])
         return both[np.argsort(np.concatenate([known, new]))]
 
-    def scored(
+    def write_scored(
+        self,
+        data: Path,
+        out: Path,
+        options: ReadOptions,
+        tell: Callable[[Notice], None],
+        level: float | None,
+        reasons: int,
+    ) -> int:
+        """Write a file's rows with their predictions, in its own dialect. Returns their number."""
+        check_may_replace(out)
+        first, dialect = next(chunks := self._scored(data, options, tell, level, reasons))
+        names = self._explained().features.names if reasons else []
+        dialect = dialect.fit_for("".join([*map(str, self.classes), *names]))
+        if data.suffix.lower() == ".tsv":  # Its name asked for the tabs, and that of `out` may not.
+            dialect = replace(dialect, delimiter=",")
+        return write_table(chain([first], (frame for frame, _ in chunks)), out, dialect, tell)
+
+    def _scored(
         self,
         rows: Any,
         options: ReadOptions,
         tell: Callable[[Notice], None],
-        level: float | None = None,
-        reasons: int = 0,
-    ) -> Iterator[pl.DataFrame]:
+        level: float | None,
+        reasons: int,
+    ) -> Iterator[tuple[pl.DataFrame, Dialect]]:
         """The rows' own columns with the predictions beside them, a chunk at a time.
 
         `level` adds an interval. `reasons` adds that many columns: those with the largest shares.
         """
         if level is not None:
             self._require_intervals()
-        for inputs, original in self.reader.batches(rows, options, tell):
+        for inputs, original, dialect in self.reader.batches(rows, options, tell):
             if isinstance(self.task, Arrays):
                 added = ArrayModel(self.task, self.ensemble.members).columns(inputs)
             else:
@@ -256,7 +273,8 @@ class Model:
             if reasons:
                 added += self._reasons(inputs, reasons)
             taken = [*original.columns, self._target]
-            yield original.hstack([one.alias(free_name(one.name, taken)) for one in added])
+            added = [one.alias(free_name(one.name, taken)) for one in added]
+            yield original.hstack(added), dialect
 
     def evaluator(self, target: str | None, loss: Any) -> "Evaluator":
         from snugfit.model.evaluation.evaluator import Evaluator  # It loads SciPy, which is slow.
@@ -266,8 +284,13 @@ class Model:
         return Evaluator(
             features=table.features if table else None,
             positional=table.positional if table else (),
+            encoding=table.encoding if table else "",
             target=Target(
-                name, "classification" if self.classes else "regression", "", self.classes
+                name,
+                "classification" if self.classes else "regression",
+                "",
+                self.classes,
+                table.unknown_targets if table else (),
             ),
             predict=partial(self.judged, loss=loss),
             bounds=self.bounds,
@@ -290,21 +313,6 @@ class Model:
         from snugfit.model.evaluation.scoring import LEVEL
 
         return self.interval if self.conformal and self.conformal.reaches(LEVEL) else None
-
-    def check_may_replace(self, path: Path) -> None:
-        """Refuse a file that exists, unless its last columns are those that `scored` adds."""
-        if not path.is_file() or not path.stat().st_size:
-            return
-        try:
-            names = open_source(path, ReadOptions(), ["prediction"]).names
-        except SnugfitError:
-            names = ()
-        added = list(takewhile(_ADDED.fullmatch, reversed(names)))
-        if not any(name.rstrip("_") == "prediction" and name != self._target for name in added):
-            raise SnugfitError(
-                f"predict replaces only a file that it wrote, and {path} is not one. Choose "
-                "another name with --out, or delete that file."
-            )
 
     @property
     def _target(self) -> str:

@@ -57,7 +57,6 @@ def check_target(table: Table, weighs: Mask, options: Options) -> None:
 _FEW_ROWS = 100
 _FEW_IN_CLASS = 10
 _FEW_GROUPS = 10
-_NINES = 10.0 ** np.arange(2, 10) - 1
 _WILD = 20
 """How many times the middle 90%'s range a target must lie from the median to be wild."""
 
@@ -97,12 +96,6 @@ def wild_targets(targets: Floats, split: Split, name: str, task: Task) -> list[N
     if not isinstance(task, Regression):
         return []
     targets = targets[split.pool]
-    if found := _placeholder(task.in_units(targets)):
-        message = (
-            f"{name!r} is {found[0]:.0f} in {counted(found[1], 'row')}, far from all its "
-            "other values, and that is learned as a number. If it means 'unknown', empty the cells."
-        )
-        return [Notice("wild-target", message)]
     low, median, high = np.quantile(targets, [0.05, 0.5, 0.95])
     wild = targets[np.abs(targets - median) > _WILD * (high - low)]
     if task.log_target or task.loss != "mse" or low == high or not len(wild):
@@ -114,16 +107,6 @@ def wild_targets(targets: Floats, split: Split, name: str, task: Task) -> list[N
         + (KEEPS_TOTALS if targets.min() >= 0 else "--set loss=mae aims at a typical value.")
     )
     return [Notice("wild-target", message)]
-
-
-def _placeholder(values: Floats) -> tuple[float, int] | None:
-    """A code such as -999 and its count, if it repeats and lies a whole range beyond the rest."""
-    distinct, counts = np.unique(values, return_counts=True)
-    for end, rest in ((0, distinct[1:]), (-1, distinct[:-1])):
-        is_code = counts[end] > 1 and np.isclose(abs(distinct[end]), _NINES, rtol=1e-12).any()
-        if is_code and len(rest) > 1 and np.abs(rest - distinct[end]).min() > np.ptp(rest):
-            return float(distinct[end]), int(counts[end])
-    return None
 
 
 def too_few_rows(targets: Floats, split: Split, task: Task) -> list[Notice]:

@@ -308,7 +308,11 @@ def make_dataset(
         inputs = sum(min(len(one.categories), MOST_ONE_HOT) or one.width for one in features.inputs)
         limits.INPUT_CELLS.check(inputs * len(split.pool) * len(split.folds))
         reader = TableReader(
-            features, tuple(column.name for column in table.columns), target=target.name
+            features,
+            tuple(column.name for column in table.columns),
+            target=target.name,
+            unknown_targets=target.unknown,
+            encoding=table.encoding,
         )
     summary = DataSummary(
         source=table.source,

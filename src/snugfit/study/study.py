@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from snugfit.data.read.forks import require_polars
 from snugfit.data.read.schema import ReadOptions
 from snugfit.data.split import FoldRows
 from snugfit.model.file import load_model, save_model
@@ -33,7 +34,7 @@ from snugfit.study.dataset import Dataset
 from snugfit.study.findings.scores import score_test
 from snugfit.study.options import Work
 from snugfit.study.runner import open_runner
-from snugfit.study.store.folder import MODEL, PLAN, REFIT_MODEL, SUMMARY, Folder, Plan
+from snugfit.study.store.folder import MODEL, PLAN, REFIT_MODEL, REPORT, SUMMARY, Folder, Plan
 from snugfit.study.store.resume import begin
 from snugfit.torch.optional import import_named
 
@@ -81,7 +82,7 @@ class Study:
 
     def test(self) -> dict[str, Any]:
         """Score the sealed test rows. Later calls give the stored result."""
-        if self.record.test is None:
+        if self.record.test is None or (self._folder and not self._folder.has(REPORT)):
             if not self.record.split.test_rows:
                 raise SnugfitError(
                     "This study sealed no test rows. Fit again with --test-fraction or --test."
@@ -228,6 +229,7 @@ class Study:
             self._folder.save_summary(replace(self.record, refit=self.record.refit or stored.refit))
 
     def _rows(self) -> Dataset:
+        require_polars()
         if self._dataset:
             return self._dataset
         if self._folder is None:

@@ -67,7 +67,9 @@ SAVINGS = {
 def test_text_files_read_as_the_clean_one(saving, saved, read, typed_like):
     path = saved(SAVINGS[saving])
     assert_frame_equal(read(path).frame, EXPECTED)
-    assert_frame_equal(typed_like(read(saved(CLEAN, "clean.csv")), path), EXPECTED.drop("y"))
+    rows = typed_like(read(saved(CLEAN, "clean.csv")), path)
+    assert rows.height == {"empty rows": 5, "totals": 4}.get(saving, 3)
+    assert_frame_equal(rows.drop_nulls("day"), EXPECTED.drop("y"))
 
 
 @pytest.mark.parametrize("repeats", [1, 1500])

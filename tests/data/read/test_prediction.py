@@ -85,6 +85,27 @@ def test_a_blank_in_a_lone_column_is_a_row(saved, read_column, typed_like):
     assert typed_like(table, saved("x\n1,5\n\n2\n\n"))["x"].to_list() == [1.5, None, 2]
 
 
+@pytest.mark.parametrize("first", ["a", "brand"])
+def test_every_row_is_predicted(first, small_blocks, saved, workbook, read, typed_like):
+    table = read(saved("a,brand,y\n1,Shell,0\n2,BP,1\n"))
+    rows = [[None, None], [1, "BP"], [2, "BP Total"]] * 100 + [[None, None], [3, "Total"]]
+    names = ["a", "brand"]
+    if first == "brand":
+        names, rows = names[::-1], [row[::-1] for row in rows]
+    frame = pl.DataFrame(rows, names, orient="row")
+    for source in (saved(frame.write_csv() + "\n\n"), workbook(data=[names, *rows])):
+        assert typed_like(table, source).select(names).equals(frame)
+    assert typed_like(table, saved("a,brand\n1,BP\nTotal,\n,\n"))["a"].to_list() == [1, None, None]
+
+
+def test_a_few_words_are_read_in_the_training_encoding(saved, read):
+    table = read(saved("x,y\nŁódź,0\nBiałystok,1\nGdańsk,0\nKraków,1\n", encoding="cp1250"))
+    for encoding in ("cp1250", "utf-8", "utf-16"):
+        path = saved("x,z\nPłock,1\n", encoding=encoding)
+        (chunk,) = read_chunks(path, table.columns, ReadOptions(), print, (), table.encoding)
+        assert chunk.typed["x"][0] == "Płock"
+
+
 def test_rows_are_counted_without_any_column():
     (chunk,) = read_chunks([[1], [2]], [], ReadOptions(), print)
     assert chunk.typed.height == 2

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from snugfit.data.columns.profile import Cell, ColumnProfile, Shape, TableProfile
-from snugfit.data.columns.values import as_number, is_blank_word, trimmed
+from snugfit.data.columns.values import SUBTOTAL, TOTAL, as_number, is_blank_word, trimmed
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Notice
@@ -144,7 +144,10 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
         if values.null_count() > text.null_count():
             unread = values.is_null() & ~is_blank_word(text).fill_null(True)
             if unread.any():
-                self.refuse(batch, text, unread)
+                totals = unread & (text.str.contains(TOTAL) | text.str.contains(SUBTOTAL))
+                batch.count_as_blank(totals, "'total'")
+                if (unread := unread & ~totals).any():
+                    self.refuse(batch, text, unread)
         return values
 
     def cast(self, given: pl.Series) -> pl.Series | None:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from snugfit.data.columns.base import Column
+from snugfit.data.columns.patterns import MARGIN, in_any_case
 from snugfit.data.columns.profile import ColumnProfile, Shape
-from snugfit.data.columns.values import NotPlain, filled_text
+from snugfit.data.columns.values import BLANKS, NotPlain, filled_text
 
 if TYPE_CHECKING:
     from snugfit.data.tracing import Traced
@@ -50,16 +51,17 @@ class Boolean(Column, frozen=True):
         return TRUTH_MARKS[text.lower()]
 
     def onnx_feature(self, given: "Traced") -> Any:
-        return given.look_up(in_any_case(TRUTH_MARKS), math.nan)
+        values = {"": math.nan, **dict.fromkeys(BLANKS, math.nan), **TRUTH_MARKS}
+
+        def search(text: "Traced") -> Any:
+            found = text.search({in_any_case(k): v for k, v in values.items()}, MARGIN, math.inf)
+            return found + (~(found == math.inf)).must_hold(f"{self.name} must be {self.wanted}")
+
+        cases = (str.lower, str.upper, str.title)
+        return given.look_up_or({case(k): v for k, v in values.items() for case in cases}, search)
 
     def treatment(self) -> str:
         return "two values"
 
     def shown(self, feature: float) -> str:
         return "yes" if feature else "no"
-
-
-def in_any_case(values: dict[str, Any]) -> dict[str, Any]:
-    """With each key in the usual mixes of capitals, since ONNX looks text up as it is."""
-    cases = (str.lower, str.upper, str.title, str.capitalize)
-    return {case(text): value for text, value in values.items() for case in cases}

@@ -5,14 +5,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cached_property, wraps
-from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import polars as pl
 from msgspec.structs import replace
 
+from snugfit.data.columns import patterns
 from snugfit.data.columns.base import UNLISTED, Column
-from snugfit.data.columns.boolean import TRUTH_MARKS, in_any_case
+from snugfit.data.columns.boolean import TRUTH_MARKS
 from snugfit.data.columns.profile import NUMBERS, TableProfile
 from snugfit.data.columns.values import BLANKS, cell_text, is_blank_word, trimmed
 from snugfit.records.errors import counted
@@ -88,18 +88,45 @@ class Category(Column, frozen=True):
         return places[text] if text in places else self._alike(text, key)
 
     def onnx_feature(self, given: "Traced") -> Any:
-        """A graph can only look text up, so it gets each usual way to write each value."""
-        found = in_any_case({text: at for text, at in self._places.items() if are_typos([text])})
-        found |= in_any_case(self._truths)
-        if self.coded:
-            found |= in_any_case(dict.fromkeys(BLANKS, math.nan))
-        for (text, at), ending in product(self._places.items(), ("", ".0")):
-            if text.removeprefix("-").isdigit():
-                found[(str(int(text)) if self.digits else text) + ending] = at
-        return given.look_up(found | self._places | {"": math.nan}, UNLISTED)
+        return given.look_up_or(self._places | {"": math.nan}, self._onnx_search)
 
     def treatment(self) -> str:
         return listed_treatment(len(self.categories))
+
+    def _onnx_search(self, text: "Traced") -> Any:
+        """`cell_feature` by patterns: first those of a value itself, then those of its key."""
+        loose = {}
+        for key in (*self._places_by_key, *self._usual_spellings, *self._truths):
+            stopped = key + "." * key[-1:].isalpha()
+            is_free = are_typos([key]) or key in self._truths or key in self._usual_spellings
+            if is_free or are_typos([stopped]):
+                pattern = patterns.of_key(key, needs_stop=not is_free)
+                loose[pattern] = self._by_key(key)
+        exact = {
+            patterns.of_value(one, self.digits, self.coded): self.cell_feature(one)
+            for one in dict.fromkeys((*self.categories, *filter(str.isdigit, self._truths)))
+            if one[-1].isdigit()
+            or not are_typos([one])
+            or self._by_key(_cell_key(one)) != self._places[one]
+        }
+        blanks = ("", *BLANKS) if self.coded else ("",)
+        found = text.search(loose, patterns.MARGIN, UNLISTED)
+        found = text.search(exact, patterns.MARGIN, found)
+        blank = "|".join(map(patterns.in_any_case, blanks))
+        found = text.search({blank: math.nan}, patterns.MARGIN, found)
+        is_sure = ~(text.matches(patterns.unforeseen()) & (found == UNLISTED))
+        return found + is_sure.must_hold(
+            f"{self.name} must be in Unicode's form NFKC, or as in training"
+        )
+
+    def _by_key(self, key: str) -> float:
+        """The position for any spelling of this key that is not itself listed."""
+        usual = self._places.get(self._usual_spellings.get(key, ""))
+        return (
+            self._truths.get(key, self._places_by_key.get(key, UNLISTED))
+            if usual is None
+            else usual
+        )
 
     def _alike(self, text: str, key: str) -> float:
         """The position for an unlisted text with this `spelling_key`: `PARIS` finds `Paris`."""

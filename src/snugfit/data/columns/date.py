@@ -61,7 +61,10 @@ _ISO = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 _VERSION = r"^(?:[0-9]\.[0-9]{1,2}|[0-9]{2}\.[0-9])\.[0-9]{2}$"
 _SERIAL = re.compile(r"[1-9][0-9]{4}(\.[0-9]+)?")
 _ISO_IN_CELL = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
-_ISO_IN_ONNX = r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)?(Z|\+00:?00)?)?)?"
+_ISO_IN_ONNX = (
+    "([0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[1-3][0-9])"
+    r"([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?(Z|\+00:?00)?)?)?"
+)
 
 
 class Date(Column, frozen=True):
@@ -160,17 +163,16 @@ class Date(Column, frozen=True):
 
     def onnx_feature(self, given: "Traced") -> Any:
         """From `2024-01-31`, with or without a time. An empty text is a blank."""
-        day, after_t = given.split("T", 2)
+        is_iso = given.matches(_ISO_IN_ONNX)
+        without_zone = given.kept_where(is_iso).split("Z", 1)[0].split("+", 1)[0]
+        day, after_t = without_zone.split("T", 2)
         day, after_space = day.split(" ", 2)
         parts = *day.split("-", 3), *(after_t + after_space).split(":", 3)
         year, month, date, hours, minutes, seconds = (("0" + one).astype(float) for one in parts)
-        # Years that start in March have their leap day last.
-        months = year * 12 + month - 3
-        years = np.floor(months / 12)
-        leap_days = np.floor(years / 4) - np.floor(years / 100) + np.floor(years / 400)
-        days = years * 365 + leap_days + np.floor((months % 12 * 153 + 2) / 5) + date - 719_469
+        days = _first_of_month(year, month) + date - 1
+        is_valid = is_iso & (days + 1 <= _first_of_month(year, month + 1))
+        zeros = is_valid.must_hold(f"{self.name} must be a date such as 2024-01-31")
         moment = days + ((hours * 60 + minutes) * 60 + seconds) / DAY_SECONDS
-        zeros = given.must_match(_ISO_IN_ONNX, f"{self.name} must be a date such as 2024-01-31")
         return np.where(month >= 1, moment, np.nan) + zeros
 
     def derived(self, first: Floats) -> Floats:
@@ -196,6 +198,14 @@ class Date(Column, frozen=True):
         length, now = (last - first) % 100, date.today().year
         latest_start = now - length if BIRTH.search(self.name) else now + _YEARS_AHEAD
         return latest_start - (latest_start - first) % 100
+
+
+def _first_of_month(year: Any, month: Any) -> Any:
+    """In days since 1970. Month 13 is the next January."""
+    months = year * 12 + month - 3  # Years that start in March have their leap day last.
+    years = np.floor(months / 12)
+    leap_days = np.floor(years / 4) - np.floor(years / 100) + np.floor(years / 400)
+    return years * 365 + leap_days + np.floor((months % 12 * 153 + 2) / 5) - 719_468
 
 
 def _plain_moment(text: str) -> object:

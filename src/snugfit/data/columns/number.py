@@ -1,4 +1,4 @@
-"""Numbers such as 1,234.5 or 1.234,5 or (12) or $5 or 40%, and durations as seconds."""
+"""Numbers such as 1,234.5 or 1.234,5 or (12) or $5 or 74 bhp or 40%, and durations as seconds."""
 
 import math
 import re
@@ -11,14 +11,26 @@ from numpy.typing import NDArray
 
 from snugfit.data.columns.base import Batch, Column
 from snugfit.data.columns.boolean import TRUTH_WORDS
+from snugfit.data.columns.periods import MONTHS
 from snugfit.data.columns.profile import MARKS, NUMBERS, ColumnProfile, Shape, Style, TableProfile
-from snugfit.data.columns.units import CURRENCY, is_word, split_units, unit_key
 from snugfit.data.columns.values import NotPlain, builtin, filled_text
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Notice
 
 if TYPE_CHECKING:
     from snugfit.data.tracing import Traced
+
+CURRENCY = "(?:[A-Z]{0,2}[$¢£¤¥฿\u20a0-\u20cf]|USD|EUR|GBP|CHF)"
+"""Only a currency may come first. Another word there names a thing, as in `Store 12`."""
+_WORD = rf"(?:m[23]|[\p{{L}}°%‰²³·]|{CURRENCY})+(?:\.|[-/][0-9]*)?"
+_NUMBER = r"^[-+\u2212\u2013]?[.,]?[0-9][0-9.,\s'\u2019]*(?:[eE][-+]?[0-9]+\s*)?"
+_MEASURED = rf"{_NUMBER}(?:{_WORD})+(?: (?:{_WORD})+)?$"
+SIGN = f"^(?:{CURRENCY}|%|)$"
+"""The units that are no words. A word could be part of a label, as `A` is in the seat `12A`."""
+_PART_OF_DATE = rf"(?i)^[0-9 ]+(?:am|pm|{'|'.join(MONTHS)})$"
+_FEW_TEXTS, _FEW_UNITS = 12, 3
+MOST_UNITS = 20
+"""A column with more different words after its numbers is text, however they are spelled."""
 
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
 _POINT = (
@@ -167,7 +179,11 @@ class Number(Column, frozen=True):
         return self._blanked(cells) if is_plain else super().array_feature(cells)
 
     def onnx_feature(self, given: "Traced") -> Any:
-        return self._blanked(given + given * 0)  # An infinity becomes a blank.
+        number = self._blanked(given + given * 0)  # An infinity becomes a blank.
+        if self.unit != "%" or not self._largest:
+            return number
+        is_share = np.isnan(number) | (abs(number) <= self._largest_share)
+        return number + is_share.must_hold(f"{self.name} must be a share, such as 0.135 for 13.5%")
 
     def treatment(self) -> str:
         return "centred on the median, scaled and softly clipped"
@@ -255,12 +271,16 @@ def _bare(text: pl.Series, unit: str | None = None) -> pl.Series:
     """
     if not text.str.contains("[^-+.,0-9]|-$").any():
         return text
-    text, units = split_units(text)
-    if unit is not None and (others := [u for u in units.unique() if not _is_allowed(u, unit)]):
-        text = text.set(units.is_in(others), None)
-    text = text.str.replace(r"[\u2212\u2013]", "-")
-    text = text.str.replace(r"^\((.+)\)$|^([0-9].*)-$", "-${1}${2}")
-    return text.str.replace_all(r"[\s'\u2019]", "").zip_with(text.str.contains(_SPACED), text)
+    if unit is not None and text.str.contains(r"[^-+.,0-9$% ]").any():
+        units = unit_of(text)
+        text = text.set(units.is_in([u for u in units.unique() if not _is_allowed(u, unit)]), None)
+    text = without_unit(text)
+    if text.str.contains(r"[\u2212\u2013]|[-)]$").any():
+        text = text.str.replace(r"[\u2212\u2013]", "-")
+        text = text.str.replace(r"^\((.+)\)$|^([0-9].*)-$", "-${1}${2}")
+    if (spaced := text.str.contains(_SPACED)).any():
+        text = text.str.replace_all(r"[\s'\u2019]", "").zip_with(spaced.fill_null(False), text)
+    return text
 
 
 def fits(digits: pl.Series, style: Style) -> pl.Series:
@@ -292,3 +312,58 @@ def parse_numbers(text: pl.Series, style: Style | None, unit: str | None = None)
     fitting = fits(digits, style or "point").fill_null(False)
     values = standard.cast(pl.Float64, strict=False).zip_with(fitting, plain)
     return (values / 100).zip_with(text.str.ends_with("%").fill_null(False), values)
+
+
+def unit_of(text: pl.Series) -> pl.Series:
+    """The currency or measure written beside each number, or an empty text."""
+    units = text.str.extract(CURRENCY, 0)
+    if (measured := _only_measured(text)).count():
+        units = measured.str.replace(_NUMBER, "").fill_null(units)
+    return units.fill_null("")
+
+
+def without_unit(text: pl.Series) -> pl.Series:
+    measured = _only_measured(text)
+    number = measured.str.extract(_NUMBER, 0).str.strip_chars_end()
+    if number.null_count() == text.null_count():
+        return number
+    return number.fill_null(text.str.replace(rf"{CURRENCY}\s*|\s+{CURRENCY}", ""))
+
+
+def _only_measured(text: pl.Series) -> pl.Series:
+    """With null for each text that is not a number and then its unit."""
+    is_measured = text.str.contains(_MEASURED) & ~text.str.contains(_PART_OF_DATE)
+    return text.set(~is_measured.fill_null(False), None)
+
+
+def is_word(unit: str) -> bool:
+    return not re.match(SIGN, unit)
+
+
+def unit_key(unit: str) -> str:
+    """One text for the spellings of a unit, such as `Years`, `year` and `years.`."""
+    return re.sub(r"(?<=\w\w)s$", "", unit.lower().removesuffix("."))
+
+
+def settle_words(table: TableProfile, name: str, wants_numbers: bool) -> None:
+    """Count a column's numbers with a word after them as text, if they are labels."""
+    cells = table.columns[name]
+    if cells.worded and _are_labels(cells, wants_numbers):
+        firsts = [cells.units.pop(unit) for unit in list(cells.units) if is_word(unit)]
+        table.count_as_text(name, cells.worded, min(firsts))
+        cells.worded.clear()
+
+
+def _are_labels(cells: ColumnProfile, wants_numbers: bool) -> bool:
+    """Whether the numbers with a word after them are labels, and not amounts.
+
+    They are amounts if every cell has the same word. So they are if most cells have one of a few
+    words, and the values vary as measurements do: then the other cells are mistakes to report.
+    """
+    words, worded = {unit_key(unit) for unit in cells.units if is_word(unit)}, cells.worded.total()
+    if len(words) == 1 and worded == cells.total:
+        return False
+    # A letter right after the digits, as in 12A, or in 1.5k beside 900.
+    are_letters = all(re.search(r"\d\w$", cells.units[u].text) for u in cells.units if is_word(u))
+    varies = wants_numbers or cells.worded_texts > _FEW_TEXTS
+    return are_letters or len(words) > _FEW_UNITS or not varies or worded <= cells.total / 2

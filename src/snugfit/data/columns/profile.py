@@ -120,6 +120,12 @@ class TableProfile:
         shown = own or [style for style in styles if style in self._styles]
         return shown[0] if len(shown) == 1 else None
 
+    @property
+    def has_decimal_commas(self) -> bool:
+        """By its own numbers or, where they leave it open, by its semicolons."""
+        marks = self._styles.intersection(MARKS)
+        return marks == {"comma"} if len(marks) == 1 and self.delimiter else self.delimiter == ";"
+
     def count_as_text(self, name: str, counts: Mapping[Shape, int], first: Cell) -> None:
         """Move cells that were counted as numbers to text. `first` is the earliest of them."""
         cells = self.columns[name]
@@ -140,7 +146,7 @@ class TableProfile:
         return {
             style
             for name, cells in self.columns.items()
-            if name not in self.labels
+            if name not in self.labels and not (cells.worded and len(cells.units) > 1)
             for styles, shapes in ((MARKS, NUMBERS), (ORDERS, DATES))
             for style in styles
             if style in cells.counts and cells.holds_only(shapes)

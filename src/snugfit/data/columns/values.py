@@ -22,7 +22,13 @@ NOT_AVAILABLE = ("na", "n.a.")
 BLANKS = (*NO_LABEL, *BLANK_OR_NAME, *NOT_AVAILABLE)
 """What stands for a blank among numbers or dates. Among text, these are text."""
 
-PADDING = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
+_TOTAL_WORD = "(?:sub-?)?total|summe|gesamt|ergebnis"
+TOTAL = r"(?i)^(?:grand |sub)?(?:totals?|totale|sum|summe|gesamt|average|mean):?$"
+SUBTOTAL = rf"(?i)^\s*(?:{_TOTAL_WORD})\b(?: for| of)?|\b(?:{_TOTAL_WORD}):?\s*$|^zwischensumme"
+"""The labels of rows of totals. Among numbers or dates, they are blanks too."""
+
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+PADDING = SPACES + "\0\u200b\ufeff"
 TEXT_DTYPES = (pl.String, pl.Categorical, pl.Enum)
 DAY_SECONDS = 86_400
 

@@ -5,10 +5,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
 
 import polars as pl
 
-from snugfit.data.columns.values import BLANKS
+from snugfit.data.columns.values import BLANKS, SUBTOTAL, TOTAL
+from snugfit.data.read.schema import Dialect
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.summary import Notice
@@ -22,9 +24,6 @@ _VALUE = re.compile(r"\W*\d\S*( \S+){0,2}(?<![?:])")
 """A number with any unit, or a date. A question such as `1. How old are you?` is none."""
 _MOST_SUBHEADERS = 3
 _QUALTRICS = '{"ImportId"'
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
-_TOTAL_WORD = "(?:sub-?)?total|summe|gesamt|ergebnis"
-_SUBTOTAL = rf"(?i)^\s*(?:{_TOTAL_WORD})\b(?: for| of)?|\b(?:{_TOTAL_WORD}):?\s*$|^zwischensumme"
 _SUBTOTAL_WORDS = ("subtotal", "sub-total", "sub total", "zwischensumme")
 _LABEL_COLUMNS = 3
 
@@ -74,7 +73,7 @@ class Cells:
     The caller fills it in while reading. A block in which such a column has other cells is text."""
     reading: str = ""
     """How a file was read, in words for the report."""
-    delimiter: str = ""
+    dialect: Dialect = field(default_factory=Dialect)
     typed_by_hand: bool = False
     """True for a text file or a sheet, where stray spaces and capitals are taken for typos."""
     positional: bool = False
@@ -231,21 +230,29 @@ def _is_data(head: Sequence[Sequence[str]], index: int) -> bool:
     return has_numbers or recurs
 
 
-def body(blocks: Iterable[Block]) -> Iterator[Block]:
-    """The rows below a header, without empty rows, further headers, or rows of totals."""
-    last = None
-    for block in blocks:
-        filled = _filled(block.frame)
+def body(blocks: Iterable[Block], every_row: bool) -> Iterator[Block]:
+    """The rows below a header, without further headers or a text file's blank lines.
+
+    Unless `every_row` is wanted, as in predicting, empty rows and rows of totals are left out too.
+    """
+    last, position = None, -1
+    for block, following in pairwise(chain(blocks, [None])):
+        assert block
+        if not block.frame.height:
+            continue
+        # A blank line takes no position of its own.
+        kept = block.positions > block.positions.shift(fill_value=position)
+        kept, position = kept if every_row else _filled(block.frame), block.positions[-1]
         if block.frame.width == 1:
             # Between the values of a lone column, an empty row is a blank value.
-            filled = filled.cast(pl.Int8).cum_max(reverse=True).cast(pl.Boolean)
-        if filled.any():
-            block = block.where(filled)
+            kept = kept.cast(pl.Int8).cum_max(reverse=True).cast(pl.Boolean) | bool(following)
+        if kept.any():
+            block = block.where(kept) if last else _without_subheaders(block.where(kept))
             if last:
                 yield last
-            last = _without_subtotals(block if last else _without_subheaders(block), last)
+            last = block if every_row else _without_subtotals(block, last)
     if last:
-        yield _without_totals(last) if last.frame.height else last
+        yield last if every_row or not last.frame.height else _without_totals(last)
 
 
 def _left_out(block: Block, places: list[int], kind: str, why: str) -> Block:
@@ -287,10 +294,10 @@ def _without_subtotals(block: Block, before: Block | None) -> Block:
     """Drop the rows labelled `Subtotal`, or `East Total` just below a row that holds `East`."""
     places = []
     for column in block.frame.get_columns()[:_LABEL_COLUMNS]:
-        for at in column.str.contains(_SUBTOTAL).arg_true() if column.dtype == pl.String else ():
+        for at in column.str.contains(SUBTOTAL).arg_true() if column.dtype == pl.String else ():
             above = block.frame[at - 1] if at or not before else before.frame[-1:]
             cells = {folded(str(cell)) for row in above.rows() for cell in row}
-            rest = folded(re.sub(_SUBTOTAL, "", column[at]).strip(" :-"))
+            rest = folded(re.sub(SUBTOTAL, "", column[at]).strip(" :-"))
             if (rest and rest in cells) or folded(column[at]).rstrip(":") in _SUBTOTAL_WORDS:
                 places.append(at)
     return _left_out(block, sorted(set(places)), "totals", "as subtotals") if places else block
@@ -313,7 +320,7 @@ def _without_totals(block: Block) -> Block:
         place for place, cell in enumerate(cells) if cell is not None and str(cell).strip()
     )
     word = cells[place]
-    if not (isinstance(word, str) and _TOTAL.fullmatch(word.strip())):
+    if not (isinstance(word, str) and re.match(TOTAL, word.strip())):
         return block
     if block.frame.height == 1 or (block.frame.to_series(place) == word).sum() > 1:
         return block

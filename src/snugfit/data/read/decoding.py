@@ -1,5 +1,6 @@
 """Turning the bytes of a table or a log into lines of text."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from itertools import filterfalse
@@ -11,8 +12,11 @@ _SAMPLE_BYTES = 300_000
 _WESTERN = "Windows-1252"
 
 
-def detect_encoding(path: Path) -> str:
-    """The name of a text file's likeliest encoding. A file that is not text is refused."""
+def detect_encoding(path: Path, usual: str = "") -> str:
+    """The name of a text file's likeliest encoding. A file that is not text is refused.
+
+    A few words cannot tell code pages apart, so the `usual` one is taken wherever it fits.
+    """
     import chardet
 
     sample, era = _sample(path), chardet.EncodingEra.MODERN_WEB
@@ -20,11 +24,23 @@ def detect_encoding(path: Path) -> str:
     scores = {guess["encoding"]: guess["confidence"] for guess in guesses}
     # chardet holds all encodings equally likely, and alone would read some Western files
     # as Czech or Thai. This head start was measured to be just enough to prevent that.
-    if "\ufffd" not in sample.decode(_WESTERN, "replace"):
+    if _fits(sample, _WESTERN):
         scores[_WESTERN] = 2 * scores.get(_WESTERN, 0) + 0.022
     if (best := max(scores, key=scores.__getitem__)) is None:
         raise _undecodable(path, "text")
+    if usual and not any(map(is_unicode, (usual, best))) and _fits(sample, usual):
+        return usual
     return best.replace("utf", "UTF").removesuffix("-SIG")
+
+
+def is_unicode(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith(("utf", "ascii"))
+
+
+def byte_order_mark(path: Path, encoding: str) -> str:
+    """The mark that the file starts with, if the encoding would not write it by itself."""
+    with path.open(encoding=encoding) as file:
+        return "\ufeff" if file.read(1) == "\ufeff" else ""
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
@@ -40,6 +56,10 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
         ) from None
     except UnicodeError:
         raise _undecodable(path, f"{encoding} text") from None
+
+
+def _fits(sample: bytes, encoding: str) -> bool:
+    return "\ufffd" not in sample.decode(encoding, "replace")
 
 
 def _sample(path: Path) -> bytes:

@@ -25,8 +25,8 @@ from snugfit.data.read.cells import (
     find_header,
     names_found,
 )
-from snugfit.data.read.decoding import detect_encoding, read_lines
-from snugfit.data.read.schema import ReadOptions
+from snugfit.data.read.decoding import byte_order_mark, detect_encoding, read_lines
+from snugfit.data.read.schema import Dialect, ReadOptions
 from snugfit.records.errors import SnugfitError, counted
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -38,7 +38,11 @@ csv.field_size_limit(2**31 - 1)
 
 
 def open_delimited(
-    path: Path, options: ReadOptions, expected: Sequence[str], lines: Sequence[str] | None = None
+    path: Path,
+    options: ReadOptions,
+    expected: Sequence[str],
+    lines: Sequence[str] | None = None,
+    every_row: bool = False,
 ) -> Cells:
     """Open a text file, or its `lines`. `expected` names help to find the delimiter and header."""
     encoding = options.encoding or detect_encoding(path)
@@ -49,7 +53,7 @@ def open_delimited(
 
     def blocks() -> Iterator[Block]:
         rows = _standard_rows(lines or read_lines(path, encoding), delimiter, header, path.name)
-        return body(_blocks(rows, delimiter, header, path.name, decimals))
+        return body(_blocks(rows, delimiter, header, path.name, decimals), every_row)
 
     where = f"header in row {header.row}" if header.row else "no header"
     return Cells(
@@ -58,7 +62,7 @@ def open_delimited(
         blocks=blocks,
         decimals=decimals,
         reading=f"{encoding} text, split at {_DELIMITERS[delimiter]}, {where}",
-        delimiter=delimiter,
+        dialect=Dialect(delimiter, encoding, byte_order_mark(path, encoding)),
         typed_by_hand=True,
         unnamed=header.unnamed,
     )
@@ -120,6 +124,9 @@ def _standard_rows(
                 f"Row {number} of {source} has a quote that is not closed at the end of its "
                 f'cell ({error}). Close it, and write a quote inside a cell as "".'
             ) from None
+        if len(row) < header.width and row[0].lstrip().startswith(_COMMENTS):
+            yield ""
+            continue
         row = row if len(row) == header.width else _fit(row, number, delimiter, header, source)
         yield _quoted(row, delimiter)
 
@@ -149,7 +156,7 @@ def _next_row(lines: Iterator[str], delimiter: str) -> list[str]:
 def _fit(row: list[str], number: int, delimiter: str, header: Header, source: str) -> list[str]:
     """Pad or cut a row to the header's width, if that loses no value and invents none."""
     width = header.width
-    if not "".join(row).strip() or (len(row) < width and row[0].lstrip().startswith(_COMMENTS)):
+    if not "".join(row).strip():
         return [""] * width
     if len(row) <= max(header.places.values()) or "".join(row[width:]).strip():
         raise SnugfitError(

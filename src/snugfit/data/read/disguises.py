@@ -50,13 +50,11 @@ def with_unknowns(
 
 def unknown_codes(values: Floats) -> tuple[float, ...]:
     """The values at either end, such as -999, that repeat far outside all the others."""
-    ordered = np.sort(values[~np.isnan(values)])
-    if len(ordered) < _MANY_VALUES or (ordered[0] < ordered[1] and ordered[-2] < ordered[-1]):
+    if not _may_have_codes(values):
         return ()
-    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] > ordered[:-1], [True]]))
-    distinct, counts = ordered[starts[:-1]], starts[1:] - starts[:-1]
-    gaps = distinct[1:] - distinct[:-1]
-    if len(gaps) < 2 or (distinct[0] >= 0 and gaps.max() < (distinct[-1] - distinct[0]) / 4):
+    values = values[~np.isnan(values)]
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(values) < _MANY_VALUES or len(gaps := np.diff(distinct)) < 2:
         return ()
     # Each end is cut off at its widest gap.
     low = 1 + gaps[:_MOST_AT_AN_END].argmax()
@@ -64,12 +62,22 @@ def unknown_codes(values: Floats) -> tuple[float, ...]:
     for start, stop in ((low, high), (low, len(distinct)), (0, high)):
         rest, ends = distinct[start:stop], (slice(start), slice(stop, None))
         if len(rest) > 1 and all(
-            _are_codes(distinct[end], counts[end], rest, len(ordered))
+            _are_codes(distinct[end], counts[end], rest, len(values))
             for end in ends
             if len(counts[end])
         ):
             return tuple(float(code) for end in ends for code in distinct[end])
     return ()
+
+
+def _may_have_codes(values: Floats) -> bool:
+    """A quick look at a sample, which spares most columns the sorting: codes leave a wide gap."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if not (low < 0 or high >= 9):
+        return False
+    sample = np.unique(np.append(values[:: 1 + len(values) // 500], (low, high)))
+    has_few_negatives = 0 < np.searchsorted(sample, 0) <= _MOST_AT_AN_END
+    return bool(has_few_negatives or (np.diff(sample) > (high - low) / 4).any())
 
 
 def _are_codes(end: Floats, counts: Ints, rest: Floats, rows: int) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from snugfit.data.read.cells import Block, Cells, folded
+from snugfit.data.read.decoding import detect_encoding
 from snugfit.data.read.delimited import open_delimited
 from snugfit.data.read.forks import require_polars
 from snugfit.data.read.frames import open_memory, open_parquet
@@ -22,10 +23,18 @@ _PARQUET_SUFFIXES = (".parquet", ".pq")
 BINARY_SUFFIXES = (*_PARQUET_SUFFIXES, ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def open_source(source: Any, options: ReadOptions, expected: Sequence[str]) -> Cells:
+def open_source(
+    source: Any,
+    options: ReadOptions,
+    expected: Sequence[str],
+    *,
+    every_row: bool = False,
+    usual_encoding: str = "",
+) -> Cells:
     """Open a path, a data frame or an array.
 
     The `expected` column names help to find a file's sheet, delimiter and header.
+    `every_row` keeps a file's empty rows and totals. `usual_encoding` is the training file's.
     """
     if not isinstance(source, str | os.PathLike):
         return open_memory(source)
@@ -34,8 +43,11 @@ def open_source(source: Any, options: ReadOptions, expected: Sequence[str]) -> C
         if path.suffix.lower() in _PARQUET_SUFFIXES:
             return open_parquet(path)
         if path.suffix.lower() in BINARY_SUFFIXES:
-            return open_sheet(path, options, expected)
-        return open_delimited(path, options, expected)
+            return open_sheet(path, options, expected, every_row)
+        options = replace(
+            options, encoding=options.encoding or detect_encoding(path, usual_encoding)
+        )
+        return open_delimited(path, options, expected, every_row=every_row)
 
 
 @contextmanager

@@ -9,9 +9,8 @@ from snugfit.data.columns.base import Column
 from snugfit.data.columns.category import Category
 from snugfit.data.columns.date import Date
 from snugfit.data.columns.kinds import kind_of
-from snugfit.data.columns.number import Number
+from snugfit.data.columns.number import Number, settle_words
 from snugfit.data.columns.profile import PERIODS, ColumnProfile, TableProfile
-from snugfit.data.columns.units import settle_words
 from snugfit.data.read.cells import Cells
 from snugfit.data.read.schema import Roles, named_columns
 from snugfit.records.errors import SnugfitError, listing

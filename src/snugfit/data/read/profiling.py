@@ -11,9 +11,8 @@ import polars as pl
 
 from snugfit.data.columns.date import short_years
 from snugfit.data.columns.kinds import KINDS
-from snugfit.data.columns.number import CODE
+from snugfit.data.columns.number import CODE, MOST_UNITS, is_word, unit_of
 from snugfit.data.columns.profile import DATES, NUMBERS, Cell, ColumnProfile, Shape, TableProfile
-from snugfit.data.columns.units import MOST_UNITS, is_word, split_units
 from snugfit.data.columns.values import NO_LABEL, NOT_AVAILABLE, TEXT_DTYPES, is_blank_word, trimmed
 from snugfit.data.read.cells import Block
 
@@ -125,8 +124,11 @@ def _classified(distinct: pl.DataFrame) -> pl.DataFrame:
     tests: dict[Shape, pl.Series] = {"blank-or-name": is_blank_word(text)}
     for kind in KINDS:
         tests |= kind.shape_tests(text)
-    units = split_units(text)[1]
-    units = short_years(text).fill_null(units) if "date" in tests else units
+    units = unit_of(text)
+    if "date" in tests:  # The search for years is slow, so it gets the dates alone.
+        units = short_years(text.set(~(tests["day-first"] | tests["month-first"]), None)).fill_null(
+            units
+        )
     shapes = [pl.when(test).then(pl.lit(shape)) for shape, test in tests.items()]
     found = distinct.with_columns(shape=pl.coalesce(*shapes, pl.lit("text")), unit=units)
     shape, unit = pl.col("shape"), pl.col("unit")

@@ -3,7 +3,7 @@
 These records are stored in study and model files under their field names.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import polars as pl
@@ -44,6 +44,24 @@ class ReadOptions:
         names: object = self.names
         listed = names.split(",") if isinstance(names, str) else self.names
         object.__setattr__(self, "names", tuple(str(name).strip() for name in listed))
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text file is written. Any other source has the default."""
+
+    delimiter: str = ""
+    encoding: str = "utf-8"
+    byte_order_mark: str = ""
+    decimal_comma: bool = False
+
+    def fit_for(self, text: str) -> "Dialect":
+        """Itself, or in UTF-8 if its encoding lacks some of these characters."""
+        try:
+            text.encode(self.encoding)
+        except UnicodeError:
+            return replace(self, encoding="utf-8", byte_order_mark="\ufeff")
+        return self
 
 
 @dataclass(frozen=True)

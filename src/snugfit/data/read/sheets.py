@@ -36,7 +36,7 @@ _DIMENSION = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+[0-9]+)"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+[0-9]+)"[^>]*(?<!/)>(?!</c>)')
 
 
-def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Cells:
+def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str], every_row: bool) -> Cells:
     """Open a workbook. The `expected` names help to find the sheet and its header."""
     try:
         _refuse_far_cells(path)
@@ -70,7 +70,7 @@ def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Cel
     return Cells(
         source=path.name,
         names=tuple(columns),
-        blocks=lambda: body([block]),
+        blocks=lambda: body([block], every_row),
         reading=f"sheet {sheet.name!r}, header in row {header.row}",
         typed_by_hand=True,
         unnamed=header.unnamed,

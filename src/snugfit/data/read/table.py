@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+import msgspec
 import polars as pl
 
 from snugfit.data.columns.base import Column
 from snugfit.data.columns.category import Category
-from snugfit.data.columns.number import Number
+from snugfit.data.columns.number import Number, settle_words
 from snugfit.data.columns.profile import TableProfile
 from snugfit.data.columns.values import trimmed
 from snugfit.data.read.cells import Block, Cells, check_size, free_name
@@ -20,9 +21,9 @@ from snugfit.data.read.conversion import Converter, tidy_columns
 from snugfit.data.read.disguises import mark_ticks, with_unknowns
 from snugfit.data.read.files import match_names, match_positions, open_source, renamed
 from snugfit.data.read.frames import open_memory, with_target
-from snugfit.data.read.inference import infer_column, infer_columns, serial_dates
+from snugfit.data.read.inference import infer_column, infer_columns, serial_dates, wants_numbers
 from snugfit.data.read.profiling import add_block
-from snugfit.data.read.schema import ReadOptions, Roles, Target, named_columns
+from snugfit.data.read.schema import Dialect, ReadOptions, Roles, Target, named_columns
 from snugfit.data.read.target import encode_like, encode_target, labelled_rows
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
@@ -51,6 +52,8 @@ class Table:
 
     Dropped rows leave gaps. Titles, the header and a text file's blank lines do not count.
     """
+    encoding: str = ""
+    """A text file's, which later files are likely to share."""
 
     def __getitem__(self, rows: Ints) -> "Table":
         return replace(self, frame=self.frame[rows], positions=self.positions[rows])
@@ -62,6 +65,7 @@ class TypedRows:
 
     original: pl.DataFrame
     typed: pl.DataFrame
+    dialect: Dialect
 
 
 def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
@@ -96,13 +100,22 @@ def read_table(source: Source, roles: Roles, options: ReadOptions) -> Table:
     )
     notices = (*rows.notices, *codes, *doubts, *remarks, *merges, *serial_dates(frame))
     positions = rows.positions.to_numpy()
-    return Table(frame, inputs, target, cells.source, cells.reading, notices, positions)
+    encoding = cells.dialect.encoding
+    return Table(frame, inputs, target, cells.source, cells.reading, notices, positions, encoding)
 
 
 def read_like(source: Source, table: Table, roles: Roles, options: ReadOptions) -> Table:
     """Read a validation or test table as `table` was read. New classes go after the known ones."""
     columns = [column.with_range(table.frame[column.name]) for column in table.columns]
-    more = read_labelled(source, columns, table.target, roles, options, [c.name for c in columns])
+    more = read_labelled(
+        source,
+        columns,
+        table.target,
+        roles,
+        options,
+        [c.name for c in columns],
+        usual_encoding=table.encoding,
+    )
     return replace(more, frame=more.frame.select(table.frame.columns), columns=table.columns)
 
 
@@ -114,6 +127,7 @@ def read_labelled(
     options: ReadOptions,
     positional: Sequence[str],
     optional: Sequence[str] = (),
+    usual_encoding: str = "",
 ) -> Table:
     """Read a table or a pair `(X, y)` that has the `columns` and `target` of a training table.
 
@@ -124,13 +138,18 @@ def read_labelled(
     if _is_pair(source):
         cells = _pair_like(source, positional, roles)
     else:
-        cells = open_source(source, options, names)
+        cells = open_source(source, options, names, usual_encoding=usual_encoding)
     cells = match_names(cells, names, trained=True)
     numbers = {column.name for column in columns if isinstance(column, Number)}
     profile, blocks = _profiled(cells, as_text=set(cells.names) - numbers)
     inferred = [name for name in dict.fromkeys(optional) if name in set(cells.names) - {*names}]
+    profile = replace(profile, labels=_labels(columns))
+    for name in (*inferred, target.name):
+        settle_words(profile, name, wants_numbers(name, roles))
     typed = [column.restyled(profile) for column in columns]
     typed += [infer_column(name, profile, roles) for name in (*inferred, target.name)]
+    if isinstance(typed[-1], Number):
+        typed[-1] = msgspec.structs.replace(typed[-1], unknown=target.unknown)
     rows, given = labelled_rows(cells, _drained(blocks), profile, typed, roles, target.classes)
     target, values, doubts = encode_like(
         rows.frame[target.name], given, cells.typed_by_hand, target
@@ -147,25 +166,29 @@ def read_chunks(
     options: ReadOptions,
     tell: Callable[[Notice], None],
     positional: Sequence[str] = (),
+    usual_encoding: str = "",
 ) -> Iterator[TypedRows]:
-    """Read rows to predict, some at a time, typed as the training table's `columns` were.
+    """Read every row to predict, some at a time, typed as the training table's `columns` were.
 
     `positional` gives the names of an array's columns, in order.
     """
     names = [column.name for column in columns]
-    cells = open_source(source, options, names)
+    cells = open_source(source, options, names, every_row=True, usual_encoding=usual_encoding)
     if cells.positional and positional:
         cells = match_positions(cells, positional)
     given_names = cells.names
     cells = match_names(cells, names, trained=True)
-    profile = TableProfile(cells.source, cells.delimiter, labels=_labels(columns))
+    profile = TableProfile(cells.source, cells.dialect.delimiter, labels=_labels(columns))
     for notice in cells.notices:
         tell(notice)
     for blocks in _settled(cells, profile, columns):
         converter = Converter(cells.source, [column.restyled(profile) for column in columns])
+        dialect = replace(cells.dialect, decimal_comma=profile.has_decimal_commas)
+        if len(given_names) == 1:  # A lone column shows no delimiter.
+            dialect = replace(dialect, delimiter=";" if dialect.decimal_comma else ",")
         for block in blocks:
             original = pl.DataFrame(dict(zip(given_names, block.frame, strict=True)))
-            yield TypedRows(original, converter.convert(block))
+            yield TypedRows(original, converter.convert(block), dialect)
             for notice in (*block.notices, *converter.take_notices()):
                 tell(notice)
     for column in columns:
@@ -194,7 +217,7 @@ def _settled(
 
 def _profiled(cells: Cells, as_text: Collection[str]) -> tuple[TableProfile, list[Block]]:
     """Read the whole source. Plain decimals may come as floats, except in the columns `as_text`."""
-    profile, blocks = TableProfile(cells.source, cells.delimiter), []
+    profile, blocks = TableProfile(cells.source, cells.dialect.delimiter), []
     kept = {place for place, name in enumerate(cells.names) if name in as_text}
     for block in _within_limits(cells):
         decimals = add_block(profile, block)

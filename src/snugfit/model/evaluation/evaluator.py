@@ -46,6 +46,7 @@ class Evaluator:
 
     features: Features | None
     positional: tuple[str, ...]
+    encoding: str
     target: Target
     predict: Callable[[Any, Floats], Floats]
     """From the inputs and the targets, which only a task of arrays looks at."""
@@ -121,7 +122,7 @@ class Evaluator:
             )
         others = list(filter(None, [*roles.categorical, roles.weight, roles.time]))
         table = read_labelled(
-            rows, features.inputs, target, roles, options, self.positional, others
+            rows, features.inputs, target, roles, options, self.positional, others, self.encoding
         )
         if missing := [name for name in others if name not in table.frame]:
             message = (

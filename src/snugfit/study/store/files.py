@@ -14,6 +14,7 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from snugfit.data.columns.sparse import migrate_table
+from snugfit.data.read.forks import require_polars
 from snugfit.records.errors import SnugfitError
 from snugfit.records.storage import (
     read_tensors,
@@ -85,6 +86,7 @@ class CheckedFiles:
         write_whole(self.path / name, content)
 
     def read_frame(self, name: str) -> pl.DataFrame:
+        require_polars()
         with reading(self.path / name):
             try:
                 return migrate_table(pl.read_parquet(self.read_bytes(name)))

@@ -194,8 +194,16 @@ class Folder(CheckedFiles):
     def save_summary(self, summary: Summary) -> None:
         from snugfit.report.pages import study_page
 
-        write_whole(self.path / REPORT, study_page(summary).encode())
+        page = study_page(summary).encode()
+        if summary.test is None:
+            write_whole(self.path / REPORT, page)
+            self.write(SUMMARY, summary)
+            return
+        # No page may show a figure for rows that count as sealed. `test` mends a missing one.
+        with writing(self.path):
+            (self.path / REPORT).unlink(missing_ok=True)
         self.write(SUMMARY, summary)
+        write_whole(self.path / REPORT, page)
 
     def _check_is_study(self) -> None:
         """An earlier study counts too, under the marker of the folder around it."""
