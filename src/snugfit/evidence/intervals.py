@@ -13,8 +13,9 @@ from snugfit.records.summary import Finding, Interval
 FEWEST_PERIODS = 5
 """Fewer periods than this cannot show how a figure moves from one period to the next."""
 _WIDEST_LOGARITHM = 30
-_PERIOD_DEVIATIONS = 2.5
-"""So many standard deviations cover a random walk's next period nine times in ten."""
+_PERIOD_DEVIATIONS = np.array([-2.0, 3.5])
+"""A random walk's next period lies within so many standard deviations nine times in ten. The future
+is more often harder than the past than easier."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +111,8 @@ def for_the_future(interval: Interval, period_losses: Sequence[float]) -> Interv
     if min(period_losses) <= 0:
         return interval
     reach = _PERIOD_DEVIATIONS * np.std(np.log(period_losses), ddof=1)
-    factor, loss = math.exp(min(reach, _WIDEST_LOGARITHM)), interval.estimate
-    return Interval(loss, min(interval.low, loss / factor), max(interval.high, loss * factor))
+    low, high = (interval.estimate * np.exp(reach.clip(max=_WIDEST_LOGARITHM))).tolist()
+    return Interval(interval.estimate, min(interval.low, low), max(interval.high, high))
 
 
 def around(estimate: float, reach: float) -> Interval:
