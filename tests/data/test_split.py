@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from snugfit import SnugfitError
-from snugfit.data.split import PANELS, Structure, draw_folds, draw_test, may_train
+from snugfit.data.folds import PANELS, Structure, draw_folds, draw_test, may_train
 
 
 @st.composite

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from sklearn.datasets import load_digits
 
+from snugfit.data.folds import Structure, draw_test
 from snugfit.data.read.schema import ReadOptions, Roles
 from snugfit.data.read.table import read_table
-from snugfit.data.split import Structure, draw_test
 from snugfit.lessons.common import LessonOptions, LessonResult, Setting, conclusion, recipe_settings
 from snugfit.records import rules
 from snugfit.records.arrays import Floats, Ints

@@ -14,9 +14,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from snugfit.data.features import FeatureMatrix, Features
+from snugfit.data.forks import require_polars
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.cells import free_name
-from snugfit.data.read.forks import require_polars
 from snugfit.data.read.schema import Dialect, ReadOptions, Target
 from snugfit.data.read.table import read_chunks
 from snugfit.data.write import check_may_replace, write_table

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import cast
 
 from snugfit.data.encoding import Encoding
-from snugfit.data.split import FoldRows
+from snugfit.data.folds import FoldRows
 from snugfit.model.ensemble import Ensemble
 from snugfit.model.member import EnsembleMember
 from snugfit.model.model import Model

@@ -9,19 +9,11 @@ import polars as pl
 
 from snugfit.data.encoding import MOST_ONE_HOT, Encoding, learn_encoder
 from snugfit.data.features import Features
+from snugfit.data.folds import FoldRows, Structure, clusterings
 from snugfit.data.read.table import Table, read_like, read_table
 from snugfit.data.screening import require_inputs, screen
-from snugfit.data.split import (
-    FoldRows,
-    RowsBySource,
-    Seal,
-    Split,
-    SplitPlan,
-    Structure,
-    clusterings,
-    for_known_keys,
-    make_split,
-)
+from snugfit.data.sealing import Seal, SplitPlan
+from snugfit.data.split import RowsBySource, Split, for_known_keys, make_split
 from snugfit.data.target_encoding import TargetEncoder, learn_target_encoder, with_effects
 from snugfit.evidence.intervals import Sample
 from snugfit.model.evaluation.scoring import Truth

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from snugfit.data.split import PANELS
+from snugfit.data.folds import PANELS
 from snugfit.evidence.blending import greedy_shares
 from snugfit.evidence.intervals import finding
 from snugfit.records.arrays import Floats

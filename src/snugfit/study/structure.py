@@ -12,8 +12,9 @@ import polars as pl
 from snugfit.data.columns.values import as_number
 from snugfit.data.dependence.infer import Dependence, Rows, infer_dependence
 from snugfit.data.dependence.points import as_goals, sample_rows
+from snugfit.data.folds import Structure
 from snugfit.data.read.table import Table
-from snugfit.data.split import RowsBySource, Split, Structure
+from snugfit.data.split import RowsBySource, Split
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import counted, listing
 from snugfit.records.summary import Notice

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from snugfit.data.read.forks import require_polars
+from snugfit.data.folds import FoldRows
+from snugfit.data.forks import require_polars
 from snugfit.data.read.schema import ReadOptions
-from snugfit.data.split import FoldRows
 from snugfit.model.file import load_model, save_model
 from snugfit.model.model import Model
 from snugfit.model.module import FACTORY_NEEDED

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from snugfit.data.encoding import Encoding
-from snugfit.data.split import PANELS
+from snugfit.data.folds import PANELS
 from snugfit.evidence.diagnosis import assess
 from snugfit.evidence.symptoms import Constant, has_diverged
 from snugfit.records.arrays import Floats

@@ -10,10 +10,10 @@ from typing import Any
 
 import polars as pl
 
+from snugfit.data.forks import require_polars
 from snugfit.data.read.cells import Block, Cells, folded
 from snugfit.data.read.decoding import detect_encoding
 from snugfit.data.read.delimited import open_delimited
-from snugfit.data.read.forks import require_polars
 from snugfit.data.read.frames import open_memory, open_parquet
 from snugfit.data.read.schema import ReadOptions
 from snugfit.data.read.sheets import open_sheet

@@ -14,8 +14,8 @@ from narwhals.exceptions import DuplicateError
 
 from snugfit.data.columns.sparse import sparse_column
 from snugfit.data.columns.values import builtin
+from snugfit.data.forks import require_polars
 from snugfit.data.read.cells import Block, Cells, block_height, check_distinct, check_size
-from snugfit.data.read.forks import require_polars
 from snugfit.records.errors import SnugfitError, counted
 
 _WIDEST_DENSE = 256

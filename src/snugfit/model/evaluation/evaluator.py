@@ -10,11 +10,11 @@ import polars as pl
 from snugfit.data.columns.date import Date
 from snugfit.data.columns.values import as_number
 from snugfit.data.features import Features
+from snugfit.data.folds import Structure, clusterings
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.files import open_source
 from snugfit.data.read.schema import ReadOptions, Roles, Target
 from snugfit.data.read.table import Table, read_labelled
-from snugfit.data.split import Structure, clusterings
 from snugfit.evidence.intervals import Sample
 from snugfit.model.evaluation import drift
 from snugfit.model.evaluation.scoring import Bounds, Truth, held_out_scores

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from snugfit.data.matching import match_rows
-from snugfit.data.split import Split, clusterings
+from snugfit.data.folds import clusterings
+from snugfit.data.split import Split
 from snugfit.evidence.intervals import Sample, finding
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import SnugfitError, listing
@@ -16,6 +16,7 @@ from snugfit.records.summary import Summary
 from snugfit.study.findings.scores import ROW_LOSS
 from snugfit.study.options import Options, by_keyword
 from snugfit.study.store.folder import OUT_OF_FOLD, Folder
+from snugfit.study.store.matching import match_rows
 from snugfit.study.store.seal import with_labels
 from snugfit.tasks import task_for
 from snugfit.torch.optional import ModuleInfo

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from snugfit.data.encoding import Encoding
-from snugfit.data.split import FoldRows
+from snugfit.data.folds import FoldRows
 from snugfit.model.arrays import ArrayModel, with_targets
 from snugfit.model.member import Preprocessor
 from snugfit.model.model import Model

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from snugfit.data.split import FoldRows
+from snugfit.data.folds import FoldRows
 from snugfit.model.model import Model, TableReader
 from snugfit.records import limits, settings
 from snugfit.records.recipe import Recipe

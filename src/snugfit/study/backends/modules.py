@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from snugfit.data.folds import FoldRows
 from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.schema import ReadOptions, Roles
-from snugfit.data.split import FoldRows
 from snugfit.model.arrays import ArrayModel
 from snugfit.model.evaluation.evaluator import with_sketches
 from snugfit.model.member import EnsembleMember

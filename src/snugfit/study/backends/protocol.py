@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from snugfit.data.split import FoldRows
+from snugfit.data.folds import FoldRows
 from snugfit.model.model import Model
 from snugfit.records.recipe import Recipe
 from snugfit.records.summary import DataSummary

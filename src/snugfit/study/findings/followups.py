@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from snugfit.data.split import FoldRows
+from snugfit.data.folds import FoldRows
 from snugfit.records.arrays import Floats
 from snugfit.study.dataset import Dataset
 from snugfit.study.runner import Runner

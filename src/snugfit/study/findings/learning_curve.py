@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from snugfit.data.split import FoldRows
+from snugfit.data.folds import FoldRows
 from snugfit.records.arrays import finite
 from snugfit.records.summary import (
     Effect,

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from snugfit.data.split import PANELS
+from snugfit.data.folds import PANELS
 from snugfit.evidence.intervals import around, with_seeds
 from snugfit.records import settings
 from snugfit.records.arrays import Floats

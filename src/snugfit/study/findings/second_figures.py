@@ -7,7 +7,7 @@ import numpy as np
 
 from snugfit.data.dependence.keys import MANY_VALUES
 from snugfit.data.features import Features
-from snugfit.data.split import FoldRows, may_train
+from snugfit.data.folds import FoldRows, may_train
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.summary import (
     Importance,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from snugfit.data.features import Features
-from snugfit.data.split import FoldRows
+from snugfit.data.folds import FoldRows
 from snugfit.data.target_encoding import with_effects
 from snugfit.records.arrays import Floats, Mask
 from snugfit.records.summary import (

@@ -14,7 +14,7 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from snugfit.data.columns.sparse import migrate_table
-from snugfit.data.read.forks import require_polars
+from snugfit.data.forks import require_polars
 from snugfit.records.errors import SnugfitError
 from snugfit.records.storage import (
     read_tensors,

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from snugfit.data.matching import match_rows
 from snugfit.data.read.table import Table
-from snugfit.data.split import Seal
+from snugfit.data.sealing import Seal
 from snugfit.records.summary import Label
 from snugfit.study.store.files import opens
 from snugfit.study.store.folder import (
@@ -15,6 +14,7 @@ from snugfit.study.store.folder import (
     Folder,
     Plan,
 )
+from snugfit.study.store.matching import match_rows
 
 
 def find_seal(folder: Folder, plan: Plan, table: Table) -> Seal | None:
