@@ -4,7 +4,7 @@
 
 For each seed: a 70/30 split, stratified for classes; a fit on one thread; log loss or RMSE on the
 30%. Ratios are geometric means over seeds. Develop on seeds 3 and up: 0 to 2 are for the published
-figure.
+figure. The suite `dated` has one split at any seed: the last fifth of each table is scored.
 """
 
 import argparse
@@ -14,9 +14,8 @@ import warnings
 import joblib
 import numpy as np
 import pandas as pd
-from accuracy_peers import CONTESTANTS
+from accuracy_peers import CONTESTANTS, with_date_parts
 from real_tables import SUITES
-from sklearn.model_selection import train_test_split
 
 REFERENCE = "catboost"
 
@@ -24,9 +23,9 @@ REFERENCE = "catboost"
 def contest(peer, name, table, seed):
     X, y = table.load()
     y = np.unique(y, return_inverse=True)[1] if table.has_classes else y.to_numpy(float)
-    X, X_test, y, y_test = train_test_split(
-        X, y, test_size=0.3, random_state=seed, stratify=y if table.has_classes else None
-    )
+    X, X_test, y, y_test = table.split(X, y, seed)
+    if not peer.startswith("snugfit"):
+        X, X_test = with_date_parts(X), with_date_parts(X_test)
     start = time.process_time()
     with warnings.catch_warnings(action="ignore"):
         predicted = CONTESTANTS[peer](X, y, X_test, table.has_classes)

@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from snugfit import SnugClassifier, SnugRegressor
+from snugfit import SnugClassifier, SnugRegressor, fit
 
 
 def predictions(model, X, y, X_test, has_classes):
@@ -30,6 +30,21 @@ def without_blank_text(X):
     return X.assign(
         **{name: X[name].astype(str).fillna("").astype(object) for name in text_columns(X)}
     )
+
+
+def with_date_parts(X):
+    """For peers that take no dates: a trend, and the parts of the date `when`, if there is one."""
+    if "when" not in X:
+        return X
+    parts = ("dayofyear", "month", "day", "weekday", "hour")
+    numbers = {f"when_{part}": getattr(X["when"].dt, part) for part in parts}
+    return X.assign(**numbers, when=X["when"].astype("int64"))
+
+
+def snugfit_sealed(X, y, X_test, has_classes):
+    """`fit`, which seals a fifth of its rows. The estimators learn from them all."""
+    model = fit(X, y, jobs=1, progress=False).model
+    return model.predict_proba(X_test) if has_classes else model.predict(X_test)
 
 
 def snugfit(X, y, X_test, has_classes, effort="normal"):
@@ -96,6 +111,7 @@ def linear(X, y, X_test, has_classes):
 CONTESTANTS = {
     "snugfit": snugfit,
     "snugfit-quick": partial(snugfit, effort="quick"),
+    "snugfit-sealed": snugfit_sealed,
     "catboost": catboost,
     "lightgbm-5fold": lightgbm,
     "realmlp": realmlp,

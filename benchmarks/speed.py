@@ -12,8 +12,8 @@ import time
 from functools import partial
 
 import numpy as np
+from generated import DROPOUT, LEARNING_RATE, WORKLOADS
 from speed_peers import CORES, FORMS
-from workloads import DROPOUT, LEARNING_RATE, WORKLOADS
 
 import snugfit
 from snugfit.tasks import task_for

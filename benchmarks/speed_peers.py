@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import joblib
 import numpy as np
-from workloads import DROPOUT, LEARNING_RATE
+from generated import DROPOUT, LEARNING_RATE
 
 from snugfit.training.protocol import TRAIN_CURVE_ROWS
 

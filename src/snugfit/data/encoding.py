@@ -10,6 +10,7 @@ Every encoding one-hots the categories and flags the blanks. They differ in the 
 `lookups` is `plain`, to which the `Preprocessor` adds an input for every value and every n-gram.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
@@ -123,8 +124,13 @@ class Encoder:
         return bins.astype(np.int32), fractions.astype(np.float32)
 
 
-def learn_encoder(features: Floats, is_category: Mask, encoding: Encoding) -> Encoder:
-    """Learn from training rows. Features beyond the length of `is_category` are numbers."""
+def learn_encoder(
+    features: Floats, is_category: Mask, encoding: Encoding, held: Sequence[int] = ()
+) -> Encoder:
+    """Learn from training rows. Features beyond the length of `is_category` are numbers.
+
+    New values may lie half a range beyond the training range, but the `held` ones not above it.
+    """
     seen, is_category = (
         _sample(features),
         np.pad(is_category, (0, features.shape[1] - len(is_category))),
@@ -137,6 +143,7 @@ def learn_encoder(features: Floats, is_category: Mask, encoding: Encoding) -> En
     away = np.abs(seen[:, flat] - median[flat])
     scale[flat] = _quantiles(np.where(away > 1e-9 * span[flat], away, np.nan), 2)[1]
     limits = np.array([lowest - span / 2, highest + span / 2]) - median
+    limits[1, held] = (highest - median)[list(held)]
     scaling = np.array([median, scale, *limits])[:, numbers]
     scaling[2:] /= scaling[1]
     scaled = robust_scale(seen[:, numbers], *scaling)

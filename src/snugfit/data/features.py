@@ -14,6 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from snugfit.data.columns.base import UNLISTED, Bag, Column
+from snugfit.data.columns.date import Date
 from snugfit.data.columns.kinds import AnyColumn
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import counted, listing
@@ -79,9 +80,12 @@ class Features:
 
     @cached_property
     def is_category(self) -> Mask:
-        return np.array(
-            [one.is_listed and not at for one in self.inputs for at in range(one.width)]
-        )
+        return np.array([flag for one in self.inputs for flag in one.is_category])
+
+    @cached_property
+    def held(self) -> list[int]:
+        """The trends that are held at their last training value."""
+        return [at for at, one in self.placed if isinstance(one, Date) and one.is_held]
 
     @cached_property
     def names(self) -> list[str]:
@@ -107,6 +111,11 @@ class Features:
         ]
         others = np.flatnonzero(np.isin(self.owners, named)).tolist()
         return replace(self, keys=tuple(dict.fromkeys(listed + others)))
+
+    def with_inputs(self, inputs: tuple[AnyColumn, ...]) -> "Features":
+        """The same columns, some of which may have gained features."""
+        moves = Features(inputs).firsts - self.firsts
+        return Features(inputs, tuple(at + int(moves[self.owners[at]]) for at in self.keys))
 
     def is_known(self, features: FeatureMatrix) -> Mask:
         """Which rows have a key that training saw."""

@@ -200,7 +200,7 @@ class Dataset:
             train, is_category = self.inputs[rows.train], self.reader.features.is_category
             effects, own = self.effects(rows) or (None, None)
             values = train.values if own is None else with_effects(train, own)
-            encoder = learn_encoder(values, is_category, encoding)
+            encoder = learn_encoder(values, is_category, encoding, self.reader.features.held)
         preprocessor = Preprocessor(encoder, scale, effects, has_lookups=encoding == "lookups")
 
         def examples(part: Ints, own_effects: Floats | None = None) -> Examples:

@@ -12,8 +12,11 @@ from snugfit.model.model import TableReader
 from snugfit.records import rules
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError, suggestion
-from snugfit.study.dataset import make_dataset, read_tables
-from snugfit.study.options import DATA_OPTIONS, Options, Sources
+from snugfit.report.progress import Progress
+from snugfit.study.dataset import Dataset, RawData, make_dataset, read_tables
+from snugfit.study.options import DATA_OPTIONS, Options, Sources, Work
+from snugfit.study.runner import open_runner
+from snugfit.study.search.dates import date_choices, settle_dates
 from snugfit.training.protocol import Examples
 
 Arrays = tuple[Floats, Floats, Floats]
@@ -54,7 +57,7 @@ def encode(
     sources = Sources(data, **taken(Sources))
     roles = Roles(sources.target_name(target), **taken(Roles))
     asked = Options(roles=roles, reading=ReadOptions(**taken(ReadOptions)), **taken(Options))
-    dataset = make_dataset(read_tables(sources, asked), asked, asked.folds, None)
+    dataset = _as_fit_has_it(read_tables(sources, asked), asked)
     assert isinstance(dataset.reader, TableReader)
     folds = []
     for rows in dataset.split.folds:
@@ -62,6 +65,16 @@ def encode(
         parts = _arrays(fold.train), _arrays(fold.validation)
         folds.append(EncodedFold(*parts, *fold.units, dataset.reader, preprocessor))
     return folds
+
+
+def _as_fit_has_it(raw: RawData, options: Options) -> Dataset:
+    dataset = make_dataset(raw, options, options.folds, None)
+    if not date_choices(dataset):  # Then the training engine need not be loaded.
+        return dataset
+    from snugfit.training.compiled.trainer import CompiledTrainer
+
+    with open_runner(dataset, CompiledTrainer(), Work(), Progress(shown=False)) as runner:
+        return settle_dates(runner, raw.table.frame, options).dataset
 
 
 def _arrays(examples: Examples | None) -> Arrays:

@@ -26,6 +26,7 @@ from snugfit.study.findings.scores import out_of_fold
 from snugfit.study.findings.summary import summarize
 from snugfit.study.options import Effort, Options, Sources, Work
 from snugfit.study.runner import open_runner
+from snugfit.study.search.dates import settle_dates
 from snugfit.study.selection import Selector
 from snugfit.study.store.folder import RUNS, SUMMARY, Folder, Plan
 from snugfit.study.store.resume import begin
@@ -165,6 +166,8 @@ def _run_study(
                 study = load_study(folder.path, sources.model, sources.loss, rows)
                 progress.finished(study.record.notices)
                 return study
+        runner = settle_dates(runner, raw.table.frame, options)
+        dataset = runner.dataset
         frame = None if folder else raw.table.frame
         del raw  # A large table is not worth keeping beside its features.
         known = None

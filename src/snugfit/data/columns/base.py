@@ -74,8 +74,6 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
     """Completes "Column 'x' must hold ..."."""
     onnx_type: ClassVar[type] = object
     """The type of its input in an exported graph: `object` for text, or `float`."""
-    derived_count: ClassVar[int] = 0
-    """How many features `derived` adds."""
     sides: ClassVar[tuple[str, str] | None] = None
     """The words for values below and above another, if the values form a scale."""
     is_amount: ClassVar[bool] = False
@@ -190,9 +188,19 @@ class Column(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
         return (self,)
 
     @property
+    def derived_count(self) -> int:
+        """How many features `derived` adds."""
+        return 0
+
+    @property
     def width(self) -> int:
         """How many features it has: one for each part, and then the derived ones."""
         return len(self.parts) + self.derived_count
+
+    @property
+    def is_category(self) -> list[bool]:
+        """Which of its features are categories, numbered from 0."""
+        return [self.is_listed and not at for at in range(self.width)]
 
     def feature(self, values: pl.Series) -> pl.Series:
         """The first feature of the typed values that `read` gives."""

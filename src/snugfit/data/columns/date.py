@@ -40,8 +40,10 @@ if TYPE_CHECKING:
 BIRTH = re.compile(r"birth|born|dob(\b|_)|b_?day|geb(urt|oren)|naissance|nacimiento|nascita", re.I)
 _YEARS_AHEAD = 2
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
-_CYCLES = np.repeat([365.2425, 7.0, 1.0], 2)[:, None]
+YEAR = 365.2425
+_CYCLES = np.repeat([YEAR, 7.0, 1.0], 2)[:, None]
 _PHASES = np.tile([0, math.pi / 2], 3)[:, None]
+_CALENDAR_CATEGORIES = 3
 
 _DATE = r"""(?x)^
     (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
@@ -68,17 +70,28 @@ _ISO_IN_ONNX = (
 
 
 class Date(Column, frozen=True):
-    """Its features are the days since 1970 in UTC, and their cycles."""
+    """Its features are the days since 1970 in UTC, their cycles, and perhaps the calendar's."""
 
     kind = "date"
     shapes = DATES
     wanted = "dates such as 2024-01-31"
-    derived_count = len(_CYCLES)
     sides = ("earlier", "later")
 
     style: Style | None = None
     first_year: int = 1969
     """A year of two digits is one of the hundred from here on."""
+    has_calendar: bool = False
+    """Whether the calendar's days are categories, by which holidays can be learned."""
+    is_held: bool = False
+    """Whether later dates than the training rows' get the trend of the last of those."""
+
+    @property
+    def derived_count(self) -> int:
+        return len(_CYCLES) + _CALENDAR_CATEGORIES * self.has_calendar
+
+    @property
+    def is_category(self) -> list[bool]:
+        return [at > len(_CYCLES) for at in range(self.width)]
 
     @classmethod
     def shape_tests(cls, text: pl.Series) -> dict[Shape, pl.Series]:
@@ -176,14 +189,16 @@ class Date(Column, frozen=True):
         return np.where(month >= 1, moment, np.nan) + zeros
 
     def derived(self, first: Floats) -> Floats:
-        """The sine and cosine of the time of year, week and day."""
+        """The sine and cosine of the time of year, week and day, and then any categories."""
         angles = first % _CYCLES * (math.tau / _CYCLES) + _PHASES
         # Rounded, so that dates a whole cycle apart give a constant, not magnified rounding error.
         cycles: Floats = np.rint(np.sin(angles) * 1e6) / 1e6
-        return cycles
+        return np.concatenate([cycles, *_calendar(first)]) if self.has_calendar else cycles
 
     def treatment(self) -> str:
-        return "a trend, and the time of year, week and day"
+        trend = "a trend that is held at its last value" if self.is_held else "a trend"
+        calendar = "; the calendar's days as categories" * self.has_calendar
+        return f"{trend}, and the time of year, week and day{calendar}"
 
     def shown(self, feature: float) -> str:
         moment = str(np.datetime64(round(feature * 24 * 60), "m"))
@@ -206,6 +221,27 @@ def _first_of_month(year: Any, month: Any) -> Any:
     years = np.floor(months / 12)
     leap_days = np.floor(years / 4) - np.floor(years / 100) + np.floor(years / 400)
     return years * 365 + leap_days + np.floor((months % 12 * 153 + 2) / 5) - 719_468
+
+
+def _calendar(moments: Floats) -> list[Floats]:
+    """Three categories, such as 25 December, November's fourth Thursday and May's last Monday.
+
+    All days before a month's last seven share one value of the third.
+    """
+    days = np.floor(moments)
+    day_of_year = _days_since_march(days)
+    month = np.floor((day_of_year * 5 + 2) / 153)
+    week = np.floor((day_of_year - np.floor((month * 153 + 2) / 5)) / 7)
+    weekday_in_month = month * 7 + days % 7
+    months_passed = (np.floor((_days_since_march(days + 7) * 5 + 2) / 153) - month) % 12
+    return [day_of_year, weekday_in_month * 5 + week, (weekday_in_month + 1) * months_passed]
+
+
+def _days_since_march(days: Floats) -> Floats:
+    """From days since 1970. Counted from 1 March, a date has the same number in a leap year."""
+    in_century = np.floor(((days + 719_468) * 4 + 3) % 146_097 / 4)
+    in_year: Floats = np.floor((in_century * 4 + 3) % 1_461 / 4)
+    return in_year
 
 
 def _plain_moment(text: str) -> object:

@@ -1,0 +1,110 @@
+"""Lets the validation rows decide what the networks are told of dates.
+
+A holiday needs the calendar's days, which elsewhere are only noise. A trend may go on past the last
+training row, or may be best held at its last value. A small network tries each on every fold.
+"""
+
+import math
+import time
+from dataclasses import replace
+
+import msgspec
+import polars as pl
+
+from snugfit.data.columns.date import YEAR, Date
+from snugfit.model.explain import typical_row
+from snugfit.model.model import TableReader
+from snugfit.records.recipe import Recipe
+from snugfit.study.dataset import Dataset
+from snugfit.study.options import Options
+from snugfit.study.runner import OutOfTime, Runner
+from snugfit.study.structure import unrelated_sample
+from snugfit.study.trials import Candidate
+
+_STEPS, _MOST_EPOCHS = 800, 40
+_CLEAR_GAIN = 0.02
+"""A change must lower the loss by this share. A date that does not matter moves it less."""
+_SHARE_OF_TIME = 0.2
+"""Of what is left of a time limit."""
+
+
+def date_choices(dataset: Dataset) -> dict[str, list[str]]:
+    """The fields of `Date` that are worth trying, each with the dates that it suits."""
+    inputs = dataset.features.inputs if dataset.features and not dataset.module else ()
+    spans = {one.name: one.high - one.low for one in inputs if isinstance(one, Date)}
+    # Nothing is learned of a day of the year unless the rows can hold it twice.
+    rows = max(dataset.split.summary.train_rows)
+    choices = {
+        "is_held": list(spans) if dataset.split.in_time_order else [],
+        "has_calendar": [name for name, span in spans.items() if min(span, rows / 2) > YEAR],
+    }
+    return {choice: names for choice, names in choices.items() if names}
+
+
+def settle_dates(runner: Runner, frame: pl.DataFrame, options: Options) -> Runner:
+    """A runner whose dataset treats its dates in the way that validated best.
+
+    `frame` is the typed table that the runner's dataset was made from.
+    """
+    if not (choices := date_choices(best := runner.dataset)):
+        return runner
+    probe = Candidate(_recipe(max(best.split.summary.train_rows), options.judged_by))
+    deadline = _SHARE_OF_TIME * runner.deadline + (1 - _SHARE_OF_TIME) * time.monotonic()
+
+    def loss(dataset: Dataset, name: str) -> float:
+        own = replace(runner.beside(dataset, f"dates-{name}"), deadline=deadline)
+        own.train([probe], "Trying the dates")
+        return own.trials.of(probe).validation_loss
+
+    cut_short = False
+    try:
+        lowest = loss(best, "plain")
+        for choice, names in choices.items():
+            other = _switched_on(best, choice, names, frame, options)
+            if (found := loss(other, choice)) < lowest - _CLEAR_GAIN * abs(lowest):
+                best, lowest = other, found
+    except OutOfTime:
+        cut_short = True
+    settled = runner.beside(best, ".")
+    settled.cut_short = cut_short
+    return settled
+
+
+def _switched_on(
+    dataset: Dataset, choice: str, names: list[str], frame: pl.DataFrame, options: Options
+) -> Dataset:
+    """The dataset in which the dates of these names have their field `choice` set."""
+    reader, split = dataset.reader, dataset.split
+    assert isinstance(reader, TableReader)
+    inputs = {one.name: one for one in reader.features.inputs}
+    notes = {note.name: note for note in dataset.summary.columns}
+    for name in names:
+        before = inputs[name].treatment()
+        inputs[name] = msgspec.structs.replace(inputs[name], **{choice: True})
+        treatment = notes[name].treatment.replace(before, inputs[name].treatment())
+        notes[name] = replace(notes[name], treatment=treatment)
+
+    features = reader.features.with_inputs(tuple(inputs.values()))
+    sample = features.matrix(frame[unrelated_sample(frame, split.structure, split.pool)])
+    reader = replace(reader, features=features, typical=typical_row(features, sample))
+    summary = replace(dataset.summary, columns=list(notes.values()))
+    changed = Dataset.of(frame, summary, reader, split, options)
+    return replace(changed, notices=dataset.notices, leaks=dataset.leaks)
+
+
+def _recipe(rows: int, judged_by: Recipe) -> Recipe:
+    """It is the same at every effort, so that `encode` and any study of a table decide alike."""
+    batch_size = min(max(rows // 64, 64), 512)
+    return Recipe(
+        hidden=(64, 64),
+        start="constant",
+        input_scale=8,
+        weight_decay=0.05,
+        ema=1.0,
+        loss=judged_by.loss,
+        quantile=judged_by.quantile,
+        lr=0.01,
+        schedule="cosine",
+        batch_size=batch_size,
+        epochs=min(math.ceil(_STEPS / math.ceil(rows / batch_size)), _MOST_EPOCHS),
+    )
