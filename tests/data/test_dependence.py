@@ -163,6 +163,34 @@ def test_a_panel_is_split_by_time_and_entities_that_arrive_in_turn_by_key():
     assert found(data.with_columns(date=np.datetime64("2020-01-01") + np.arange(1200))) == ["key"]
 
 
+def test_weeks_that_start_again_for_each_shop_and_dates_with_blanks_are_times():
+    generator = np.random.default_rng(0)
+    week = np.tile(np.arange(1, 41), 15)
+    y = generator.normal(0, 0.5, 41).cumsum()[week] + generator.normal(0, 0.5, 600)
+    data = pl.DataFrame({"x": generator.normal(size=600), "y": y})
+    dates = pl.Series(np.datetime64("2020-01-01") + 7 * week).scatter(range(0, 600, 9), None)
+    assert found(data.with_columns(week=week)) == found(data.with_columns(on=dates)) == ["time"]
+
+
+def test_series_that_take_turns_are_held_out_in_stretches():
+    series = [KINDS["overlapping_windows"](np.random.default_rng(s), 0)[0] for s in range(3)]
+    assert "order" in found(pl.concat(series)[np.arange(3000).reshape(3, -1).T.ravel()])
+
+
+def test_a_dozen_subjects_are_enough_and_a_height_is_no_name():
+    generator = np.random.default_rng(0)
+    who, day = np.divmod(np.arange(130), 10)
+    y = generator.normal(size=13)[who] + day / 4 + generator.normal(0, 0.5, 130)
+    rats = pl.DataFrame({"rat": np.char.add("r", who.astype(str)), "dose": day, "y": y})
+    assert inferred(rats).key == ("rat",)
+    who = generator.permutation(np.arange(120).repeat(5))
+    age, height = generator.integers(20, 80, 120), generator.integers(155, 190, 120)
+    noise = generator.normal(size=(3, 600))
+    y = age[who] / 12 + generator.normal(size=120)[who] + noise[0] / 5
+    people = inferred(pl.DataFrame(noise[1:].T).with_columns(age=age[who], cm=height[who], y=y))
+    assert (people.key, people.is_named) == (("age", "cm"), False)
+
+
 def test_a_table_larger_than_the_sample_is_grouped_whole():
     generator = np.random.default_rng(0)
     who = generator.permutation(np.arange(12_000).repeat(3))

@@ -216,6 +216,16 @@ def test_validation_rows_do_not_help_decide_what_a_fold_knows():
     np.testing.assert_allclose(fold.validation[0], other.transform(validation), atol=1e-4)
 
 
+def test_a_fee_in_whole_numbers_is_a_leak_and_no_code():
+    generator = np.random.default_rng(0)
+    a = generator.normal(size=800)
+    y = a + generator.logistic(size=800) > 0.5
+    study = quick_fit(
+        pl.DataFrame({"a": a, "fee": y * generator.integers(20, 60, 800), "y": y}), "y"
+    )
+    assert notices(study)["leak"].startswith("'fee'")
+
+
 def test_a_lone_honest_predictor_is_no_leak():
     X = np.random.default_rng(0).normal(size=(1000, 5))
     data = pl.DataFrame(X[:, 1:]).with_columns(y=X[:, 1] + 0.29 * X[:, 0])

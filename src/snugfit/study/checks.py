@@ -76,7 +76,8 @@ def leaks(
         or len(one.categories) >= max(MANY_VALUES, 2 * len(data.classes))
         for one in features.inputs
     ]
-    left, best = np.where(known, 1, left), by_feature.argmin()
+    left = np.where(known, 1, left)
+    best = np.where(features.owners == left.argmin(), by_feature, np.inf).argmin()
     suspects = likely_leaks(left, len(data.classes)).tolist()
     if data.classes and not suspects and gives_part_away(left, inputs[:, best], targets):
         suspects = [left.argmin()]

@@ -271,8 +271,7 @@ def make_dataset(
     table, target, given = raw.table, raw.table.target, raw.given
     structure, found = find_structure(table, given, options, raw.sketches)
     key = found.key[0] if found.is_named else None
-    # A module is one network, and a validation file says itself which keys are known.
-    serves_both = bool(key) and is_built_in and given.validation is None
+    serves_both = bool(key) and is_built_in  # A user's module is one network.
     group = list(found.key or filter(None, [options.roles.group]))
     time = found.order.column if found.order else options.roles.time
     folds = folds or _default_folds(structure, given, options.test_fraction)

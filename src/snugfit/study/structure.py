@@ -48,6 +48,14 @@ def find_structure(
 
     rows = _rows(table, options, sketches, main)
     found = infer_dependence(rows, orders_too=given.validation is None)
+    if found.is_named and given.validation is not None:
+        keys = frame[found.key[0]]
+        # A validation file of known entities says that new rows will be of known ones too.
+        if (
+            keys[given.validation].is_in(keys[main].implode()).fill_null(False).to_numpy().mean()
+            > 0.5
+        ):
+            return structure, Dependence()
     if found.groups is not None:
         groups = len(main) + np.arange(frame.height)
         groups[main] = found.groups

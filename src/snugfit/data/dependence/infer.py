@@ -12,6 +12,7 @@ from snugfit.data.dependence import holdout, points
 from snugfit.data.dependence.copies import propose_clusters, propose_copies
 from snugfit.data.dependence.holdout import Axis, CheapModel, Gap
 from snugfit.data.dependence.keys import (
+    FEW_ROWS,
     FEWEST_GROUPS,
     LARGEST_GROUP,
     MANY_VALUES,
@@ -30,10 +31,10 @@ from snugfit.data.dependence.orders import (
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.summary import DependenceCheck, DependenceKind
 
-_MARGINS: dict[DependenceKind, float] = {"copies": 0.0, "time": 0.05}
-_MARGIN = 0.3
+_MARGINS: dict[DependenceKind, float] = {"copies": 0.0, "time": 0.05, "order": 0.3}
+_ENTITY_MARGIN, _MARGIN = 0.2, 0.45
 """The share of the loss that a random split must hide. Holding related rows out costs the model
-something, so this is high, except for copies, which cost nothing, and a drift, which grows."""
+something, unless it can know them again by a name. Copies cost nothing, and a drift grows."""
 _FEWEST_ROWS, _ROWS_TO_TEST = 40, 4_000
 _PANEL = 0.8
 """Groups go on through time when this share of the later rows is of groups seen earlier."""
@@ -127,6 +128,7 @@ class _Groups:
     columns: tuple[str, ...] = ()
     values: Ints | None = None
     """Of a key that is a number, whose neighbouring values may tell a model something."""
+    is_name: bool = False
 
     @staticmethod
     def by(key: Key | None, rows: Rows) -> "_Groups":
@@ -134,11 +136,14 @@ class _Groups:
             return _Groups("key", np.zeros((2, 0), np.int64))
         is_number = rows.inputs[key.columns[0]].dtype != pl.String
         values = key.values if is_number else None
-        return _Groups("key", same_value(key.values), key.columns, values)
+        return _Groups("key", same_value(key.values), key.columns, values, key.is_name)
 
-    def gap(self, rows: Rows, groups: Ints, before: Ints) -> Gap | None:
-        ordered = [] if self.values is None else [Axis(self.values, True)]
-        return _gap_between(rows, groups, before, [Axis(groups, False), *ordered])
+    def clear_gap(self, rows: Rows, groups: Ints, before: Ints) -> Gap | None:
+        axes = [Axis(groups, False), *([] if self.values is None else [Axis(self.values, True)])]
+        # A false alarm on a name costs only time, so even a few small entities count as their rows.
+        is_entity = self.is_name and len(groups) <= FEW_ROWS * groups.max()
+        gap = _gap_between(rows, groups, before, axes, by_row=is_entity)
+        return _if_clear(gap, _ENTITY_MARGIN if is_entity else _MARGINS.get(self.kind, _MARGIN))
 
 
 def infer_dependence(rows: Rows, orders_too: bool = True) -> Dependence:
@@ -150,25 +155,29 @@ def infer_dependence(rows: Rows, orders_too: bool = True) -> Dependence:
     proposals = [_Groups(kind, links) for kind, links in _alike_rows(rows)]
     if rows.inputs.width:
         # Copies make any precise column look like a key, so only a name goes before them.
-        place = 0 if key and key.is_name else 1
+        place = 0 if key and key.is_name else 2
         proposals.insert(place, _Groups.by(key, rows))
     groups: Ints = np.arange(len(rows))
     checks, gap = [], 0
     for one in proposals:
         joined = linked(len(rows), one.links, same_value(groups + 1))
-        checks.append(_check(one.kind, one.columns, one.gap(rows, joined, groups)))
-        groups = joined if checks[-1].found else groups
+        checks.append(_check(one.kind, one.columns, one.clear_gap(rows, joined, groups)))
+        # The key has passed the test alone, so it may add the few rows that the copies missed.
+        is_sound = one.columns and np.bincount(joined).max() <= LARGEST_GROUP * len(rows)
+        if checks[-1].found or is_sound:
+            groups = joined
     key = key if any(check.found and check.kind == "key" for check in checks) else None
 
     for order in orders:
-        checks.append(_check("time", (order.column,), _gap_in_time(rows, order.times, groups)))
+        found = _gap_in_time(rows, order.times, groups)
+        checks.append(_check("time", (order.column,), _if_clear(found, _MARGINS["time"])))
         if checks[-1].found:  # Later rows bring whatever mix of known and new groups time brings.
             return Dependence(checks[-1:], order=order)
     if orders_too and not key and not any(order.is_followed for order in orders):
         stretches = _stretches(rows, groups)
         # A model cannot see the order of the file, so it gets no axis for that.
         found = _gap_between(rows, stretches.groups, groups, []) if stretches else None
-        checks.append(_check("order", (), found))
+        checks.append(_check("order", (), _if_clear(found, _MARGINS["order"])))
         if stretches and checks[-1].found:
             groups, gap = stretches.groups, stretches.gap
     if not any(check.found for check in checks):
@@ -178,9 +187,12 @@ def infer_dependence(rows: Rows, orders_too: bool = True) -> Dependence:
     return Dependence(checks, groups, key.columns, key.is_name, names_of(rows.inputs, groups))
 
 
+def _if_clear(gap: Gap | None, margin: float) -> Gap | None:
+    return gap if gap and gap.is_clear(margin) else None
+
+
 def _check(kind: DependenceKind, columns: tuple[str, ...], gap: Gap | None) -> DependenceCheck:
-    """Without a `gap`, nothing of this kind was there to be tested."""
-    if gap is None or not gap.is_clear(_MARGINS.get(kind, _MARGIN)):
+    if gap is None:
         return DependenceCheck(kind=kind, columns=list(columns))
     return DependenceCheck(kind=kind, columns=list(columns), found=True, hidden=gap.size / gap.loss)
 
@@ -190,8 +202,7 @@ def _best_key(rows: Rows, columns: pl.DataFrame) -> Key | None:
     sizes, alone = {}, np.arange(len(rows))
     for key in propose_keys(columns, rows.goals) if columns.width else ():
         proposal = _Groups.by(key, rows)
-        gap = proposal.gap(rows, linked(len(rows), proposal.links), alone)
-        if gap and gap.is_clear(_MARGIN):
+        if gap := proposal.clear_gap(rows, linked(len(rows), proposal.links), alone):
             # An entity's measurements find it about as well as its name, which is of more use.
             sizes[key] = gap.size * (1.15 if key.is_name else 1)
     return max(sizes, key=sizes.__getitem__, default=None)
@@ -224,14 +235,17 @@ def _stretches(rows: Rows, groups: Ints) -> Stretches | None:
     return replace(found, groups=np.unique(found.groups[firsts], return_inverse=True)[1][groups])
 
 
-def _gap_between(rows: Rows, groups: Ints, before: Ints, axes: list[Axis]) -> Gap | None:
+def _gap_between(
+    rows: Rows, groups: Ints, before: Ints, axes: list[Axis], by_row: bool = False
+) -> Gap | None:
     """From holding out the groups of `before` to holding out these larger ones."""
     sizes, merges = np.bincount(groups), before.max() - groups.max()
     if min(2 * merges, len(sizes)) < FEWEST_GROUPS or sizes.max() > LARGEST_GROUP * len(groups):
         return None
     sample, at = _whole_units(rows, groups)
     folds = holdout.by_group(groups[at]), holdout.by_group(before[at])
-    return sample.model.gap(*folds, [replace(a, values=a.values[at]) for a in axes], groups[at])
+    axes = [replace(axis, values=axis.values[at]) for axis in axes]
+    return sample.model.gap(*folds, axes, np.arange(len(at)) if by_row else groups[at])
 
 
 def _gap_in_time(rows: Rows, times: Floats, groups: Ints) -> Gap | None:

@@ -17,8 +17,11 @@ FEWEST_GROUPS = 10
 LARGEST_GROUP = 0.25
 """A value that more of the rows hold, such as 0 or `unknown`, stands for no one entity."""
 _MOST_KEYS, _COLUMNS_TO_PAIR = 2, 6
-_FEW_ROWS = 12
-_BEYOND_CHANCE = 5
+FEW_ROWS = 30
+"""An entity has about so many rows at most, unless it is named as one or there are many."""
+_SMALL_TABLE = 1_500
+"""So few rows are quick to test, and too few to screen."""
+_BEYOND_CHANCE = 3
 """Two columns name an entity when rows match in both this many times as often as by chance."""
 _PEOPLE = "account|client|customer|device|household|member|patient|person|student|subject|user"
 _IDENTIFIER = re.compile(rf"(.* )?(id|uuid|guid)( .*)?|({_PEOPLE}) ?(id|no|nr|number|code|key)?")
@@ -45,13 +48,16 @@ def propose_keys(inputs: pl.DataFrame, goals: Floats) -> list[Key]:
     for key in [*((at,) for at in enough), *pairs]:
         names, values = tuple(inputs.columns[at] for at in key), _joined(codes[:, key])
         is_identifier = is_named_like_identifier(names[0])
-        if len(key) == 1 and repeated[key] < MANY_VALUES and not is_identifier:
+        is_coarse = len(key) == 1 and repeated[key] < MANY_VALUES and not is_identifier
+        if is_coarse and len(inputs) > FEW_ROWS * repeated[key]:
             continue
         named = len(key) == 1 and _is_name(inputs[names[0]])
         # Neighbouring names may be alike, as the numbers of one clinic's patients are.
         is_text = named and (is_identifier or inputs[names[0]].dtype == pl.String)
-        likeness = _likeness(_shuffled(values) if is_text else values, goals)
-        if likeness > STANDARD_ERRORS and (named or _describes_entity(values, codes, key)):
+        _, jump, error = _jump(_shuffled(values) if is_text else values, goals)
+        likeness = jump / error
+        may_be_key = likeness > STANDARD_ERRORS or (len(key) == 1 and len(inputs) <= _SMALL_TABLE)
+        if may_be_key and (named or _describes_entity(values, codes, key)):
             found[named][names] = likeness
     return [
         Key(names, _joined(value_codes(inputs.select(names))), named)
@@ -75,7 +81,9 @@ def acts_as_code(column: pl.Series, goals: Floats) -> bool:
     # A few common values, such as 0, must not speak for all the rest.
     nth = column.to_frame("value").select(pl.int_range(pl.len()).over("value")).to_series()
     kept = (nth < 2 * len(column) / max(column.n_unique(), 1)).to_numpy()
-    return _likeness(value_codes(column.to_frame())[kept, 0], goals[kept]) > 4
+    within, jump, error = _jump(value_codes(column.to_frame())[kept, 0], goals[kept])
+    at_random = 2 * goals[kept].var(axis=0).sum()
+    return bool(jump > max(4 * error, (at_random - within) / 2))
 
 
 def is_named_like_identifier(name: str) -> bool:
@@ -90,7 +98,8 @@ def words_of(name: str) -> str:
 def _is_name(column: pl.Series, rarest: float = 0.02) -> bool:
     """Whether it is text, or whole numbers that a new entity would not share by coincidence.
 
-    Those are handed out in turn, or take up less than the share `rarest` of their range.
+    Those count up from a round number, have their few rows together in the file, or take up less
+    than the share `rarest` of their range.
     """
     if column.dtype != pl.Float64:
         return column.dtype == pl.String
@@ -98,21 +107,22 @@ def _is_name(column: pl.Series, rarest: float = 0.02) -> bool:
     if len(values) < FEWEST_GROUPS or (values % 1).any():
         return False
     taken = len(values) / (np.ptp(values) + 1)
-    return is_named_like_identifier(column.name) or taken > 0.8 or taken < rarest
+    in_turn = taken > 0.8 and values.min() % 100 <= 1
+    in_turn |= column.rle().len() == len(values) < len(column) <= FEW_ROWS * len(values)
+    return is_named_like_identifier(column.name) or in_turn or taken < rarest
 
 
-def _likeness(values: Ints, goals: Floats) -> float:
-    """By how many standard errors the target varies less within a value than from one to the next.
-
-    It is 0 if adjacent values are more than half as alike, as those of a measurement are.
-    """
+def _jump(values: Ints, goals: Floats) -> tuple[float, float, float]:
+    """How much the target varies within a value, how much more from one value to the next, and the
+    standard error of that excess. A measurement has little excess, and a key has much."""
     same, beside = same_value(values), _next_value(values)
     if min(same.shape[1], beside.shape[1]) < FEWEST_GROUPS:
-        return 0.0
+        return 0.0, 0.0, np.inf
     within, between = (np.sum(np.subtract(*goals[pairs]) ** 2, axis=1) for pairs in (same, beside))
-    jump, at_random = between.mean() - within.mean(), 2 * goals[values > 0].var(axis=0).sum()
-    error = np.sqrt(between.var() / len(between) + within.var() / len(within))
-    return float(jump / max(error, 1e-12) if 2 * jump > at_random - within.mean() else 0)
+    # All the pairs across one step between values rest on that one step, as a threshold's do.
+    pulls = np.bincount(values[beside[0]], between - between.mean()) / len(between)
+    error = np.sqrt(pulls @ pulls + within.var() / len(within))
+    return within.mean(), between.mean() - within.mean(), max(error, 1e-12)
 
 
 def _shuffled(values: Ints) -> Ints:
@@ -122,7 +132,7 @@ def _shuffled(values: Ints) -> Ints:
 
 def _describes_entity(values: Ints, codes: Ints, key: tuple[int, ...]) -> bool:
     """Whether few rows share a measurement, or those that do also share another, such as an age."""
-    if np.count_nonzero(values) <= _FEW_ROWS * len(np.unique(values)):
+    if np.count_nonzero(values) <= FEW_ROWS / 2 * len(np.unique(values)):
         return True
     others = np.delete(codes, key, axis=1).T
     return any(_is_constant_within(other, values) for other in others)

@@ -18,6 +18,10 @@ _TIME_WORDS = (
     "|at|quarter|month|week|days?|hours?|minutes?|seconds?"
 )
 _TIME_ALONE, _TIME_AMONG = re.compile(_TIME_WORDS), re.compile(rf"\b({_TIME_WORDS})\b")
+_COUNTER = re.compile(
+    "(dates?|datum|fecha|ds|timestamp|period|quarter|month|week|day)( (no|num.*|index))?"
+)
+_DAYS_IN_MONTH = 31
 _MADE = re.compile(r"buil[dt]|constr|found|establ|manufact|model|remod|renov|vintage|baujahr")
 _CALENDARS = {1: (1_800, 2_100), 100: (190_001, 210_012), 10_000: (19_000_101, 21_001_231)} | {
     31_557_600 * unit: (6e8 * unit, 2.5e9 * unit) for unit in (1, 1e3, 1e6, 1e9)
@@ -26,7 +30,9 @@ _CALENDARS = {1: (1_800, 2_100), 100: (190_001, 210_012), 10_000: (19_000_101, 2
 `20210304`, and Unix time in seconds and in finer units."""
 _LONGEST_RECORD = 15
 """Times that are in no order and lie more years apart than this are taken for attributes."""
-_MOST_COLUMNS, _LEAST_TIMES, _MOST_BLANKS = 3, 4, 0.05
+_MOST_COLUMNS, _LEAST_TIMES, _MOST_BLANKS = 3, 4, 0.4
+_INTERLEAVED = 24
+"""A row may resemble one so many rows on, and not the next, where several series take turns."""
 _SMALLEST_BLOCK = 20
 _REACHES, _FEWEST_STRETCHES, _STRETCHES_IN_BLOCK = 10, 15, 5
 
@@ -56,7 +62,15 @@ def propose_times(inputs: pl.DataFrame) -> list[Order]:
     def rank(order: Order) -> tuple[bool, bool]:
         return not order.is_followed, inputs[order.column].dtype != pl.Datetime
 
-    found = []
+    found, has_calendar = (
+        [],
+        any(
+            c.dtype in (pl.Float64, pl.Datetime)
+            and _TIME_AMONG.search(words_of(c.name))
+            and _year_length(c)
+            for c in inputs
+        ),
+    )
     for column in inputs:
         name = words_of(column.name)
         if column.dtype not in (pl.Float64, pl.Datetime) or BIRTH.search(name):
@@ -70,7 +84,14 @@ def propose_times(inputs: pl.DataFrame) -> list[Order]:
             continue
         known = times.drop_nulls().to_numpy()
         is_followed = _direction(known) > (0.5 if year else 0.99)
-        if is_followed or (year and _is_record(known, year, name, column.dtype == pl.Datetime)):
+        # Beside a year or a date, a week's number starts again, and so says nothing of the order.
+        is_day_of_month = name == "day" and known.max() <= _DAYS_IN_MONTH
+        counts_time = _COUNTER.fullmatch(name) and not (year or has_calendar or is_day_of_month)
+        if (
+            is_followed
+            or counts_time
+            or (year and _is_record(known, year, name, column.dtype == pl.Datetime))
+        ):
             found.append(Order(column.name, times.fill_null(known.min()).to_numpy(), is_followed))
     return sorted(found, key=rank)[:_MOST_COLUMNS]
 
@@ -180,9 +201,10 @@ def _reach(points: Floats) -> int:
     """Over how many rows the inputs stay alike; 0 if a row is no more like the next than any."""
     centred = points - points.mean(axis=0)
     variances = np.einsum("ij,ij->j", centred, centred) + 1e-6
-    adjacent = np.einsum("ij,ij->j", centred[1:], centred[:-1]) / variances
-    if not (is_slow := adjacent > 4 / np.sqrt(len(points))).any():
+    spectrum = np.abs(np.fft.rfft(centred, 2 * len(points), axis=0)) ** 2
+    by_lag = np.fft.irfft(spectrum / variances, axis=0)[1 : len(points)]
+    if not (is_slow := by_lag[:_INTERLEAVED].max(axis=0) > 4.5 / np.sqrt(len(points))).any():
         return 0
-    spectrum = np.abs(np.fft.rfft(centred[:, is_slow], 2 * len(points), axis=0)) ** 2
-    by_lag = np.fft.irfft((spectrum / variances[is_slow]).mean(axis=1))
-    return int(np.argmax(by_lag < 0.1 * by_lag[1]))
+    alike = by_lag[:, is_slow].mean(axis=1)
+    peak = int(alike[:_INTERLEAVED].argmax())
+    return (peak + 1) * (1 + int(np.argmax(alike[peak :: peak + 1] < 0.1 * alike[peak])))
