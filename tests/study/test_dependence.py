@@ -66,7 +66,7 @@ def test_random_labels_per_entity_give_no_claim_of_skill_and_the_key_is_named():
     assert not study.record.beats_constant
     assert study.test()["metrics"]["accuracy"] < 0.75
     assert study.record.split.group == ["who"]
-    assert "with a 'who' that training never saw" in study.record.split.holds_for
+    assert "whose 'who' training never saw" in study.record.split.holds_for
 
 
 @pytest.mark.parametrize("edited", ["exported", "any column"])

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from snugfit.data.columns.text import is_free_text
 from snugfit.data.dependence import holdout, points
@@ -147,6 +148,12 @@ class _Groups:
 
 
 def infer_dependence(rows: Rows, orders_too: bool = True) -> Dependence:
+    """Without `orders_too`, only groups are looked for."""
+    with threadpool_limits(1, "blas"):  # So that no split depends on the number of cores.
+        return _infer(rows, orders_too)
+
+
+def _infer(rows: Rows, orders_too: bool) -> Dependence:
     """Groups are looked for first, so that a file that lists them in turn shows no false drift."""
     if len(rows) < _FEWEST_ROWS or not rows.seen.width:
         return Dependence()

@@ -35,7 +35,7 @@ def holds_for(split: SplitSummary, known: Sequence[str] = ()) -> str:
         rows = _NEW_ROWS.get(found[-1].kind, "new rows that are no copy of a training row")
     if split.group:
         rows = "later" if split.time else "new"
-        rows += f" rows with a {_names(split.group)} that training never saw"
+        rows += f" rows whose {_names(split.group)} training never saw"
     if "validation" in split.supplied:
         rows = "rows like those of the validation file"
     if known:
