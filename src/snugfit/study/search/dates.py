@@ -15,11 +15,12 @@ from snugfit.data.columns.date import YEAR, Date
 from snugfit.model.explain import typical_row
 from snugfit.model.model import TableReader
 from snugfit.records.recipe import Recipe
+from snugfit.study.choice import average_folds
 from snugfit.study.dataset import Dataset
 from snugfit.study.options import Options
 from snugfit.study.runner import OutOfTime, Runner
 from snugfit.study.structure import unrelated_sample
-from snugfit.study.trials import Candidate
+from snugfit.study.trials import Candidate, Trial
 
 _STEPS, _MOST_EPOCHS = 800, 40
 _CLEAR_GAIN = 0.02
@@ -54,7 +55,7 @@ def settle_dates(runner: Runner, frame: pl.DataFrame, options: Options) -> Runne
     def loss(dataset: Dataset, name: str) -> float:
         own = replace(runner.beside(dataset, f"dates-{name}"), deadline=deadline)
         own.train([probe], "Trying the dates")
-        return own.trials.of(probe).validation_loss
+        return _loss_ahead(own, own.trials.of(probe))
 
     cut_short = False
     try:
@@ -68,6 +69,23 @@ def settle_dates(runner: Runner, frame: pl.DataFrame, options: Options) -> Runne
     settled = runner.beside(best, ".")
     settled.cut_short = cut_short
     return settled
+
+
+def _loss_ahead(runner: Runner, trial: Trial) -> float:
+    """The validation loss; in time order, of each fold's network on all the windows after it.
+
+    A model is first used beyond the sealed rows. One window is too short to show where a trend
+    goes, and so would nearly always favour holding it.
+    """
+    dataset, folds = runner.dataset, runner.folds.rows
+    if not dataset.split.in_time_order:
+        return trial.validation_loss
+    losses = []
+    for at in range(len(folds)):
+        network = average_folds(runner, {trial: 1.0}, [at])
+        for rows in (fold.validation for fold in folds[at:]):
+            losses.append(dataset.mean_loss(network.predictions(dataset.inputs[rows]), rows))
+    return sum(losses) / len(losses)
 
 
 def _switched_on(
