@@ -178,3 +178,17 @@ def test_every_order_of_the_rows_is_equally_likely():
 def test_bad_input_gets_a_clear_message(arguments, message):
     with pytest.raises(SnugfitError, match=message):
         train(**{"recipes": [OVERFITS], "data": DATA} | arguments)
+
+
+def test_a_job_that_needs_no_curves_trains_alike_and_measures_the_epochs_that_it_keeps():
+    job = job_of(OVERFITS, replace(OVERFITS, patience=3), replace(OVERFITS, patience=40))
+    whole, sketched = (
+        CompiledTrainer().train(replace(job, needs_curves=needed), lambda _: False)
+        for needed in (True, False)
+    )
+    for exact, run in zip(whole, sketched, strict=True):
+        assert same(exact, run)
+        assert run.history.train_loss[run.kept_epoch - 1] == pytest.approx(loss_of(run, DATA), 1e-5)
+    exact, found = whole[0].history.train_loss, sketched[0].history.train_loss
+    assert 12 <= np.isclose(found, exact, rtol=1e-5).sum() + 2 < 20
+    np.testing.assert_allclose(found, exact, atol=0.1)

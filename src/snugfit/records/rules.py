@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import MISSING
 from functools import cache
 from typing import Annotated, Any, cast, get_args, get_type_hints
 
@@ -47,7 +48,9 @@ def check_fields(record: object, *names: str) -> None:
     """Check a frozen dataclass's fields, or those named, and replace them with plain values."""
     kinds = field_types(cast(Any, type(record)))
     for name in names or kinds:
-        object.__setattr__(record, name, check(name, getattr(record, name), kinds[name]))
+        # Defaults need no check, and a study makes a thousand recipes that hold mostly those.
+        if (value := getattr(record, name)) is not getattr(type(record), name, MISSING):
+            object.__setattr__(record, name, check(name, value, kinds[name]))
 
 
 @cache

@@ -6,14 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from distributed import Client, KilledWorker, SchedulerPlugin, WorkerPlugin, get_worker
 from threadpoolctl import threadpool_limits
 
 from snugfit.records.errors import SnugfitError
-from snugfit.records.recipe import Recipe
 from snugfit.training.protocol import Fold, Job, Run, Trainer
 from snugfit.training.workers import Report
 
@@ -68,7 +67,7 @@ class Cluster:
         try:
             with self._explaining_loss():
                 for at, job in enumerate(jobs):
-                    work = (trainer, job.recipes, self._send(job.fold), job.last_epoch)
+                    work = (trainer, self._send(job.fold), vars(job) | {"fold": None})
                     positions[self._client.submit(_work, *work, pure=False)] = at
             while positions:
                 with self._explaining_loss():
@@ -151,10 +150,9 @@ def connected(address: str) -> Iterator[Cluster]:
         yield Cluster(client, cleanup)
 
 
-def _work(
-    trainer: Trainer, recipes: tuple[Recipe, ...], fold: str, last_epoch: int | None
-) -> list[Run]:
+def _work(trainer: Trainer, fold: str, fields: dict[str, Any]) -> list[Run]:
+    """Train a job, given by its `fields` and the name that its fold has on this worker."""
     plugin = get_worker().plugins[fold]
     assert isinstance(plugin, _FoldPlugin)
     with threadpool_limits(1, "blas"):
-        return trainer.train(Job(recipes, plugin.fold, last_epoch), lambda _: False)
+        return trainer.train(replace(Job(**fields), fold=plugin.fold), lambda _: False)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snugfit.records.arrays import Floats, Ints
+from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.training.compiled import layers, lookups, losses
 from snugfit.training.compiled.floats import FLUSH_DENORMALS, swap_float_mode
 from snugfit.training.compiled.layout import (
@@ -46,6 +46,8 @@ class Record(NamedTuple):
     """`[patiences, parameters]`"""
     curve_weight: float
     """The summed weights of the training curve's rows."""
+    is_measured: Mask
+    """For each epoch, whether the walk visits those rows. If not, the training loss stays put."""
 
 
 class State(NamedTuple):
@@ -126,6 +128,10 @@ def advance(state: State, chunks: int) -> bool:
         if position == 0 and settings.batch_size < train_rows:
             shuffle(walk[:train_rows], settings.seed, counters[EPOCH] + 1)
 
+        has_learned = position == train_rows
+        if has_learned and not record.is_measured[counters[EPOCH]]:
+            position = counters[POSITION] = first_validation
+
         learning, validating = position < train_rows, position >= first_validation
         start = position - position % settings.batch_size
         end = len(walk) if validating else first_validation
@@ -140,7 +146,7 @@ def advance(state: State, chunks: int) -> bool:
             catch_up(net.parameters, optimizer, train, rows)
         layers.gather(source, rows, columns, chunk, net)
         if looked_up:
-            if position == (start if learning else train_rows):  # The weights have changed.
+            if position == start if learning else has_learned:  # The weights have changed.
                 lookups.sum_ramps(table)
             lookups.forward(source, chunk.rows[:columns], net, table)
         layers.forward(

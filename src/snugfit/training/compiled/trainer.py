@@ -6,6 +6,7 @@ from typing import Any, Final
 import numpy as np
 from numba.core import event
 
+from snugfit.records.arrays import Floats, Mask
 from snugfit.records.network import Network
 from snugfit.records.recipe import Recipe
 from snugfit.tasks import Regression
@@ -19,6 +20,8 @@ _WEIGHT_USES_PER_REPORT = 500_000_000
 """The engine returns to Python after this many rows times weights, in hundredths of a second."""
 _LEAST_WEIGHTS = 2_000
 """Even the smallest network costs about as much per row as one of this size."""
+_FEW_POINTS = 12
+"""Of the training curve of a job that does not need it whole."""
 
 
 class CompiledTrainer:
@@ -47,6 +50,9 @@ class CompiledTrainer:
             for parameters in (net.parameters, *record.best)
         )
         curves = record.curves[:, : state.counters[EPOCH]]
+        if not (is_measured := record.is_measured[: curves.shape[1]]).all():
+            kept = dict(zip(state.watch.best_epoch[:, -1].tolist(), best, strict=True))
+            _fill_in(curves[0], is_measured, job, kept | {curves.shape[1]: last})
         return finished_runs(job, state.watch, curves, record.outputs, last, best)
 
     def restore(self, tensors: Mapping[str, Any], recipe: Recipe) -> Network:
@@ -81,9 +87,32 @@ def _start(job: Job) -> State:
             outputs=np.zeros((validation_rows, task.outputs), np.float32),
             best=np.zeros((len(watch.patience), len(net.parameters)), np.float32),
             curve_weight=float(train.weights[sample].sum(dtype=np.float64)),
+            is_measured=_measured_epochs(job),
         ),
         watch=watch,
     )
+
+
+def _measured_epochs(job: Job) -> Mask:
+    """Where the training loss is measured: at every epoch, or else ever further apart."""
+    if job.needs_curves or job.fold.validation is None:
+        return np.ones(job.epochs, bool)
+    some = np.geomspace(1, job.epochs, _FEW_POINTS).round()
+    return np.isin(np.arange(1, job.epochs + 1), some)
+
+
+def _fill_in(curve: Floats, is_measured: Mask, job: Job, kept: dict[int, Network]) -> None:
+    """Measure the training loss of the `kept` epochs' networks, and join all points by lines."""
+    train, rows, task = job.fold.train, job.fold.curve_rows, job.task
+    for epoch, network in kept.items():
+        if epoch and not is_measured[epoch - 1]:
+            with np.errstate(all="ignore"):  # A run may have diverged.
+                predictions = task.predictions(network.outputs(train.inputs[rows]))
+                losses = task.row_losses(predictions, train.targets[rows])
+            curve[epoch - 1] = np.average(losses, weights=train.weights[rows])
+            is_measured[epoch - 1] = True
+    points = np.flatnonzero(is_measured)
+    curve[:] = np.interp(np.arange(len(curve)), points, curve[points])
 
 
 class _Announcer(event.Listener):
