@@ -15,7 +15,6 @@ from snugfit.data.columns.date import YEAR, Date
 from snugfit.model.explain import typical_row
 from snugfit.model.model import TableReader
 from snugfit.records.recipe import Recipe
-from snugfit.study.choice import average_folds
 from snugfit.study.dataset import Dataset
 from snugfit.study.options import Options
 from snugfit.study.runner import OutOfTime, Runner
@@ -82,9 +81,12 @@ def _loss_ahead(runner: Runner, trial: Trial) -> float:
         return trial.validation_loss
     losses = []
     for at in range(len(folds)):
-        network = average_folds(runner, {trial: 1.0}, [at])
+        preprocessor = runner.folds.prepared(at, trial.candidate.encoding)[0]
+        network = runner.runs.load(trial.candidate, at).fitted
         for rows in (fold.validation for fold in folds[at:]):
-            losses.append(dataset.mean_loss(network.predictions(dataset.inputs[rows]), rows))
+            outputs = network.outputs(preprocessor.encode(dataset.inputs[rows]))
+            predictions = preprocessor.target_scale.undo(dataset.task.predictions(outputs))
+            losses.append(dataset.mean_loss(predictions, rows))
     return sum(losses) / len(losses)
 
 
