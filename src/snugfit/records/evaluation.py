@@ -59,6 +59,8 @@ class Drift:
     loss_increase: float
     typical_before: float | str | None
     typical_now: float | str | None
+    ranges: list[float | str | None]
+    """The 10th and 90th percentiles in training, and then now. Empty for a category."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Evaluation(TestResult):
     change: Interval | None = None
     """In loss, from the reference to these rows. Its interval allows for the noise in both."""
     finding: Standing | None = None
-    """`None` without a reference, on rows that were trained on, and on too few rows."""
+    """`None` without a reference, on the study's own rows, and on too few rows."""
     moved: list[Drift] | None = None
     """Those first that moved most, weighted by how much the model leans on them."""
     over_time: list[PeriodLoss] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """Words a model's evaluation on new rows, for the terminal and as a page."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,6 +17,8 @@ from snugfit.report.wording.formatting import ends, joined, number, percent, wit
 from snugfit.report.wording.units import evaluation_in_target_units
 
 _MOST_MOVED = 3
+_LARGE_RISE = 0.5
+"""A model is said to hold only if the rows rule out that its loss rose by this share."""
 _HEADLINES = {
     "holds": "The model still holds.",
     "worse": "The model does worse than when it was shipped.",
@@ -63,10 +66,23 @@ def page(found: Evaluation) -> str:
 def _headline(found: Evaluation) -> str:
     if found.finding == "holds" and finding(found.against_constant) == "hurt":
         return "The model shows no change, but does worse than a constant guess."
+    if found.finding == "holds" and found.reference and found.change and found.change.high:
+        before = abs(found.reference.loss.estimate)
+        if before and found.change.high > _LARGE_RISE * before:
+            return (
+                f"These rows cannot tell whether the model still holds: its {found.loss_name} has "
+                f"changed by {found.change.estimate / before:+.0%}, which may be chance."
+            )
+    if found.finding in ("holds", "better") and _covers_too_few(found):
+        return (
+            "The model does no worse, but its prediction intervals are too narrow for these rows."
+        )
     if found.finding:
         return _HEADLINES[found.finding]
     if found.scored == "trained":
         return "The model trained on these rows, so they cannot show whether it holds."
+    if found.scored == "test":
+        return "These are the model's test rows, so they cannot show whether it still holds."
     if found.reference:
         return "There are too few rows, groups or periods to say whether the model holds."
     return "This model file is from an earlier snugfit, and has no figure to compare with."
@@ -78,6 +94,7 @@ def _answers(found: Evaluation) -> Iterator[Answer]:
         f"{ends(found.interval)}); a constant guess has {number(found.constant_loss)}.",
         _AGAINST_CONSTANT[finding(found.against_constant)],
         quality.about_coverage(found.coverage, "these rows") if found.coverage else "",
+        "That is clearly too few, so do not rely on them." * _covers_too_few(found),
         "It was not checked that the rows are new." * (found.known_rows is None),
     ]
     yield Answer("Now", " ".join(filter(None, sentences)))
@@ -92,6 +109,14 @@ def _answers(found: Evaluation) -> Iterator[Answer]:
         )
     if found.finding == "worse":
         yield from _remedy(found.moved)
+
+
+def _covers_too_few(found: Evaluation) -> bool:
+    """Whether the coverage is short by five points, and by three standard errors besides."""
+    if not (coverage := found.coverage):
+        return False
+    error = math.sqrt(coverage.level * (1 - coverage.level) / found.rows)
+    return coverage.share < coverage.level - 0.05 - 3 * error
 
 
 def _remedy(moved: list[Drift] | None) -> Iterator[Answer]:
@@ -110,6 +135,10 @@ def _remedy(moved: list[Drift] | None) -> Iterator[Answer]:
 
 
 def _moved(one: Drift) -> str:
+    if one.ranges[:2] != one.ranges[2:]:
+        return "{!r} (typically {} to {}, now {} to {})".format(
+            one.column, *map(_typical, one.ranges)
+        )
     if one.typical_before == one.typical_now or None in (one.typical_before, one.typical_now):
         return f"{one.column!r} ({one.share:.0%} of rows shifted)"
     before, now = (_typical(value) for value in (one.typical_before, one.typical_now))

@@ -192,7 +192,7 @@ class Study:
     def _ship_test_figure(self) -> None:
         """After the summary, so that no model file shows a figure for rows that count as sealed."""
         if self.tested_model.reference and self.record.test:
-            reference = after_test(self.tested_model.reference, self.record.test)
+            reference = after_test(self.tested_model.reference, self.record)
             self.model = self.tested_model = replace(self.tested_model, reference=reference)
             if self._folder:
                 with self._folder.locked():

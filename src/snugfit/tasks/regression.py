@@ -117,7 +117,7 @@ def _metrics(predicted: Floats, actual: Floats, weights: Floats) -> dict[str, fl
 
     squared_error, varies = mean((actual - predicted) ** 2), np.ptp(actual[weights > 0]) > 0
     # A total means little where values of both signs cancel.
-    has_total = abs(mean(actual)) > 0.5 * mean(abs(actual))
+    has_total = actual.any() and not actual.min() < 0 < actual.max()
     return {
         "rmse": math.sqrt(squared_error),
         "mae": mean(np.abs(actual - predicted)),

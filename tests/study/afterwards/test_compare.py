@@ -8,6 +8,8 @@ from support import PROJECT, command, loans, quick_fit
 
 import snugfit
 from snugfit import SnugfitError
+from snugfit.report.wording.units import comparison_in_target_units
+from snugfit.study.study import comparison
 
 
 def test_a_useful_column_helps_by_the_paired_change_of_the_stored_predictions(tmp_path):
@@ -37,6 +39,16 @@ def test_a_useful_column_helps_by_the_paired_change_of_the_stored_predictions(tm
     assert json.loads((tmp_path / "b" / "summary.json").read_bytes())["test"] is None
 
 
+def test_a_rounded_table_is_paired_and_swapping_the_studies_mirrors_the_change():
+    data = loans()
+    a = quick_fit(data, "loss")
+    b = quick_fit(data.with_columns(pl.col(pl.Float64).round(2)), "loss", test_fraction=0, seed=1)
+    there, back = comparison(a, b), comparison(b, a)
+    assert (there.rows, "loss" in there.differences.columns_changed) == (240, True)
+    there, back = (comparison_in_target_units(one).change for one in (there, back))
+    assert (there.low, there.high) == pytest.approx((-back.high, -back.low))
+
+
 def test_a_useless_column_is_rarely_said_to_make_a_difference():
     findings = []
     for seed in range(10):
@@ -51,7 +63,7 @@ def test_a_useless_column_is_rarely_said_to_make_a_difference():
     [
         ({"target": "default"}, "same target"),
         ({"log_target": True}, "same loss"),
-        ({"time": "opened"}, "same kind of split; the first has at random"),
+        ({"time": "opened"}, "same kind of split; the first has a split at random"),
         ({"data": loans(seed=1)}, "these have none"),
     ],
 )

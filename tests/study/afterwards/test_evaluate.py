@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -10,6 +11,11 @@ from support import PROJECT, command, loans, quick_fit
 
 import snugfit
 from snugfit import SnugfitError, SnugfitWarning
+from snugfit.data.read.schema import ReadOptions
+from snugfit.records.summary import Interval
+from snugfit.report.evaluation import page
+from snugfit.report.wording.quality import telling_metrics
+from snugfit.study.afterwards.new_rows import after_test
 from snugfit.study.store.folder import Folder
 
 pytestmark = pytest.mark.filterwarnings("ignore::snugfit.SnugfitWarning")
@@ -21,6 +27,18 @@ def folder(tmp_path_factory):
     place = tmp_path_factory.mktemp("evaluate") / "study"
     quick_fit(loans(), "loss", out=place)
     return place
+
+
+def _shops(count, noise):
+    random = np.random.default_rng(count)
+    shop = random.integers(0, 60, count)
+    kind = np.where(random.random(count) < noise, random.integers(0, 4, count), shop % 4)
+    return pl.DataFrame({"shop": [f"S{n}" for n in shop], "default": np.array(list("abcd"))[kind]})
+
+
+@pytest.fixture(scope="module")
+def shops():
+    return quick_fit(_shops(500, 0), folds=3)
 
 
 def test_the_scores_are_scikit_learns():
@@ -40,7 +58,7 @@ def test_the_test_rows_give_the_tests_figure_which_the_model_file_then_holds(fol
     test, rows = study.test(), loans()[Folder(folder).split().test]
     found = study.evaluate(rows)
     assert (found["scored"], found["coverage"]) == ("test", pytest.approx(test["coverage"]))
-    assert found["interval"] == pytest.approx(test["interval"])
+    assert (found["interval"], found["finding"]) == (pytest.approx(test["interval"]), None)
     alone = snugfit.load(tmp_path / "study" / "model.safetensors").evaluate(loans(seed=1))
     assert (alone["reference"]["source"], alone["reference"]["loss"]) == ("test", test["interval"])
     study.refit(progress=False)
@@ -96,6 +114,50 @@ def test_rows_that_match_by_coincidence_are_new(tmp_path):
         assert study.evaluate(coarse(1))["rows"] == 400
     with pytest.raises(SnugfitError, match="Sealed rows"):
         study.evaluate(coarse(0)[Folder(tmp_path).split().test])
+
+
+@pytest.mark.parametrize(("count", "noise"), [(300, 0), (300, 0.3), (40, 0), (1500, 0.3)])
+def test_a_key_and_a_class_are_scored_on_every_new_row(shops, count, noise):
+    rows = _shops(count, noise)
+    found = shops.evaluate(rows)
+    accuracy = np.mean(shops.model.predict(rows) == rows["default"].to_numpy())
+    assert (found["rows"], found["metrics"]["accuracy"]) == (count, pytest.approx(accuracy))
+    assert shops.evaluate(pl.concat([_shops(500, 0), rows]))["rows"] == count
+
+
+@pytest.mark.parametrize(
+    "edit", [pl.col("loss") + 0.01, pl.col("income") * 2, pl.lit(None).alias("debt")], ids=str
+)
+def test_sealed_rows_are_recognized_after_a_column_is_edited(folder, edit):
+    with pytest.raises(SnugfitError, match="Sealed rows"):
+        snugfit.load(folder).evaluate(loans()[Folder(folder).split().test].with_columns(edit))
+
+
+def test_a_supplied_test_leaves_a_keyed_model_its_two_figures(shops):
+    shipped = shops.model.reference
+    tested = replace(shops.record, test=shops._score_test())
+    assert after_test(shipped, tested).figure.source == "test"
+    kept = after_test(shipped, replace(tested, split=replace(tested.split, supplied=["test"])))
+    assert (kept.figure, kept.known, kept.has_sealed_rows) == (shipped.figure, shipped.known, False)
+
+
+def test_the_words_claim_no_more_than_the_rows_show(folder):
+    def words(found):
+        return page(found).split("<script>")[0]
+
+    study = snugfit.load(folder)
+    found = study.evaluation(loans(seed=1), ReadOptions())
+    assert "The model still holds" in words(found)
+    assert "total_ratio" in telling_metrics(found, False)
+    both_signs = loans(seed=1).with_columns(pl.col("loss") - pl.col("loss").quantile(0.1))
+    assert study.evaluate(both_signs)["metrics"]["total_ratio"] is None
+    loss, short = found.reference.loss.estimate, replace(found.coverage, share=0.49)
+    said = words(replace(found, change=Interval(3 * loss, -loss, 8 * loss), coverage=short))
+    assert "cannot tell whether the model still holds: its RMSE has changed by +100%" in said
+    assert "clearly too few" in said
+    rows = loans(seed=1).with_columns((pl.col("income") - pl.col("income").median()) * 100)
+    deciles = [np.quantile(part["income"], [0.1, 0.9]) for part in (loans(), rows)]
+    assert study.evaluate(rows)["moved"][0]["ranges"] == pytest.approx(np.ravel(deciles), 0.1)
 
 
 def test_a_model_alone_says_that_it_cannot_recognize_sealed_rows(folder):
@@ -175,7 +237,7 @@ def test_mistakes_are_refused():
 def test_an_older_model_file_gets_all_but_the_comparison(version, tmp_path):
     place = shutil.copytree(PROJECT / "tests/study/released" / version, tmp_path / version)
     study = snugfit.load(place / "study")
-    rows = pl.read_csv(place / "loans.csv").with_columns(pl.col("income") + 0.37)
+    rows = pl.read_csv(place / "loans.csv").with_columns(pl.col("income", "debt").fill_null(9) + 0.37)
     if version == "format-1":
         rows = rows.with_columns(stated="income")
     model = snugfit.load(place / "study" / "model.safetensors")

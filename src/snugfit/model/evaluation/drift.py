@@ -83,6 +83,7 @@ def moved(features: Features, rows: FeatureMatrix, before: Sequence[Distribution
         chance = chdtrc(counts.shape[1] - 1, np.sum((counts - expected) ** 2 / expected))
         share = float(np.ptp(counts / counts.sum(axis=1, keepdims=True), axis=0).sum() / 2)
         if chance < _SIGNIFICANCE / len(before) and share > _LEAST_SHARE:
+            ends = [] if column.is_listed else _ranges(old, rows.values[:, at])
             found.append(
                 Drift(
                     column=old.column,
@@ -90,9 +91,17 @@ def moved(features: Features, rows: FeatureMatrix, before: Sequence[Distribution
                     loss_increase=old.loss_increase,
                     typical_before=old.typical,
                     typical_now=_shown(column, typical[at]),
+                    ranges=[_shown(column, end) for end in ends],
                 )
             )
     return sorted(found, key=lambda one: -one.share * one.loss_increase)
+
+
+def _ranges(old: Distribution, values: Floats) -> list[float]:
+    """As in `Drift`. Each training row stands at the decile below it, so half a step is added."""
+    before, now = np.repeat(old.edges, old.counts[1:-1]), values[~np.isnan(values)]
+    parts = [(before, [0.15, 0.95]), (now, [0.1, 0.9])] if len(now) else []
+    return [end for part, at in parts for end in np.quantile(part, at, method="nearest").tolist()]
 
 
 def _counts(values: Floats, edges: list[float]) -> list[int]:

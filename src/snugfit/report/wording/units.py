@@ -92,7 +92,9 @@ def comparison_in_target_units(found: Comparison) -> Comparison:
     """As `in_target_units`."""
     if found.task != "regression" or found.loss_name not in _ROOT_NAMES:
         return found
-    change = _change(found.change, found.before_loss)
+    # The roots differ by the squares' difference over their sum, whichever study comes first.
+    roots = _root(found.before_loss) + _root(found.after_loss)
+    change = Interval(*(value and value / roots for value in vars(found.change).values()))
     return replace(_rooted(found), loss_name=_ROOT_NAMES[found.loss_name], change=change)
 
 

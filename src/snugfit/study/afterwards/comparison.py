@@ -16,7 +16,7 @@ from snugfit.records.summary import Summary
 from snugfit.study.findings.scores import ROW_LOSS
 from snugfit.study.options import Options, by_keyword
 from snugfit.study.store.folder import OUT_OF_FOLD, Folder
-from snugfit.study.store.matching import match_rows
+from snugfit.study.store.matching import match_rows, rounded_like
 from snugfit.study.store.seal import with_labels
 from snugfit.tasks import task_for
 from snugfit.torch.optional import ModuleInfo
@@ -56,7 +56,7 @@ class Attempt:
             "task": f"classes {listing(data.classes, 20)}" if data.classes else "a regression",
             "loss": self.summary.loss_name + (f", weighted by {weight!r}" if weight else ""),
             "loss function": f"one with the signature {self.own_loss or 0:.4g}",
-            "kind of split": " and ".join(kinds) or "at random",
+            "kind of split": f"a split {' and '.join(kinds) or 'at random'}",
         }
 
     def validated(self) -> tuple[Floats, Ints]:
@@ -99,31 +99,37 @@ def compare_attempts(before: Attempt, after: Attempt) -> Comparison:
     )
     places = match_rows(old_table, new_table)
     old_rows, new_rows = np.flatnonzero(places >= 0), places[places >= 0]
-    old_table, new_table = old_table[old_rows], new_table[new_rows]
-    (old_losses, _), (new_losses, folds) = before.validated(), after.validated()
-    paired = _same(old_table[data.target], new_table[data.target])
-    paired &= ~np.isnan(old_losses[old_rows] + new_losses[new_rows])
+    was, now = old_table[data.target][old_rows], new_table[data.target][new_rows]
+    # A row whose target has changed by more than rounding is another row.
+    kept = _same(rounded_like(was, now), now) | _same(was, rounded_like(now, was))
+    old_rows, new_rows = old_rows[kept], new_rows[kept]
+    differences = _differences(before, after, old_table[old_rows], new_table[new_rows])
+    (old_losses, old_folds), (new_losses, new_folds) = before.validated(), after.validated()
+    paired = ~np.isnan(old_losses[old_rows] + new_losses[new_rows])
     if not paired.any():
         raise SnugfitError(
             "Two studies are compared on the validation rows that they share, with the same "
             "target, and these have none. Fit both on the same rows."
         )
-    rows = new_rows[paired]
-    old_losses, new_losses = old_losses[old_rows[paired]], new_losses[rows]
-    weight, labels = after.options.roles.weight, clusterings(after.split.structure, rows)
-    weights = after.table[weight].to_numpy()[rows] if weight else np.ones(len(rows))
-    # The rows of a fold share its networks, and so their luck in training.
-    sample = Sample(weights, [*labels, folds[rows]]).within_periods()
+    old_rows, new_rows = old_rows[paired], new_rows[paired]
+    old_losses, new_losses = old_losses[old_rows], new_losses[new_rows]
+    weights, labels = np.zeros(len(new_rows)), []
+    for study, rows, folds in ((before, old_rows, old_folds), (after, new_rows, new_folds)):
+        weight = study.options.roles.weight
+        weights += study.table[weight].to_numpy()[rows] if weight else 1
+        # The rows of a fold share its networks, and so their luck in training.
+        labels += [*clusterings(study.split.structure, rows), folds[rows]]
+    sample = Sample(weights, labels).within_periods()
     change = sample.interval(new_losses - old_losses)
     return Comparison(
-        rows=len(rows),
+        rows=len(new_rows),
         task=data.task,
         loss_name=after.summary.loss_name,
         before_loss=sample.mean(old_losses),
         after_loss=sample.mean(new_losses),
         change=change,
         finding=finding(change),
-        differences=_differences(before, after, old_table, new_table),
+        differences=differences,
     )
 
 
@@ -131,7 +137,10 @@ def _differences(
     before: Attempt, after: Attempt, old_table: pl.DataFrame, new_table: pl.DataFrame
 ) -> Differences:
     """The two tables hold the rows that the studies share, in the same order."""
-    old, new = ({c.name: c.kind for c in s.summary.data.columns if c.used} for s in (before, after))
+    old, new = (
+        {c.name: c.kind for c in data.columns if c.used} | {data.target: "target"}
+        for data in (before.summary.data, after.summary.data)
+    )
     old_options, new_options = (
         plain_data(by_keyword(s.options) | s.summary.code | {"network": s.summary.network})
         for s in (before, after)

@@ -1,6 +1,7 @@
 """A study's model on new labelled rows. The study's own rows are recognized, and kept apart."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -11,19 +12,19 @@ from snugfit.data.split import Split
 from snugfit.evidence.intervals import FEWEST_PERIODS
 from snugfit.model.evaluation.drift import distributions
 from snugfit.model.evaluation.evaluator import SKETCH_COLUMNS, Evaluator, NewRows
-from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.records.arrays import Ints, Mask
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.evaluation import Evaluation, Figure, KnownRows, Reference, RowKind
-from snugfit.records.summary import Interval, Notice, Summary, TestResult
+from snugfit.records.summary import Interval, Notice, Summary
 from snugfit.study.dataset import Dataset
+from snugfit.study.store.matching import pair_off, rounded_like
 
 TestRows = Literal["sealed", "tested", "trained"]
 """What has become of a study's test rows. A refit trains on them."""
 
 _ROWS_FOR_DISTRIBUTIONS = 5_000
-_MOST_DECIMALS = 6
-_SIX_DIGITS = 1e-5
-"""The relative error of a number that was saved as a float32, or with six significant digits."""
+_FEW_COINCIDENCES = 0.05
+"""Leaving out this share of new rows by mistake hardly changes their figure."""
 
 
 def reference_of(summary: Summary, dataset: Dataset, weight: str | None) -> Reference:
@@ -44,17 +45,21 @@ def reference_of(summary: Summary, dataset: Dataset, weight: str | None) -> Refe
         time=split.time,
         distributions=distributions(features, dataset.inputs[rows], ranked) if features else [],
     )
-    return after_test(reference, summary.test) if summary.test else reference
+    return after_test(reference, summary)
 
 
-def after_test(reference: Reference, test: TestResult) -> Reference:
-    """With the test's figures, which are the model's own: validation scored each fold's networks.
+def after_test(reference: Reference, summary: Summary) -> Reference:
+    """With any test's figures, which are the model's own: validation scored each fold's networks.
 
     A test of few periods or groups cannot say how far its figure moves, so it replaces none.
+    Nor does a supplied test of a model with a key, which mixes known and unseen values.
     """
+    if (test := summary.test) is None:
+        return reference
     reference, known = replace(reference, has_sealed_rows=False), reference.known
     is_short = test.periods is not None and test.periods.count < FEWEST_PERIODS
-    if reference.figure.source == "test" or test.interval.high is None or is_short:
+    is_mixed = known is not None and "test" in summary.split.supplied
+    if reference.figure.source == "test" or test.interval.high is None or is_short or is_mixed:
         return reference
     if known and test.known_values:
         known = _tested(known, test.known_values.loss, test.rows)
@@ -95,7 +100,7 @@ def evaluate_apart(
             "study's sealed test rows. Run test, or give other rows."
         )
     found = evaluator.evaluate(new[np.flatnonzero(kinds[scored])])
-    if scored == "trained":
+    if scored != "new":
         found = replace(found, change=None, finding=None)
     known = KnownRows(int(kinds["trained"].sum()), int(is_test.sum()))
     notices = [_own_rows(known, scored, test_rows)] if (places >= 0).any() else []
@@ -117,40 +122,42 @@ def _own_rows(known: KnownRows, scored: str, test_rows: TestRows) -> Notice:
 
 
 def _recognize(own: pl.DataFrame, given: pl.DataFrame, split: Split) -> Ints | None:
-    """Where each given row is in `own`, or -1, whatever their order and however they were rounded.
+    """Where each given row is in `own`, or -1, despite sorting, rounding and one edited column.
 
-    In a table of coarse columns, new rows equal old ones by coincidence, as often as the old ones
-    equal each other. Matches count if there are clearly more. If there are too many coincidences to
-    tell, the result is `None`.
+    In a table of coarse columns, new rows equal old ones by coincidence, and to leave those out
+    would leave only the unusual ones. If that cannot be ruled out, the result is `None`.
     """
-    rounded = pl.DataFrame([_rounded_like(column, given[column.name]) for column in own])
-    old, new = (part.hash_rows() for part in (rounded.cast(given.schema), given))
-    is_test = np.isin(np.arange(len(old)), split.test)
-    rows = pl.DataFrame({"key": old, "unit": split.structure.units}).with_row_index("place")
-    # Equal rows pair off in turn, test rows first, so that a row in doubt stays sealed.
-    turn = pl.int_range(pl.len()).over("key").alias("turn")
-    in_turn = rows[np.argsort(~is_test, kind="stable")].with_columns(turn)
-    paired = new.to_frame("key").with_columns(turn)
-    paired = paired.join(in_turn, ["key", "turn"], how="left", maintain_order="left")
-    places = paired["place"].cast(pl.Int64).fill_null(-1).to_numpy()
+    given = given.select(column.name for column in given if column.count())
+    own = pl.DataFrame([rounded_like(own[column.name], column) for column in given])
+    # Rows that the split keeps together without a key are copies, and so no coincidence.
+    units = np.arange(own.height) if split.summary.group else split.structure.units
+    rows, matches, best = pl.DataFrame({"unit": units}), -1.0, -math.inf
+    for keys in zip(_hashes(own.cast(given.schema)), _hashes(given), strict=True):
+        if (share := float(keys[1].is_in(keys[0].implode()).to_numpy().mean())) <= matches:
+            continue
+        # New rows equal old ones about as often as the old ones equal each other.
+        alike = rows.with_columns(key=keys[0]).select(pl.col("unit").n_unique().over("key") > 1)
+        usual = alike.mean().item()
+        noise = math.sqrt(usual * (1 - usual) * (1 / given.height + 2 / own.height))
+        excess = share - usual - 3 * noise
+        if matches < 0 or (usual < _FEW_COINCIDENCES and excess > max(best, 0)):
+            (old, new), matches, chance, best = keys, share, usual, excess
 
-    chance = rows.select((pl.col("unit").n_unique().over("key") > 1).mean()).item()
-    noise = math.sqrt(chance * (1 - chance) * (1 / len(new) + 2 / len(old)))
-    is_whole = any(np.array_equal(np.sort(places), np.sort(p)) for p in (split.test, rows["place"]))
-    if is_whole or np.isin(new, old).mean() > chance + 3 * noise:
+    # Test rows pair off first, so that a row in doubt stays sealed.
+    order = np.argsort(~np.isin(np.arange(len(old)), split.test), kind="stable")
+    places, (old_rows, new_rows) = np.full(len(new), -1), pair_off(old[order], new)
+    places[new_rows] = order[old_rows]
+    is_whole = old.equals(new.head(len(old))) or any(
+        np.array_equal(np.sort(places), np.sort(part)) for part in (split.test, order)
+    )
+    if is_whole or (best > 0 and chance < _FEW_COINCIDENCES):
         return places
-    is_in_doubt = 2 * np.sum(places >= 0) > min(len(new), len(old))
+    is_in_doubt = best > 0 or 2 * len(new_rows) > min(len(new), len(old))
     return None if is_in_doubt else np.full(len(new), -1)
 
 
-def _rounded_like(own: pl.Series, given: pl.Series) -> pl.Series:
-    """Each of the study's numbers as the nearest given one, if rounding explains the difference."""
-    if own.dtype != pl.Float64 or given.dtype != pl.Float64 or not given.count():
-        return own
-    marks: Floats = np.unique(given.drop_nulls().to_numpy())
-    values = own.to_numpy()
-    nearest = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, values)]
-    steps = (10.0**-n for n in range(_MOST_DECIMALS + 1) if (marks.round(n) == marks).all())
-    error = next(steps, 0) / 2 + _SIX_DIGITS * np.median(np.abs(marks))
-    is_close = np.isclose(values, nearest, _SIX_DIGITS, error)
-    return pl.Series(own.name, np.where(is_close, nearest, values), nan_to_null=True)
+def _hashes(frame: pl.DataFrame) -> Iterator[pl.Series]:
+    """A hash of each row: first of all its cells, and then without each column in turn."""
+    cells = [column.to_frame().hash_rows(seed).to_numpy() for seed, column in enumerate(frame)]
+    whole = sum(cells[1:], cells[0])
+    return (pl.Series(whole - left_out) for left_out in [np.uint64(0), *cells])

@@ -5,11 +5,14 @@ import polars as pl
 
 from snugfit.data.dependence.copies import alike_pairs
 from snugfit.data.dependence.links import value_codes
-from snugfit.records.arrays import Ints
+from snugfit.records.arrays import Floats, Ints
 
 _SHARED_VALUES = 0.25
 """A column is the same as before if this share of its earlier cells are still found in it."""
 _MOST_RENAMED, _ROWS_TO_COMPARE = 200, 2_000
+_MOST_DECIMALS = 6
+_SIX_DIGITS = 1e-5
+"""The relative error of a number that was saved as a float32, or with six significant digits."""
 
 
 def match_rows(before: pl.DataFrame, now: pl.DataFrame) -> Ints:
@@ -32,8 +35,7 @@ def match_rows(before: pl.DataFrame, now: pl.DataFrame) -> Ints:
     hashes = pl.DataFrame(codes, orient="row").hash_rows()
     if hashes[: len(old)].n_unique() < 0.9 * before.n_unique():
         return found  # What is left of the rows does not tell them apart.
-    old_keys, new_keys = (_numbered(part) for part in (hashes[: len(old)], hashes[len(old) :]))
-    _, old_rows, new_rows = np.intersect1d(old_keys, new_keys, return_indices=True)
+    old_rows, new_rows = pair_off(hashes[: len(old)], hashes[len(old) :])
     found[old_rows] = new_rows
 
     left = np.setdiff1d(np.arange(len(codes)), np.concatenate([old_rows, len(old) + new_rows]))
@@ -70,14 +72,28 @@ def _match_columns(before: pl.DataFrame, now: pl.DataFrame) -> dict[str, str]:
 def _stacked(before: pl.Series, now: pl.Series) -> pl.Series:
     """Both versions of a column, with numbers rounded as the coarser of the two is."""
     both = pl.concat([before, now])
-    for decimals in range(7 if both.dtype == pl.Float64 else 0):
+    for decimals in range(_MOST_DECIMALS + 1 if both.dtype == pl.Float64 else 0):
         for part in (before.head(1_000), now.head(1_000)):
             if np.mean(part.round(decimals).eq_missing(part).to_numpy()) > 0.99:
                 return both.round(decimals) + 0.0
     return both
 
 
-def _numbered(hashes: pl.Series) -> Ints:
-    """Tells equal rows apart, by which of them comes first, second and so on."""
-    frame = hashes.to_frame("row").with_columns(nth=pl.int_range(pl.len()).over("row"))
-    return frame.hash_rows().to_numpy()
+def pair_off(old: pl.Series, new: pl.Series) -> tuple[Ints, Ints]:
+    """The places of equal hashes in each. Repeats pair off in turn: first with first, and so on."""
+    turn = pl.int_range(pl.len()).over("row")
+    keys = [part.to_frame("row").with_columns(turn=turn).hash_rows() for part in (old, new)]
+    return np.intersect1d(keys[0], keys[1], return_indices=True)[1:]
+
+
+def rounded_like(own: pl.Series, given: pl.Series) -> pl.Series:
+    """Each number of `own` as the nearest given one, if rounding explains the difference."""
+    if own.dtype != pl.Float64 or given.dtype != pl.Float64 or not given.count():
+        return own
+    marks: Floats = np.unique(given.drop_nulls().to_numpy())
+    values = own.to_numpy()
+    nearest = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, values)]
+    steps = (10.0**-n for n in range(_MOST_DECIMALS + 1) if (marks.round(n) == marks).all())
+    error = next(steps, 0) / 2 + _SIX_DIGITS * np.median(np.abs(marks))
+    is_close = np.isclose(values, nearest, _SIX_DIGITS, error)
+    return pl.Series(own.name, np.where(is_close, nearest, values), nan_to_null=True)
