@@ -14,6 +14,7 @@ from snugfit.data.read.files import open_source
 from snugfit.data.read.schema import Dialect, ReadOptions
 from snugfit.data.read.table import as_text_table
 from snugfit.records.errors import SnugfitError
+from snugfit.records.storage import check_may_replace
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1e1+cmd"]
 FORMULAS += ["=a", "-$A$1", "-Sheet2!A1", "+cmd|calc", "-A:A", "+1-555-0100", "- see note"]
@@ -109,13 +110,13 @@ def test_only_a_file_that_is_as_it_was_written_may_be_replaced(tmp_path):
     path, scored = tmp_path / "out.csv", pl.DataFrame({"id": [1, 2], "prediction": [0.5, 1.5]})
     scored.write_csv(path)
     with pytest.raises(SnugfitError, match="only a file that it wrote"):
-        write.check_may_replace(path)
+        check_may_replace(path)
     for changed in (scored.with_row_index("checked"), scored.with_columns(prediction=1.5)):
         write_table([scored], path)
-        write.check_may_replace(path)
+        check_may_replace(path)
         changed.write_csv(path)
         with pytest.raises(SnugfitError, match="only a file that it wrote"):
-            write.check_may_replace(path)
+            check_may_replace(path)
 
 
 FULL_DISK = """

@@ -19,7 +19,7 @@ def test_without_a_name_it_lists_the_lessons():
 def test_it_prints_the_table_and_writes_two_files(tmp_path):
     printed = output_of("one-weight", "--set", "target=6", "--vary", "l2=1,2", "--out", tmp_path)
     assert "2.000 2.000 16.00 8.000 24.00" in " ".join(printed.split())
-    assert {path.name for path in tmp_path.iterdir()} == {"one-weight.csv", "one-weight.html"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"one-weight.csv", "one-weight.html"}
 
 
 def test_json_is_one_object_that_holds_the_figures(tmp_path):

@@ -40,6 +40,6 @@ def test_a_lesson_replaces_its_own_files(tmp_path):
 @pytest.mark.parametrize("name", ["curve.csv", "curve.html"])
 def test_another_file_of_the_same_name_is_left_alone(tmp_path, name):
     (tmp_path / name).write_bytes(b"mine")
-    with pytest.raises(SnugfitError, match="only its own files"):
+    with pytest.raises(SnugfitError, match="only a file that it wrote"):
         save("curve", run_lesson("curve", Request()), tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {name: b"mine"}

@@ -25,18 +25,15 @@ def evaluate(
 ) -> None:
     """Score the model on new labelled rows, and say whether it still holds."""
     from snugfit.data.read.schema import ReadOptions
-    from snugfit.records.storage import write_whole
+    from snugfit.records.storage import write_output
     from snugfit.report import evaluation, terminal
-    from snugfit.study.store.folder import check_not_a_study_file
     from snugfit.study.study import evaluate_stored
 
     check_names_a_page(out)
-    if out:
-        check_not_a_study_file(out)
     reading = ReadOptions(sheet, encoding, cast(Any, names or ()))
     found = evaluate_stored(study, data, reading, target, model, loss)
     if out:
-        write_whole(out, evaluation.page(found).encode())
+        write_output(out, evaluation.page(found))
     if as_json:
         say_notices(found.notices)
         show_json(found)

@@ -26,7 +26,6 @@ Encoding = Annotated[str | None, typer.Option(help="The file's text encoding, su
 
 
 def check_names_a_page(out: Path | None) -> None:
-    """So that no table or log is ever overwritten."""
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise SnugfitError(f"--out names a web page, so it must end in .html; got {out}.")
 

@@ -35,7 +35,7 @@ def diagnose(
     from snugfit.data.logs.curves import read_logs
     from snugfit.data.logs.entries import LogOptions
     from snugfit.data.read.schema import ReadOptions
-    from snugfit.records.storage import write_whole
+    from snugfit.records.storage import write_output
     from snugfit.report import logs, terminal
 
     check_names_a_page(out)
@@ -47,7 +47,7 @@ def diagnose(
     notes = [note for _, own in read for note in own]
     runs = logs.ranked({name: log for own, _ in read for name, log in own.items()}, constant_loss)
     if out:
-        write_whole(out, logs.page(runs, notes).encode("utf-8"))
+        write_output(out, logs.page(runs, notes))
     if as_json:
         is_ranking = files[1:] or runs[1:]
         found = {"logs": [run.as_data() for run in runs]} if is_ranking else runs[0].as_data()

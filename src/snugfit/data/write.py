@@ -1,9 +1,7 @@
 """Writing a table a chunk at a time. A failure leaves any earlier file as it was."""
 
-import hashlib
 import io
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 from itertools import chain
@@ -17,7 +15,7 @@ from snugfit.data.formulas import guard
 from snugfit.data.read.schema import Dialect
 from snugfit.records.errors import SnugfitError, counted
 from snugfit.records.limits import Limit
-from snugfit.records.storage import replacing, write_whole
+from snugfit.records.storage import writing_output
 from snugfit.records.summary import Notice
 
 _OTHER_FORMAT = "Write to .csv or .parquet instead."
@@ -59,37 +57,9 @@ def write_table(
 
     frames = counting()
     first = next(frames, pl.DataFrame())
-    with replacing(path) as partial:
+    with writing_output(path) as partial:
         writers[path.suffix.lower()](chain([first], frames), partial)
-        checksum = _checksum(partial)
-    write_whole(_receipt(path), checksum, durable=False)
     return sum(heights)
-
-
-def check_may_replace(path: Path) -> None:
-    """Refuse a file that exists, unless it is still just as `write_table` wrote it.
-
-    Its columns cannot show that: people make such tables by hand, and correct predictions in them.
-    """
-    if not path.is_file() or not path.stat().st_size:
-        return
-    with suppress(OSError):
-        if _receipt(path).read_bytes() == _checksum(path):
-            return
-    raise SnugfitError(
-        f"predict replaces only a file that it wrote, and {path} was made or changed by someone "
-        "else. Choose another name with --out, or delete that file."
-    )
-
-
-def _receipt(path: Path) -> Path:
-    """The hidden file that holds a written table's checksum."""
-    return path.with_name(f".{path.name}.sha256")
-
-
-def _checksum(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode()
 
 
 def _write_text(

@@ -13,12 +13,11 @@ from snugfit.records import rules
 from snugfit.records.commands import pasteable
 from snugfit.records.errors import SnugfitError, suggestion
 from snugfit.records.settings import spell
-from snugfit.records.storage import write_whole
+from snugfit.records.storage import check_may_replace, write_output
 from snugfit.report.blocks import Code, Link, Section, TableBlock
 from snugfit.report.html import render
 
-# A lesson's files start with this word, which is how a later run knows that it may replace them.
-_SIGNATURE = "snugfit_lesson"
+_LESSON_COLUMN = "snugfit_lesson"
 
 
 @dataclass(frozen=True)
@@ -63,14 +62,9 @@ def run_lesson(name: str, request: Request) -> LessonResult:
 def save(name: str, result: LessonResult, folder: Path) -> tuple[Path, Path]:
     """Write `NAME.html` and `NAME.csv` in the folder, and return their paths."""
     page, curves = folder / f"{name}.html", folder / f"{name}.csv"
-    for path in (page, curves):
-        if not _may_replace(path):
-            raise SnugfitError(
-                f"A lesson replaces only its own files, and {path} is not one. "
-                "Choose another folder with --out."
-            )
-    write_whole(page, f"<!-- {_SIGNATURE} -->\n{render(result.page)}".encode())
-    write_whole(curves, _csv(name, result).encode())
+    check_may_replace(curves)  # Before the page is written, so that a refusal changes nothing.
+    write_output(page, render(result.page))
+    write_output(curves, _csv(name, result))
     return page, curves
 
 
@@ -110,17 +104,7 @@ def _settings(options: LessonOptions, settings: Mapping[str, Setting]) -> TableB
 
 def _csv(name: str, result: LessonResult) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, [_SIGNATURE, *result.curves[0]])
+    writer = csv.DictWriter(text, [_LESSON_COLUMN, *result.curves[0]])
     writer.writeheader()
-    writer.writerows({_SIGNATURE: name, **row} for row in result.curves)
+    writer.writerows({_LESSON_COLUMN: name, **row} for row in result.curves)
     return text.getvalue()
-
-
-def _may_replace(path: Path) -> bool:
-    try:
-        if not path.exists():
-            return True
-        with path.open("rb") as file:
-            return _SIGNATURE.encode() in file.read(2 * len(_SIGNATURE))
-    except OSError:
-        return False

@@ -19,7 +19,7 @@ from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.cells import free_name
 from snugfit.data.read.schema import Dialect, ReadOptions, Target
 from snugfit.data.read.table import read_chunks
-from snugfit.data.write import check_may_replace, write_table
+from snugfit.data.write import write_table
 from snugfit.model.arrays import ArrayModel
 from snugfit.model.conformal import Conformal
 from snugfit.model.ensemble import Ensemble
@@ -29,7 +29,7 @@ from snugfit.model.plain_rows import PlainRows
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import SnugfitError, counted, listing, warn
 from snugfit.records.evaluation import Reference
-from snugfit.records.storage import plain_data
+from snugfit.records.storage import check_may_replace, plain_data
 from snugfit.records.summary import Label, Notice
 from snugfit.tasks import Arrays, Classification, Regression, Task
 from snugfit.torch.optional import ModuleInfo, import_named

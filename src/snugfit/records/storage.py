@@ -3,11 +3,12 @@
 Arrays are kept in safetensors files under one typed JSON header, so opening them runs no code.
 """
 
+import hashlib
 import os
 import secrets
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,6 +56,47 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
     with replacing(path, durable) as partial:
         partial.write_bytes(content)
+
+
+@contextmanager
+def writing_output(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a file that the user named. Its checksum is kept beside it."""
+    with replacing(path) as partial:
+        yield partial
+        checksum = _sha256(partial)
+    write_whole(_receipt(path), checksum, durable=False)
+
+
+def write_output(path: Path, text: str) -> None:
+    check_may_replace(path)
+    with writing_output(path) as partial:
+        partial.write_bytes(text.encode())
+
+
+def check_may_replace(path: Path) -> None:
+    """Refuse a file that exists, unless it is still just as `writing_output` wrote it.
+
+    Its contents cannot show that: people make such files by hand, and correct those of snugfit.
+    """
+    if not path.is_file() or not path.stat().st_size:
+        return
+    with suppress(OSError):
+        if _receipt(path).read_bytes() == _sha256(path):
+            return
+    raise SnugfitError(
+        f"snugfit replaces only a file that it wrote, and {path} was made or changed by someone "
+        "else. Choose another name with --out, or delete that file."
+    )
+
+
+def _receipt(path: Path) -> Path:
+    """The hidden file that holds a written file's checksum."""
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _sha256(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
 
 
 FORMAT = 3

@@ -232,6 +232,9 @@ def test_a_late_cell_counts_after_many_plain_decimals(small_blocks, read_column)
         (["Q4 2015", "Q1 2016", "NA"], datetime(2016, 1, 1)),
         (["2010-10", "2010-11"], datetime(2010, 11, 1)),
         (["Feb 2021", "Mar 2021"], datetime(2021, 3, 1)),
+        (["Dec-99", "Jan-19"], datetime(2019, 1, 1)),
+        (["Jan-00", "Dec-99"], datetime(1999, 12, 1)),
+        (["FY1974", "FY1975"], datetime(1975, 1, 1)),
         (["2020-W53", "2021-W07"], datetime(2021, 2, 15)),
     ],
 )

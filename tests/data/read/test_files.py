@@ -120,6 +120,18 @@ def test_the_encoding_is_detected(encoding, cities, plain_rows, repeats, saved):
 
 
 @pytest.mark.parametrize(
+    "towns",
+    ["Łódź", "Łódź Kraków Gdańsk Poznań", "Plzeň Třebíč Žďár Łódź", "Košice Prešov Trenčín"],
+)
+def test_a_doubtful_encoding_is_refused_with_both_readings(towns, saved):
+    path = saved("x,y\n" + "".join(f"{town},1\n" for town in towns.split()), encoding="cp1250")
+    with pytest.raises(SnugfitError, match="Give --encoding Windows-1250 if it has '[ŁPT]"):
+        read_cells(path, ReadOptions(), ["y"])
+    cells = read_cells(path, ReadOptions(encoding="Windows-1250"), ["y"])
+    assert cells["x"].to_list() == towns.split()
+
+
+@pytest.mark.parametrize(
     "cell", ["Hélène", "Muñoz", "Noël", "Tromsø", "Città", "KÖLN", "à la", "5 µg", "£5", "±3 °C"]
 )
 def test_a_lone_western_cell_is_not_taken_for_another_language(cell, saved):

@@ -237,7 +237,9 @@ def test_mistakes_are_refused():
 def test_an_older_model_file_gets_all_but_the_comparison(version, tmp_path):
     place = shutil.copytree(PROJECT / "tests/study/released" / version, tmp_path / version)
     study = snugfit.load(place / "study")
-    rows = pl.read_csv(place / "loans.csv").with_columns(pl.col("income", "debt").fill_null(9) + 0.37)
+    rows = pl.read_csv(place / "loans.csv").with_columns(
+        pl.col("income", "debt").fill_null(9) + 0.37
+    )
     if version == "format-1":
         rows = rows.with_columns(stated="income")
     model = snugfit.load(place / "study" / "model.safetensors")
@@ -258,4 +260,8 @@ def test_the_command_draws_a_page_and_changes_nothing(folder, tmp_path):
     assert "300 new rows of &lt;b&gt;.csv" in (tmp_path / "page.html").read_text(encoding="utf-8")
     done = command("evaluate", folder / "model.safetensors", "<b>.csv", "--json", cwd=tmp_path)
     assert json.loads(done.stdout)["known_rows"] == {"trained": 240, "test": 60}
+    (tmp_path / "page.html").write_text("mine", encoding="utf-8")
+    done = command("evaluate", folder, "<b>.csv", "--out", "page.html", cwd=tmp_path)
+    assert "only a file that it wrote" in done.stderr
+    assert (tmp_path / "page.html").read_text(encoding="utf-8") == "mine"
     assert contents() == before

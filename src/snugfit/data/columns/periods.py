@@ -1,4 +1,4 @@
-"""Periods such as 2015Q1, 2021-03, Mar 2021 or 2021-W07. Each stands for its first day."""
+"""Periods such as 2015Q1, 2021-03, Mar-21 or FY1975. Each stands for its first day."""
 
 import re
 from datetime import datetime
@@ -15,12 +15,15 @@ MONTHS = {
     for letters in (3, 4, 9)
 }
 _YEAR = "(?P<year>[0-9]{4})"
+_SHORT_YEARS_FROM = 1940
 _FORMS = (
     f"{_YEAR}[- ]?q(?P<quarter>[1-4])",
     f"q(?P<quarter>[1-4])[-/ ]{_YEAR}",
     f"{_YEAR}[-/m](?P<month>0[1-9]|1[0-2])",
     f"(?P<month>0[1-9]|1[0-2])/{_YEAR}",
     f"(?P<month>{'|'.join(MONTHS)})[- ]{_YEAR}",
+    f"(?P<month>{'|'.join(MONTHS)})-(?P<yy>[0-9]{{2}})",
+    f"fy ?{_YEAR}",
     f"{_YEAR}-?w(?P<week>[0-5][0-9])",
     # pandas writes a week as its first and last day.
     f"{_YEAR}-(?P<month>[0-9]{{2}})-(?P<day>[0-9]{{2}})/[-0-9]{{10}}",
@@ -31,15 +34,17 @@ LIKELY_YEARS = (1700, 2099)
 
 
 def first_day(text: str) -> datetime | None:
-    """The start of a period, or None for other text. Quarters follow the calendar year."""
+    """The start of a period, or None for other text. Every year starts in January."""
     found = next(filter(None, (re.fullmatch(form, text.lower()) for form in _FORMS)), None)
     if not found:
         return None
     parts = {name: int(MONTHS.get(part, part)) for name, part in found.groupdict().items()}
+    if "yy" in parts:
+        parts["year"] = _SHORT_YEARS_FROM + (parts["yy"] - _SHORT_YEARS_FROM) % 100
     try:
         if "week" in parts:
             return datetime.fromisocalendar(parts["year"], parts["week"], 1)
-        month = parts.get("month", 3 * parts.get("quarter", 0) - 2)
+        month = parts.get("month", 3 * parts.get("quarter", 1) - 2)
         return datetime(parts["year"], month, parts.get("day", 1))
     except ValueError:  # Such as week 53 of a year that has 52.
         return None

@@ -10,26 +10,39 @@ from snugfit.records.errors import SnugfitError
 
 _SAMPLE_BYTES = 300_000
 _WESTERN = "Windows-1252"
+_CLEAR_LEAD, _DOUBTFUL_LEAD, _DOUBTFUL_WITH_SYMBOLS = 0.022, 0.01, 0.002
+"""How far chardet's best score exceeds twice that of Windows-1252, as measured on names."""
 
 
 def detect_encoding(path: Path, usual: str = "") -> str:
     """The name of a text file's likeliest encoding. A file that is not text is refused.
 
     A few words cannot tell code pages apart, so the `usual` one is taken wherever it fits.
+    Without one, a file whose code page is in doubt is refused.
     """
     import chardet
 
     sample, era = _sample(path), chardet.EncodingEra.MODERN_WEB
     guesses = chardet.detect_all(sample, True, encoding_era=era, prefer_superset=True)
     scores = {guess["encoding"]: guess["confidence"] for guess in guesses}
+    best = likeliest = max(scores, key=scores.__getitem__)
     # chardet holds all encodings equally likely, and alone would read some Western files
-    # as Czech or Thai. This head start was measured to be just enough to prevent that.
-    if _fits(sample, _WESTERN):
-        scores[_WESTERN] = 2 * scores.get(_WESTERN, 0) + 0.022
-    if (best := max(scores, key=scores.__getitem__)) is None:
+    # as Czech or Thai.
+    lead = scores[likeliest] - 2 * scores.get(_WESTERN, 0)
+    if lead < _CLEAR_LEAD and _fits(sample, _WESTERN):
+        best = _WESTERN
+    if best is None or likeliest is None:
         raise _undecodable(path, "text")
     if usual and not any(map(is_unicode, (usual, best))) and _fits(sample, usual):
         return usual
+    for word in sample.split(b",") if best != likeliest else ():
+        western, other = (word.decode(name, "replace") for name in (best, likeliest))
+        has_symbols = other.isalpha() and not western.isalpha()
+        if western != other and lead > (_DOUBTFUL_WITH_SYMBOLS if has_symbols else _DOUBTFUL_LEAD):
+            raise SnugfitError(
+                f"The encoding of {path.name} is in doubt. Give --encoding {likeliest} if it has "
+                f"{other!r}, or --encoding {best} if that is {western!r}, or save it as UTF-8."
+            )
     return best.replace("utf", "UTF").removesuffix("-SIG")
 
 
