@@ -114,7 +114,9 @@ def test_the_demo_fits_and_tests(tmp_path):
     assert done.returncode == 0, done.stderr
     assert record.test.metrics["accuracy"] > 0.93
     assert f"{record.test.loss:.4g}" in done.stdout
-    assert sum(1 + len(line) // 80 for line in done.stdout.splitlines()) < 36
+    assert sum(1 + len(line) // 80 for line in done.stdout.splitlines()) < 38
+    code = [sys.executable, "-c", record.python]
+    subprocess.run(code, cwd=tmp_path, capture_output=True, check=True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It sets Linux's limits on a process.")

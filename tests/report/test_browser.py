@@ -55,6 +55,41 @@ def test_the_slider_and_the_menu_show_the_run_that_they_name(visit):
     menu.locator(".other").select_option(label="l2=0.01")
     assert plotted(menu, "the other run, validation") == curves["l2=0.01"]
     assert menu.locator(".plot").evaluate("plot => plot.layout.xaxis.range[1]") >= 100
+    other = next(run for run in study.runs if run.name == "l2=0.01")
+    assert f"{other.validation_loss:.4f}" in menu.locator(".compared").inner_text()
+
+
+def test_a_leak_the_figure_and_the_advice_are_on_the_first_screen_in_that_order(visit):
+    study = summaries.opened(
+        replace(summaries.summary(), notices=[Notice("leak", "A leak. " * 25)])
+    )
+    tab = visit(study_page(study), width=390)
+    parts = (".caveats", "h1", ".answers dd")
+    boxes = [tab.locator(part).first.bounding_box() for part in parts]
+    bottoms = [box["y"] + box["height"] for box in boxes]
+    assert bottoms == sorted(bottoms)
+    assert bottoms[-1] < tab.viewport_size["height"]
+    assert "Read the notes first" in tab.locator(".answers").inner_text()
+
+
+CUT_OFF = """[...document.querySelectorAll("td, .xtitle, .ytitle, .xtick text")].filter(part => {
+    const own = part.getBoundingClientRect();
+    const room = part.closest(".scroll, .plot, .axes").getBoundingClientRect();
+    return part.scrollWidth > room.width + 2 || own.right > room.right + 2;
+}).map(part => part.textContent)"""
+
+
+def test_ten_classes_and_long_titles_fit_a_phone_and_each_chart_fits_a_sheet(visit):
+    columns = ["average_outdoor_temperature_at_noon_in_degrees_celsius", "income " * 9]
+    study = summaries.summary(columns=columns, labels=[f"species {at}" for at in range(10)])
+    tab = visit(study_page(study), width=390)
+    tab.evaluate("charts.forEach(draw)")
+    assert tab.locator(".matrix thead").first.is_visible()
+    assert tab.evaluate(CUT_OFF) == []
+    tab.emulate_media(media="print")
+    draw_all(tab)
+    assert tab.evaluate(CUT_OFF) == []
+    assert max(card.bounding_box()["height"] for card in tab.locator("figure").all()) < 700
 
 
 def test_a_link_moves_the_focus_and_code_is_copied_and_printed(visit):

@@ -50,7 +50,7 @@ def test_a_blend_is_marked_whole_and_its_words_are_explained():
     study = summaries.summary(runs)
     members = [Member(runs[2].name, 0.9), Member("constant guess", 0.1)]
     study = replace(study, chosen=replace(study.chosen, members=members), search=["It searched."])
-    table, _, words = runs_section(study).blocks
+    table, _, _, words = runs_section(study).blocks
     assert [table.rows[at][0] for at in table.marked] == ["constant guess", runs[2].name]
     assert [word for word, _ in words.rows] == ["l2", "bins"]
     assert "uses the bins encoding" in study_page(study)

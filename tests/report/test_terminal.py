@@ -48,7 +48,7 @@ def test_many_columns_and_classes_are_cut_short(printed):
     assert "19 100 80.0% 0.0% and 5 more, in the report" in text
 
 
-def test_each_notice_that_was_not_told_before_training_is_told_after_it(printed):
+def test_new_notices_and_all_caveats_are_told_after_training(printed):
     early = [Notice("leak", "A leak."), Notice("unit", "Euros.")]
     late = [Notice("unit", "Metres."), Notice("known-values", "Too good."), Notice("new", "New.")]
     progress = Progress(on_start=lambda *_: None)
@@ -56,7 +56,16 @@ def test_each_notice_that_was_not_told_before_training_is_told_after_it(printed)
     progress.started(study.data, early)
     study = replace(study, notices=[Notice("leak", "A leak, with a figure."), early[1], *late])
     lines = printed(*terminal.results(study, told=progress.told))
-    assert [line for line in lines if "Note:" in line] == [f"Note: {n.message}" for n in late]
+    notes = [line.removeprefix("Note: ") for line in lines if "Note:" in line]
+    assert notes == ["Metres.", "New.", "A leak, with a figure.", "Too good."]
+
+
+def test_after_the_test_a_leak_still_comes_first(printed):
+    study = summaries.opened(replace(summaries.summary(), notices=[Notice("leak", "A leak.")]))
+    lines = list(filter(None, printed(*terminal.test_result(study), *terminal.next_step(study))))
+    assert lines[0] == "Note: A leak."
+    assert lines[1].startswith("Unless there is a leak, the model")
+    assert any(line.startswith("Next: Read the notes first.") for line in lines)
 
 
 def test_text_stays_text_in_every_block(printed):

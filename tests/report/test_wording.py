@@ -9,9 +9,10 @@ from report import summaries
 
 from snugfit import diagnose, load
 from snugfit.records.diagnosis import Assessment, Symptom
-from snugfit.records.summary import Interval
-from snugfit.report.pages import study_page
+from snugfit.records.summary import Interval, SecondFigure
+from snugfit.report.pages import page_of, study_page
 from snugfit.report.wording import quality
+from snugfit.report.wording.caveats import study_caveats
 from snugfit.report.wording.diagnosis import worded
 from snugfit.report.wording.formatting import UNKNOWN, number
 from snugfit.report.wording.next_step import next_command, what_next
@@ -42,18 +43,36 @@ def test_numbers(value, text):
 def test_no_skill_is_claimed_without_evidence():
     study = replace(STUDY, beats_constant=False)
     assert "no evidence" in quality.headline(study)
-    assert "could be chance" in quality.how_sure(study)
+    assert "could be chance" in quality.how_sure(study)[1]
     assert "Do not rely" in what_next(study)
 
 
 def test_too_few_rows_give_no_interval():
     chosen = replace(STUDY.chosen, against_constant=Interval(-0.1, None, None))
-    assert "too few rows" in quality.how_sure(replace(STUDY, chosen=chosen))
+    assert "too few rows" in quality.how_sure(replace(STUDY, chosen=chosen))[1]
 
 
 def test_a_test_that_was_opened_before_says_so():
-    assert "opened before" not in quality.how_sure(summaries.opened(STUDY))
-    assert "opened before" in quality.how_sure(summaries.opened(STUDY, opened_before=True))
+    assert not study_caveats(summaries.opened(STUDY))
+    (caveat,) = study_caveats(summaries.opened(STUDY, opened_before=True))
+    assert "opened before" in caveat.message
+
+
+def test_a_model_with_skill_for_known_keys_alone_gives_both_figures_and_can_be_used():
+    known = SecondFigure(
+        kind="known values",
+        columns=["shop"],
+        loss=Interval(0.2, 0.1, 0.3),
+        metric=0.97,
+        constant_loss=0.6,
+    )
+    page = page_of(replace(STUDY, beats_constant=False, second_figures=[known]))
+    assert [(fact.label, fact.value) for fact in page.exhibits[0].facts[:2]] == [
+        ("accuracy, for an unseen 'shop'", "80.0%"),
+        ("accuracy, for a known 'shop'", "97.0%"),
+    ]
+    assert page.answers[-1].lines[0].startswith("Rely on it only for a 'shop' that it knows.")
+    assert page.answers[-1].code == "snugfit test loans"
 
 
 def test_the_next_command_follows_the_study_and_quotes_its_folder():

@@ -59,22 +59,23 @@ def test_the_answer_follows_how_good_the_model_is_and_speaks_in_shares(record, c
         ),
     )
     shown = replace(record, recommendation=found)
-    answer = (
-        "Stopping early cuts its RMSE by 30%. Weight decay 2.3 cuts another 10% (1.0% to 20%), "
-        "and anything from 1 to 5 does about as well."
-    )
+    lines = [
+        "Stopping early cuts its RMSE by 30%.",
+        "Weight decay 2.3 cuts another 10% (1.0% to 20%), and anything from 1 to 5 does about "
+        "as well.",
+    ]
     terminal.show(*terminal.results(shown))
-    assert f"Advice\nThe plain network overfit. {answer}\n" in capsys.readouterr().out
+    assert "\n".join(["Advice", "The plain network overfit.", *lines]) in capsys.readouterr().out
     page = study_page(shown)
-    assert page.index("How sure that is") < page.index(answer) < page.index("What was chosen")
+    assert page.index("</h1>") < page.index("</p><p>".join(lines)) < page.index("How good")
 
     unsettled = replace(
         found, finding="no detectable difference", change=Interval(-19.0, -36, 21), detectable=36.0
     )
-    assert advice(in_target_units(replace(record, recommendation=unsettled))).endswith(
-        "The best guess is weight decay 2.3, for a gain of 10% (-10% to 20%). "
-        "These rows could have shown a gain of about 20%."
-    )
+    assert advice(in_target_units(replace(record, recommendation=unsettled)))[-2:] == [
+        "The best guess is weight decay 2.3, for a gain of 10% (-10% to 20%).",
+        "These rows could have shown a gain of about 20%.",
+    ]
 
 
 def test_a_sweeps_labels_agree_with_its_runs_verdicts(record):
@@ -87,7 +88,8 @@ def test_a_sweeps_labels_agree_with_its_runs_verdicts(record):
         for frame, point in zip(slider.frames, points, strict=True):
             seen.add(label := frame.label.partition(": ")[2])
             if verdicts[point.run] != "not-learning":
-                assert meant.get(label, label) == verdicts[point.run]
+                label = label.removesuffix(", though the best of these")
+            assert meant.get(label, label) == verdicts[point.run]
     assert seen >= meant.keys()
 
 
@@ -104,7 +106,7 @@ def test_a_grid_is_stopped_early_too_and_says_when_its_best_value_is_at_an_end()
     assert record.runs[0].validation_loss > record.constant.validation_loss
     assert record.beats_constant
     assert record.chosen.recipe.patience == record.recommendation.recipe.patience == 60
-    assert "is at the end of the grid" in advice(record)
+    assert "is at the end of the grid" in advice(record)[-1]
     inside = quick_fit(noisy_line(300, 0), None, set=OVERFITS, vary={"l2": [1e-5, 0.03, 9]}).record
     assert (inside.recommendation.recipe.l2, inside.recommendation.at_end) == (0.03, [])
 

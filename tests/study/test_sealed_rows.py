@@ -9,7 +9,7 @@ from support import loans, notices, quick_fit
 
 import snugfit
 from snugfit.data.split import load_split
-from snugfit.report.wording.quality import how_sure
+from snugfit.report.wording.caveats import study_caveats
 
 BRIEF = {"folds": 1, "set": {"hidden": (4,), "epochs": 1}}
 
@@ -99,7 +99,7 @@ def test_rows_that_cannot_be_matched_are_told_of_by_every_later_test(tmp_path):
     assert "could not be found" in notices(study)["test-rows-redrawn"]
     for study, _ in (sealed(blurred.sort("income"), tmp_path, seed=seed) for seed in (0, 1, 2)):
         assert study.test()["seal_broken"]
-        assert "could not be kept sealed" in how_sure(study.record)
+        assert "could not be kept sealed" in study_caveats(study.record)[-1].message
 
 
 @pytest.mark.parametrize("stopped_at", ["summary.json", "report.html"])

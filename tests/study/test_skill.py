@@ -18,11 +18,11 @@ def by_year(signal, levels):
 def test_with_few_periods_the_evidence_comes_from_within_them():
     study = by_year(1.0, [0.0] * 5)
     assert study.record.beats_constant
-    assert "cover 2 periods, too few" in how_sure(study.record)
+    assert "cover 2 periods, too few" in how_sure(study.record)[1]
     periods = study.test()["periods"]
     assert periods["count"] == 1
     assert periods["change"]["low"] < -0.5 * periods["reference"] < periods["change"]["high"] < 0
-    assert "it beats even that period's own best constant" in how_sure(study.record)
+    assert "it beats even that period's own best constant" in how_sure(study.record)[1]
 
 
 def test_a_few_periods_levels_are_no_skill():

@@ -127,19 +127,24 @@ def demo(
     import polars as pl
     from sklearn.datasets import load_breast_cancer
 
+    from snugfit.records.storage import write_whole
     from snugfit.report import terminal
     from snugfit.report.blocks import Code
     from snugfit.study.fit import fit as run_study
+    from snugfit.study.store.folder import Folder
 
     bundled = load_breast_cancer()
     table = pl.DataFrame(bundled.data, schema=bundled.feature_names.tolist(), orient="row")
     table = table.with_columns(diagnosis=pl.Series(bundled.target_names[bundled.target]))
     if not as_json:
         terminal.show(
-            "Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn.\n"
+            "Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), from scikit-learn."
         )
     progress = _progress(as_json, verbose)
-    study = run_study(table, "diagnosis", out=out, progress=progress)
+    # Read from a file, so that the command and the code in the report run as they stand.
+    Folder.for_writing(out).claim()
+    write_whole(data := out / "tumours.csv", table.write_csv().encode())
+    study = run_study(data, "diagnosis", out=out, progress=progress)
     study.test()
     if as_json:
         show_json(study.record)

@@ -21,7 +21,7 @@ from snugfit.records.recipe import REGULARIZERS, SETTING_TYPES, Recipe
 from snugfit.records.settings import changed, spell, spell_all
 from snugfit.records.summary import Effect
 from snugfit.report.blocks import Answer, Block, Frame, Page, Row, Section, Switcher, TableBlock
-from snugfit.report.sections.runs import effects_table
+from snugfit.report.sections.effects import effects_table
 from snugfit.report.wording.diagnosis import VERDICT_PHRASES
 from snugfit.report.wording.formatting import capitalized, number
 

@@ -24,7 +24,8 @@ from snugfit.records.summary import Summary
 from snugfit.report.blocks import Answer, Block, Page, Pictures, Section, TableBlock
 from snugfit.report.curves import before_and_after
 from snugfit.report.progress import Progress
-from snugfit.report.sections.runs import effects_tables, runs_table, verdict_of
+from snugfit.report.sections.effects import effects_tables
+from snugfit.report.sections.runs import runs_table, verdict_of
 from snugfit.report.sections.sweeps import family_slider, find_families, stopping_section
 from snugfit.report.wording import findings
 from snugfit.report.wording.diagnosis import VERDICT_PHRASES, explained
@@ -195,7 +196,7 @@ def _page(classic: Experiment, second: Experiment) -> Page:
                 ],
             ),
             Answer("The second setting", [second_setting, *_findings(cured)]),
-            Answer("What was chosen there", [findings.what_was_chosen(cured), *accuracies]),
+            Answer("What was chosen there", [*findings.what_was_chosen(cured), *accuracies]),
         ],
         exhibits=[before_and_after(cured)],
         warnings=[

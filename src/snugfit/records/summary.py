@@ -152,7 +152,7 @@ class Effect:
     against: str
     """`baseline`, `early stopping`, or what the step started from."""
     run: str | None
-    """The best run of this kind, where one run stands for it."""
+    """The best run of this kind on all rows. Each panel is scored by the best on the others."""
     change: Interval
     finding: Finding
     reference: float | None = None
@@ -339,7 +339,10 @@ class Scores:
     and `recall`; with prices, `cost` per row. For numbers `rmse`, `mae`, `r2`, and `total_ratio`,
     which is the predicted total over the actual one."""
     constant_metrics: dict[str, float | None]
-    """Its `cost` is that of the cheapest decision that is the same for all rows."""
+    """With prices, it makes the cheapest decision that is the same for all rows."""
+    prices: list[float] = field(default_factory=list)
+    """With `cost`, what it costs to miss each of `classes`."""
+    cost_interval: Interval | None = None
     positive: Label | None = None
     """Of two classes, the rarer in training. Precision, recall and the curves are about it."""
     classes: list[ClassScore] = field(default_factory=list)
@@ -392,6 +395,8 @@ class Shape:
     predictions: list[float]
     label: Label | None
     """For classes, the one whose probability this is."""
+    omitted: int = 0
+    """How many rarer categories the column has, besides `values`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from snugfit.records.arrays import Floats
+from snugfit.records.summary import Interval
 from snugfit.report.charts import Chart
 from snugfit.report.wording.formatting import number
 
@@ -29,6 +30,14 @@ class Whisker:
     estimate: float
     high: float
     colour: str
+
+    @staticmethod
+    def within(span: tuple[float, float], zero: float, value: Interval, colour: str) -> "Whisker":
+        """The whisker of `value`, in a cell whose edges stand for the ends of `span`."""
+        ends = [value.estimate if end is None else end for end in (value.low, value.high)]
+        places = zero, ends[0], value.estimate, ends[1]
+        line, low, estimate, high = ((place - span[0]) / (span[1] - span[0]) for place in places)
+        return Whisker(line, low, estimate, high, colour)
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,8 @@ class TableBlock:
     """The positions of the rows to highlight."""
     digits: int = 4
     """Significant digits for cells that are numbers."""
+    is_matrix: bool = False
+    """Whether even a phone keeps its grid. The rows of other wide tables wrap there."""
 
     def text(self, cell: Cell) -> str:
         """The cell as it is written; a drawing has no text."""
@@ -210,12 +221,13 @@ class Answer:
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """A whole HTML page. Everything except `sections` is on its first screen."""
+    """A whole HTML page. `caveats` come before the headline, and `warnings` after the answers."""
 
     subject: str
     headline: str
     answers: Sequence[Answer]
     exhibits: Sequence[Block]
+    caveats: Sequence[str] = ()
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()
     script: str = ""

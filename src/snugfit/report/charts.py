@@ -124,13 +124,15 @@ class Axis:
     """Names for the positions 0, 1, 2 and so on."""
 
     def layout(self) -> Json:
-        layout: Json = {"title": {"text": _literal(self.title)}, "separatethousands": True}
+        """For Plotly. The page writes the title itself, since Plotly would cut a long one off."""
+        layout: Json = {"separatethousands": True}
         if self.log:
             layout |= {"type": "log", "dtick": 1}
         if self.span:
             layout["range"] = [math.log10(end) if self.log else end for end in self.span]
         if self.labels:
-            shown = range(0, len(self.labels), math.ceil(len(self.labels) / 12))
+            shown = range(len(self.labels) - 1, -1, -math.ceil(len(self.labels) / 12))[::-1]
+            layout["ticklabeloverflow"] = "allow"  # Or Plotly drops the last one.
             layout["tickvals"] = list(shown)
             layout["ticktext"] = [_literal(self.labels[at]) for at in shown]
         return layout

@@ -139,7 +139,8 @@ def before_and_after(summary: Summary) -> Chart:
     scale = scale_of(summary, [baseline, chosen])
     title = "Loss as training goes on: lower is better"
     caption = scale.beyond(*(line.y for line in series))
-    return Chart(title, [*series, *scale.constant_lines()], scale.x, scale.y, caption)
+    caption += " New rows are the validation rows here, not the test rows." * bool(summary.test)
+    return Chart(title, [*series, *scale.constant_lines()], scale.x, scale.y, caption.strip())
 
 
 def _known(epochs: Floats, losses: Floats) -> tuple[Floats, Floats]:

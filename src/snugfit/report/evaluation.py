@@ -13,6 +13,7 @@ from snugfit.report.html import render
 from snugfit.report.sections.model import metrics_table, score_blocks
 from snugfit.report.terminal import Printable, short_recall_table
 from snugfit.report.wording import quality
+from snugfit.report.wording.caveats import caveats, remarks
 from snugfit.report.wording.formatting import ends, joined, number, percent, with_interval
 from snugfit.report.wording.units import evaluation_in_target_units
 
@@ -53,7 +54,8 @@ def page(found: Evaluation) -> str:
             headline=_headline(found),
             answers=list(_answers(found)),
             exhibits=[facts, _over_time_chart(found)] if found.over_time else [facts],
-            warnings=[notice.message for notice in found.notices],
+            caveats=[notice.message for notice in caveats(found.notices)],
+            warnings=[notice.message for notice in remarks(found.notices)],
             sections=[
                 Section("Columns", [_moved_table(found.moved)] if found.moved else []),
                 Section("Time", [_over_time_table(found)] if found.over_time else []),
@@ -90,6 +92,7 @@ def _headline(found: Evaluation) -> str:
 
 def _answers(found: Evaluation) -> Iterator[Answer]:
     sentences = [
+        quality.about_cost(found),
         f"On {_rows(found)}, its {found.loss_name} is {number(found.loss)} (95% interval "
         f"{ends(found.interval)}); a constant guess has {number(found.constant_loss)}.",
         _AGAINST_CONSTANT[finding(found.against_constant)],
@@ -97,7 +100,7 @@ def _answers(found: Evaluation) -> Iterator[Answer]:
         "That is clearly too few, so do not rely on them." * _covers_too_few(found),
         "It was not checked that the rows are new." * (found.known_rows is None),
     ]
-    yield Answer("Now", " ".join(filter(None, sentences)))
+    yield Answer("Now", sentences)
     if found.reference and found.change:
         before, rows = found.reference, f"{found.reference.source} row"
         mix = f", in these rows' mix of keys, {percent(found.known_share)} of them known"

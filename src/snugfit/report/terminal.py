@@ -16,11 +16,14 @@ from snugfit.records.recipe import BUILT_IN_ONLY, Recipe
 from snugfit.records.summary import ColumnNote, DataSummary, Notice, Scores, Summary, weighty
 from snugfit.report.blocks import Answer, Block, Bullets, Code, Numeral, Page, Section, TableBlock
 from snugfit.report.progress import untold
-from snugfit.report.sections.model import columns_table, metrics_table, recall_table
-from snugfit.report.sections.runs import effects_table, runs_table
+from snugfit.report.sections.columns import columns_table
+from snugfit.report.sections.effects import effects_table
+from snugfit.report.sections.model import metrics_table, recall_table
+from snugfit.report.sections.runs import runs_table
 from snugfit.report.sections.sweeps import sweeps_table
 from snugfit.report.wording import findings, quality
 from snugfit.report.wording.advice import advice
+from snugfit.report.wording.caveats import remarks, study_caveats
 from snugfit.report.wording.formatting import capitalized, joined
 from snugfit.report.wording.next_step import next_command, what_next
 from snugfit.report.wording.units import in_target_units
@@ -66,16 +69,16 @@ def results(
 ) -> Iterator[Printable]:
     """What `fit` prints after training: how good the model is, and what helped.
 
-    It includes every notice except those that the user was `told` before training.
+    The caveats stand above the figures. Other notices are left out if they were `told` before.
     """
     summary = in_target_units(summary)
     if verbose:
         yield from _every_run(summary)
-    yield from untold(summary.notices, told)
-    yield _how_good(summary, verbose)
+    yield from untold(remarks(summary.notices), told)
+    yield from _how_good(summary, verbose)
     matter = [one.column for one in weighty(summary.importance)[:5]]
     sentences = [
-        findings.what_was_chosen(summary),
+        *findings.what_was_chosen(summary),
         f"Columns that matter most: {', '.join(matter)}." * bool(matter and summary.beats_constant),
     ]
     answers = (
@@ -84,24 +87,27 @@ def results(
         findings.would_trees_do_better,
         findings.would_more_rows_help,
     )
-    yield Section("Advice", [advice(summary), *filter(None, (one(summary) for one in answers))])
-    yield Section("Chosen", [" ".join(filter(None, sentences))])
+    lines = [*advice(summary), *filter(None, (one(summary) for one in answers))]
+    yield Section(f"Advice{quality.for_unseen(summary)}", lines)
+    yield Section("Chosen", list(filter(None, sentences)))
 
 
 def test_result(summary: Summary) -> Iterator[Printable]:
     """The scores on the test rows; nothing while those are sealed."""
     if summary.test:
-        yield _how_good(in_target_units(summary), with_recall=True)
+        yield from remarks(summary.notices)
+        yield from _how_good(in_target_units(summary), with_recall=True)
 
 
-def _how_good(summary: Summary, with_recall: bool) -> Section:
+def _how_good(summary: Summary, with_recall: bool) -> Iterator[Printable]:
     rows, scores = quality.latest_scores(summary)
-    metrics = metrics_table(
-        scores, quality.leading_metrics(summary), f"{scores.rows:,} {rows} rows"
-    )
+    heading = f"{scores.rows:,} {rows} rows{quality.for_unseen(summary)}"
+    metrics = metrics_table(scores, quality.leading_metrics(summary), heading)
     tables = [_untitled(metrics), *(short_recall_table(scores) if with_recall else [])]
-    text = " ".join([quality.how_sure(summary), *quality.about_decisions(summary)])
-    return Section(quality.headline(summary), [*tables, text])
+    if caveats := study_caveats(summary):
+        yield ""
+        yield from caveats
+    yield Section(quality.headline(summary), [*tables, *quality.how_sure(summary)])
 
 
 def _every_run(summary: Summary) -> Iterator[Printable]:
@@ -120,7 +126,7 @@ def _every_run(summary: Summary) -> Iterator[Printable]:
     yield Section(f"Baseline: {summary.verdict}", [f"{diagnosis.reason} {diagnosis.advice}"])
     for kind, effects in (("regularizer", summary.effects), ("step", summary.gains)):
         if effects:
-            yield from ("", effects_table("", kind, effects))
+            yield from ("", effects_table("", kind, effects).without("before", "after"))
 
 
 def _columns_in_brief(columns: Sequence[ColumnNote]) -> str:

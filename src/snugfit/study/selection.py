@@ -8,7 +8,6 @@ In time order, the rows of a validation window share a level that no forecast kn
 on some of them would pass it on to the others, so there a whole window is a panel.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,7 +19,7 @@ from snugfit.evidence.intervals import finding
 from snugfit.records.arrays import Floats
 from snugfit.records.summary import Finding, Interval
 from snugfit.study.runner import Runner
-from snugfit.study.trials import Candidate, Trial
+from snugfit.study.trials import Trial
 
 _ROWS_TO_BLEND_ON = 30_000
 
@@ -30,7 +29,7 @@ class Selection:
     """One trial or a blend of several, with its honest predictions for the validation rows."""
 
     shares: dict[Trial, float]
-    """The leader first; the constant guess has the share that they leave."""
+    """The largest first; the constant guess has the share that they leave."""
     predictions: Floats
     """Each row's comes from a choice that the row had no part in."""
     losses: Floats
@@ -107,9 +106,8 @@ class Selector:
             greedy_shares(task, terms, targets, weights * (self.panels[used] != panel))[:-1]
             for panel in range(-1, PANELS)
         )
-        shares = _best_first(
-            {t: float(share) for t, share in zip(trials, final, strict=True) if share}
-        )
+        members = [(t, float(share)) for t, share in zip(trials, final, strict=True) if share]
+        shares = dict(sorted(members, key=lambda one: (-round(one[1], 9), one[0].validation_loss)))
         return self.scored(self._rotated(trials, np.array(rotations)), shares)
 
     def _panel_losses(self, trial: Trial) -> Floats:
@@ -126,15 +124,3 @@ class Selector:
         for at in np.flatnonzero(shares.any(axis=0)).tolist():
             total += shares[self.panels, at, None] * self.runner.runs.predictions(trials[at])
         return np.asarray(total)
-
-
-def _best_first(shares: dict[Trial, float]) -> dict[Trial, float]:
-    """By a recipe's share, with and without early stopping together; among equals, by loss."""
-    together: dict[Candidate, float] = defaultdict(float)
-    for trial, share in shares.items():
-        together[trial.candidate.to_the_end] += share
-
-    def rank(trial: Trial) -> tuple[float, float]:
-        return -round(together[trial.candidate.to_the_end], 9), trial.validation_loss
-
-    return {trial: shares[trial] for trial in sorted(shares, key=rank)}

@@ -31,6 +31,9 @@ def class_scores(
     """
     actual, guessed = scored.targets.astype(np.intp), scored.constant.argmax(axis=1)
     rows = np.bincount(actual, minlength=len(labels))
+    if costs is not None:
+        at_stake = costs[actual] * scored.weights / scored.weights.sum()
+        guessed = np.full_like(actual, np.bincount(actual, at_stake).argmax())
     recall, constant_recall = (
         recalls(picked, actual, scored.weights, len(labels)) for picked in (decisions, guessed)
     )
@@ -44,13 +47,13 @@ def class_scores(
         metrics |= _detection_metrics(scored, scored.predictions[:, positive], decisions, positive)
         constant_metrics |= _detection_metrics(scored, np.zeros(len(actual)), guessed, positive)
     if costs is not None:
-        at_stake = costs[actual] * scored.weights / scored.weights.sum()
         metrics["cost"] = float(at_stake[decisions != actual].sum())
-        constant_metrics["cost"] = float(at_stake.sum() - np.bincount(actual, at_stake).max())
+        constant_metrics["cost"] = float(at_stake[guessed != actual].sum())
     return Scores(
         rows=len(actual),
         metrics=metrics,
         constant_metrics=constant_metrics,
+        prices=[] if costs is None else costs.tolist(),
         positive=labels[positive] if is_pair else None,
         classes=[
             ClassScore(label, int(rows[at]), finite(recall[at]), finite(constant_recall[at]))

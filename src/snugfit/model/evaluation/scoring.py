@@ -47,7 +47,7 @@ class Truth:
 
 
 def scores(
-    truth: Truth, task: Task, predictions: Floats, guesses: Floats, constant: Floats
+    truth: Truth, task: Task, predictions: Floats, guesses: Floats, constant: Floats, folds: int = 1
 ) -> Scores:
     """All the metrics. `guesses` has each row's constant guess, and `constant` the model's."""
     weights = truth.sample.weights
@@ -56,7 +56,12 @@ def scores(
         guesses = task.starting_guess(truth.targets, weights).repeat(len(weights), axis=0)
     scored = Scored(predictions, guesses, truth.targets, weights, truth.positions)
     periods = truth.against_periods(truth.losses(predictions))
-    return replace(task.scores(scored, constant), periods=periods)
+    found = replace(task.scores(scored, constant), periods=periods)
+    if not found.prices:
+        return found
+    actual = truth.targets.astype(np.intp)
+    costs = np.array(found.prices)[actual] * (task.decisions(predictions) != actual)
+    return replace(found, cost_interval=truth.sample.loss_interval(costs, folds))
 
 
 def held_out_scores(

@@ -5,19 +5,17 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from snugfit.records.errors import counted
+from snugfit.records.errors import counted, listing
 from snugfit.records.recipe import BUILT_IN_ONLY, MODULE_ONLY
 from snugfit.records.settings import of as settings_of
 from snugfit.records.settings import spell_all
-from snugfit.records.summary import ColumnNote, Point, Scores, Shape, Summary
-from snugfit.report.blocks import Bar, Block, Cell, Code, Facts, Numeral, Row, Section, TableBlock
+from snugfit.records.summary import Point, Scores, Summary
+from snugfit.report.blocks import Block, Cell, Code, Facts, Numeral, Row, Section, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, PredictionPlot, padded
 from snugfit.report.wording import quality
-from snugfit.report.wording.findings import ENCODING_MEANINGS
 from snugfit.report.wording.formatting import METRIC_NAMES, metric, number, percent, signed
 
 _MOST_CLASSES_IN_A_MATRIX = 10
-_MOST_COLUMNS = 5_000
 
 
 def surface_section(summary: Summary) -> Section:
@@ -43,6 +41,8 @@ def validation_section(summary: Summary) -> Section:
         f"How the chosen model did on {counted(scores.rows, 'validation row')}, each predicted by "
         "networks that did not train on it."
     )
+    if known := quality.known_values(summary):
+        text += f" None of them had seen the row's {listing(known[1].columns)}."
     blocks = [text, *_score_blocks(scores, summary), *_weak_segments(summary)]
     return Section("Predictions", blocks)
 
@@ -55,17 +55,8 @@ def sealed_rows_section(summary: Summary) -> Section:
     if test is None:
         text = f"Still sealed: {rows} took no part in training or choosing, and can be scored once."
         return Section("Test", [text])
-    text = f"The model was scored once, after the choice was fixed. {quality.how_sure(summary)}"
+    text = f"The model was scored on {rows} once, after the choice was fixed."
     return Section("Test", [text, *_score_blocks(test, summary)])
-
-
-def columns_section(summary: Summary) -> Section:
-    """How much each column matters, and what was done to it."""
-    charts = [_shape(shape, summary) for shape in summary.shapes]
-    pairs = [Row(charts[at : at + 2]) for at in range(0, len(charts), 2)]
-    importance = [_importance(summary)] if summary.importance else []
-    treatments = [_treatments(summary)] if summary.data.columns else []
-    return Section("Columns", [*importance, *pairs, *treatments])
 
 
 def split_section(summary: Summary) -> Section:
@@ -93,10 +84,15 @@ def repeat_section(summary: Summary) -> Section:
     }
     blocks: list[Block] = [Code("The command", summary.command)] if summary.command else []
     blocks.append(Code("In Python", summary.python))
-    if len(chosen.members) > 1:
-        shares = [(member.run, Numeral(percent(member.share))) for member in chosen.members]
-        blocks.append(TableBlock("The chosen blend", ["run", "share"], shares))
-    part = "leading" if chosen.members[1:] else "chosen"
+    if not summary.command:
+        blocks.append("In the code, a name such as `data` stands for what you passed to fit.")
+    part = "chosen"
+    if chosen.members[1:]:
+        part = "leading"
+        blocks.append(
+            f"That repeats the whole study. What follows trains only the blend's leading member, "
+            f"{chosen.name}, which has a share of {chosen.members[0].share:.0%}."
+        )
     recipe = f"The {part} recipe (encoding: {chosen.encoding}; epoch kept: {chosen.epochs:,})"
     blocks.append(Code(recipe, spell_all(settings)))
     blocks += [
@@ -128,13 +124,9 @@ def recall_table(scores: Scores) -> TableBlock:
         for c in scores.classes
     ]
     caption = "Recall is the share of a class's rows that were recognized."
-    return TableBlock("Recall", ["class", "rows", "recall", "constant guess"], rows, caption)
-
-
-def columns_table(columns: Sequence[ColumnNote]) -> TableBlock:
-    """Each column's kind, whether it is used, and how it was prepared or why it was left out."""
-    rows = [[c.name, c.kind, "used" if c.used else "left out", c.treatment] for c in columns]
-    return TableBlock("What was done to each", ["column", "kind", "role", "what was done"], rows)
+    return TableBlock(
+        "Recall", ["class", "rows", "recall", "constant guess"], rows, caption, is_matrix=True
+    )
 
 
 def _score_blocks(scores: Scores, summary: Summary) -> list[Block]:
@@ -151,8 +143,13 @@ def score_blocks(scores: Scores, leading: Sequence[str], cutoff: float) -> list[
     errors += [_worst_rows(scores)] if scores.worst else []
     names = dict.fromkeys([*leading, *scores.metrics])
     facts = Facts(metrics_table(scores, names).as_facts())
-    rows = (tables, charts, _cutoff_charts(scores, cutoff), errors)
-    return [facts, *(Row(blocks) for blocks in rows if blocks)]
+    rows = (charts, _cutoff_charts(scores, cutoff), errors)
+    return [
+        facts,
+        *filter(None, [quality.about_cost(scores)]),
+        *tables,
+        *(Row(blocks) for blocks in rows if blocks),
+    ]
 
 
 def _confusions(scores: Scores) -> TableBlock:
@@ -162,7 +159,9 @@ def _confusions(scores: Scores) -> TableBlock:
     if len(labels) <= _MOST_CLASSES_IN_A_MATRIX and sum(counts.values()) == scores.rows:
         rows = [[str(a), *(counts.get((a, p), 0) for p in labels)] for a in labels]
         caption = "A row for each actual class, and a column for each predicted one."
-        return TableBlock("Confusions", ["actual", *map(str, labels)], rows, caption)
+        return TableBlock(
+            "Confusions", ["actual", *map(str, labels)], rows, caption, is_matrix=True
+        )
     largest_first = sorted(counts.items(), key=lambda cell: -cell[1])
     rows = [[str(a), str(p), count] for (a, p), count in largest_first if a != p]
     return TableBlock("The commonest confusions", ["actual", "predicted", "rows"], rows)
@@ -237,31 +236,6 @@ def _worst_rows(scores: Scores) -> TableBlock:
     return TableBlock("The worst errors", ["row", "actual", "predicted", "error"], rows, caption)
 
 
-def _importance(summary: Summary) -> TableBlock:
-    ranked = sorted(summary.importance, key=lambda each: -each.loss_increase)[:_MOST_COLUMNS]
-    largest = max((each.loss_increase for each in ranked), default=0) or 1
-    rows: list[list[Cell]] = [
-        [each.column, Bar(max(each.loss_increase, 0) / largest), each.loss_increase]
-        for each in ranked
-    ]
-    rise = f"rise in {summary.loss_name}"
-    caption = f"The {rise} on validation rows when a column is shuffled. It shows use, not cause."
-    return TableBlock("The columns that matter", ["column", "", rise], rows, caption)
-
-
-def _shape(shape: Shape, summary: Summary) -> Chart:
-    numbers = [value for value in shape.values if not isinstance(value, str)]
-    line: Line | Dots = Line("", numbers, shape.predictions, "blue", markers=True)
-    x = Axis(shape.column)
-    if not numbers:
-        line = Dots("", range(len(shape.values)), shape.predictions, "blue", size=10)
-        x = Axis(shape.column, labels=list(map(str, shape.values)))
-    alike = [p for other in summary.shapes for p in other.predictions]
-    title = summary.data.target if shape.label is None else f"probability of {shape.label}"
-    caption = "The mean prediction if every row had that value, on one scale for all columns."
-    return Chart(f"The effect of {shape.column}", [line], x, Axis(title, padded(alike)), caption)
-
-
 def _weak_segments(summary: Summary) -> list[Block]:
     rows: list[list[Cell]] = [
         [f"{one.column} {one.condition}", one.rows, one.loss] for one in summary.segments
@@ -270,17 +244,3 @@ def _weak_segments(summary: Summary) -> list[Block]:
     caption = f"Over all validation rows, the {summary.loss_name} is {overall}."
     headings = ["rows where", "rows", summary.loss_name]
     return [TableBlock("Where it does clearly worse", headings, rows, caption)] if rows else []
-
-
-def _treatments(summary: Summary) -> TableBlock:
-    columns = sorted(summary.data.columns, key=lambda column: column.used)
-    unlisted = len(columns) - _MOST_COLUMNS
-    members = {member.run for member in summary.chosen.members}
-    encodings = {run.encoding for run in summary.runs if run.name in members}
-    notes = [
-        f"The model uses the {name} encoding, which {meaning}."
-        for name, meaning in ENCODING_MEANINGS.items()
-        if name in encodings
-    ]
-    notes += [f"The study's summary lists {unlisted:,} more."] if unlisted > 0 else []
-    return replace(columns_table(columns[:_MOST_COLUMNS]), caption=" ".join(notes))

@@ -1,15 +1,13 @@
 """The report's sections on the runs: what helped, their curves, and the table of them all."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from snugfit.records.recipe import REGULARIZERS
 from snugfit.records.settings import differences
 from snugfit.records.summary import (
     BoostedTrees,
     ConstantGuess,
-    Effect,
-    Finding,
     RunSummary,
     Summary,
 )
@@ -19,34 +17,18 @@ from snugfit.report.blocks import (
     Cell,
     Fact,
     Frame,
-    Noted,
     Numeral,
     Section,
     Switcher,
     TableBlock,
-    Whisker,
 )
-from snugfit.report.charts import padded
 from snugfit.report.curves import LossScale, baseline_of, curves_of, scale_of
 from snugfit.report.wording import findings
 from snugfit.report.wording.diagnosis import run_verdict
 from snugfit.report.wording.findings import ENCODING_MEANINGS
-from snugfit.report.wording.formatting import ends, metric, number, percent, signed
+from snugfit.report.wording.formatting import metric, number, percent, signed
 
 _CONSTANT = "constant guess"
-_COLOURS: dict[Finding, str] = {"helped": "blue", "hurt": "red"}
-_CONTROLS = {
-    "early stopping": "With early stopping, compared with early stopping alone",
-    "baseline": "Compared with the baseline at its last epoch, which is easy to beat",
-}
-_SINGLE_TRAININGS = (
-    "These rest on one training of each run, and share their 5%. The advice is one comparison, "
-    "repeated where it was open, so it can show a gain that they cannot."
-)
-_STEPS = (
-    "Each step lets more runs compete, and names the new winner. A step without one is left out. "
-    "Each row is scored by the winner on other rows, so a step can hurt."
-)
 _CLEAR_RISE, _SLIGHT_DROP = 1.15, 0.03
 """A run is overconfident if its loss rises by this factor while its accuracy drops less."""
 _MEANINGS = {
@@ -62,58 +44,6 @@ _MEANINGS = {
     "lr": "the learning rate: the size of each training step",
     **ENCODING_MEANINGS,
 }
-
-
-def effects_section(summary: Summary) -> Section:
-    """The change in validation loss from each regularizer and each step of the search."""
-    introduction = (
-        f"Each change in {summary.loss_name} is measured on the same validation rows with and "
-        "without the remedy; left of the line is better. A 95% interval that crosses the line "
-        "means that the rows cannot tell the two apart. A run that is not shown to beat the "
-        "constant guess gets no credit, and is marked as having no skill."
-    )
-    given = filter(None, [findings.other_gains(summary), findings.against_as_given(summary)])
-    tables = effects_tables(summary)
-    return Section("What helped", [introduction, *tables, *given] if tables else [])
-
-
-def effects_tables(summary: Summary) -> list[TableBlock]:
-    """A table for each control that regularizers were compared with, and one of the steps."""
-    caption = _SINGLE_TRAININGS if summary.recommendation else ""
-    tables = [
-        effects_table(
-            _CONTROLS[against],
-            "remedy",
-            [effect for effect in summary.effects if effect.against == against],
-            caption * (against != "baseline"),
-        )
-        for against in dict.fromkeys(effect.against for effect in summary.effects)
-    ]
-    if summary.gains:
-        title = "Step by step, each on top of the one before"
-        tables.append(effects_table(title, "step", summary.gains, _STEPS))
-    return [table.without("against") for table in tables]  # The titles say it.
-
-
-def effects_table(
-    title: str, kind: str, effects: Sequence[Effect], caption: str = ""
-) -> TableBlock:
-    """A row for each effect, with its interval drawn. `kind` heads the column of their names."""
-    places = [end for effect in effects for end in vars(effect.change).values()]
-    span = padded([0, *places]) or (-1, 1)
-    rows: list[list[Cell]] = [
-        [
-            Noted(effect.name, effect.run or ""),
-            effect.against,
-            effect.finding,
-            _whisker(effect, span),
-            Numeral(signed(effect.change.estimate)),
-            Numeral(ends(effect.change)),
-        ]
-        for effect in effects
-    ]
-    headings = [kind, "against", "finding", "", "change in loss", "95% interval"]
-    return TableBlock(title, headings, rows, caption)
 
 
 def curves_section(summary: Summary) -> Section:
@@ -206,7 +136,7 @@ def runs_section(summary: Summary) -> Section:
     """The table of all runs and, after a search, its steps and the words in the runs' names."""
     search: list[Block] = [Bullets(summary.search), _glossary(summary)] if summary.search else []
     trees = filter(None, [findings.would_trees_do_better(summary)])
-    return Section("Runs", [runs_table(summary), *trees, *search])
+    return Section("Runs", [runs_table(summary), *_model_table(summary), *trees, *search])
 
 
 def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
@@ -216,13 +146,13 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     name that it diverged or was cut short, in place of the columns that would say so.
     """
     members = {member.run for member in summary.chosen.members}
-    complete = complete_runs(summary)
-    dropped = [run for run in summary.runs if run.folds < complete[0].folds]
-    # A page folds long tables, so the baseline and the model's runs come before the rest.
-    complete.sort(
-        key=lambda run: (run.role != "baseline", run.name not in members, loss_or_infinity(run))
-    )
-    runs = summary.runs if compact else [*complete, *dropped]
+    most = complete_runs(summary)[0].folds
+
+    def place(run: RunSummary) -> tuple[bool, bool, int, float]:
+        """A page folds long tables, so the baseline and the model's runs come first."""
+        return run.role != "baseline", run.name not in members, -run.folds, loss_or_infinity(run)
+
+    runs = summary.runs if compact else sorted(summary.runs, key=place)
     rows = {run.name: _run_row(run, summary, compact) for run in runs}
     guess = {_CONSTANT: _reference_row(_CONSTANT, summary.constant, Numeral(""), summary)}
     if trees := summary.boosted_trees:
@@ -235,7 +165,9 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     caption = f"Losses are {summary.loss_name}. The lowest of many validation losses flatters."
     if any(run.recipe.patience for run in runs):
         caption += " A run that stops early is judged on rows that did not pick its epoch."
-    if dropped:
+    if summary.validation.prices or summary.chosen.cutoff is not None:
+        caption += " Every accuracy here is that of naming the likeliest class, unlike the model's."
+    if any(run.folds < most for run in runs):
         caption += " Runs with fewer folds cover fewer rows; compare them only with each other."
     marked = [at for at, name in enumerate(rows) if name in members]
     title = "Every run, with those in the model marked"
@@ -243,6 +175,27 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     if summary.metric_name == summary.loss_name:  # An RMSE is not listed twice.
         table = table.without(summary.metric_name)
     return table.without("verdict", "last epoch", "folds") if compact else table
+
+
+def _model_table(summary: Summary) -> list[TableBlock]:
+    """The model's own loss beside its members', where the two differ."""
+    chosen, losses = summary.chosen, {run.name: run.validation_loss for run in summary.runs}
+    own, leading = chosen.validation_loss.estimate, losses.get(chosen.name)
+    if not chosen.members[1:] and number(own) == number(leading):
+        return []
+    losses[_CONSTANT] = summary.constant.validation_loss
+    rows: list[list[Cell]] = [
+        [member.run, Numeral(percent(member.share)), losses.get(member.run)]
+        for member in chosen.members
+    ]
+    rows.append(["the model, judged on rows that did not choose it", Numeral(""), own])
+    caption = (
+        "The members were chosen for their low losses on these rows, so those flatter. For the "
+        "model's figure, each part of the rows is scored by a choice made on the other parts. So "
+        "it can be higher than any member's, though averaging often makes it lower."
+    )
+    headings = ["run", "share", "validation loss"]
+    return [TableBlock("The model and its members", headings, rows, caption, [len(rows) - 1])]
 
 
 def complete_runs(summary: Summary) -> list[RunSummary]:
@@ -295,10 +248,3 @@ def _glossary(summary: Summary) -> TableBlock:
     rows = [[word, meaning] for word, meaning in _MEANINGS.items() if word in used]
     title = "A run is named by how it differs from the baseline"
     return TableBlock(title, ["word", "meaning"], rows)
-
-
-def _whisker(effect: Effect, span: tuple[float, float]) -> Whisker:
-    low, estimate, high = effect.change.low, effect.change.estimate, effect.change.high
-    values = 0, estimate if low is None else low, estimate, estimate if high is None else high
-    zero, left, middle, right = ((value - span[0]) / (span[1] - span[0]) for value in values)
-    return Whisker(zero, left, middle, right, _COLOURS.get(effect.finding, "grey"))

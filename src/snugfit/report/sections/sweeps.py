@@ -103,11 +103,14 @@ def _amount(run: RunSummary, beyond_best: int) -> str:
     """The run's verdict as an amount of regularization, where its place in the sweep agrees."""
     if run.verdict == "good-fit":
         return "about right"
-    if run.verdict == "overfitting" and beyond_best <= 0 and not run.recipe.patience:
+    verdict = run_verdict(run.verdict, run.recipe, run.best_epoch, run.stopped_epoch)
+    if beyond_best == 0:
+        return f"{verdict}, though the best of these"
+    if run.verdict == "overfitting" and beyond_best < 0 and not run.recipe.patience:
         return "too little"
     if run.verdict in ("underfitting", "not-learning") and beyond_best > 0:
         return "too much"
-    return run_verdict(run.verdict, run.recipe, run.best_epoch, run.stopped_epoch)
+    return verdict
 
 
 def sweeps_table(summary: Summary) -> TableBlock:

@@ -18,7 +18,6 @@ function styledAxis(axis) {
     automargin: true,
     fixedrange: true, // Dragging a chart on a phone should scroll the page.
     ...axis,
-    title: { ...axis.title, standoff: 8 },
   };
 }
 
@@ -39,6 +38,15 @@ function overlay({ data, layout }, other) {
   }
 }
 
+function showOtherFacts(chart, other) {
+  const compared = chart.querySelector(".compared");
+  compared.hidden = !other;
+  if (!other) return;
+  const facts = chart.querySelector(`figcaption [data-frame="${other}"] .facts`);
+  compared.querySelector("h3").textContent = `The other run: ${chart.querySelector(".other").selectedOptions[0].text}`;
+  compared.querySelector(".facts").replaceWith(facts.cloneNode(true));
+}
+
 function draw(chart) {
   const other = chart.querySelector(".other")?.value;
   for (const pane of chart.querySelectorAll(".pane")) {
@@ -48,7 +56,8 @@ function draw(chart) {
       const highest = figure.layout.yaxis.range?.[1];
       const leaves = figure.data.slice(-2).some((trace) => trace.y.some((loss) => loss > highest));
       chart.querySelector(".overlaid").hidden = !other;
-      chart.querySelector(".beyond").hidden = !(other && leaves);
+      chart.querySelector(".beyond").hidden = !leaves;
+      showOtherFacts(chart, other);
     }
     drawPlot(pane.querySelector(".plot"), figure);
   }

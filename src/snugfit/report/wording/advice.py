@@ -8,25 +8,25 @@ from snugfit.report.wording.diagnosis import VERDICT_PHRASES, explained
 from snugfit.report.wording.formatting import capitalized, gain, gain_with_ends, joined
 
 
-def advice(summary: Summary, explain: bool = False) -> str:
-    """The answer in a few sentences. `explain` says what the verdict means."""
+def advice(summary: Summary, explain: bool = False) -> list[str]:
+    """The answer in a few short lines. `explain` says what the verdict means."""
     verdict = explained(summary.verdict) if explain else f"{VERDICT_PHRASES[summary.verdict]}."
     baseline = next(run.recipe for run in summary.runs if run.role == "baseline")
     sentences = [f"The {'baseline' if baseline.regularizers else 'plain network'} {verdict}"]
     if found := summary.recommendation:
-        sentences += [_stopping(found, summary.loss_name), _remedy(found, baseline, summary)]
+        sentences += [_stopping(found, summary.loss_name), *_remedy(found, baseline, summary)]
         sentences += [
             f"The best {name}, {spell(settings.of(found.recipe)[name])}, is at the end of the "
             "grid, so try values beyond it."
             for name in found.at_end
         ]
-    return " ".join(filter(None, sentences))
+    return list(filter(None, sentences))
 
 
 def regularizer(name: str, recipe: Recipe, explain: bool = False) -> str:
     """A regularizer with its strength, such as `weight decay 2.3`. `explain` says what it does."""
     strength = "" if name == "patience" else f" {spell(getattr(recipe, name))}"
-    strength += " epochs long" * (name == "ema")
+    strength += (" epoch long" if recipe.ema == 1 else " epochs long") * (name == "ema")
     strength += " toward the start" * (name == "l2" and recipe.l2_toward == "start")
     return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explain
 
@@ -43,7 +43,7 @@ def _stopping(found: Recommendation, loss_name: str) -> str:
     return f"Stopping early cuts its {loss_name} by {saved}{ending}."
 
 
-def _remedy(found: Recommendation, baseline: Recipe, summary: Summary) -> str:
+def _remedy(found: Recommendation, baseline: Recipe, summary: Summary) -> list[str]:
     changed = settings.differences(found.recipe, baseline)
     words = [regularizer(name, found.recipe) for name in changed if name in REGULARIZERS]
     others = {n: v for n, v in changed.items() if n not in (*REGULARIZERS, "l2_toward")}
@@ -52,21 +52,22 @@ def _remedy(found: Recommendation, baseline: Recipe, summary: Summary) -> str:
     could_show = ""
     if found.detectable:
         least = gain(-found.detectable, found.reference)
-        could_show = f" These rows could have shown a gain of about {least}."
+        could_show = f"These rows could have shown a gain of about {least}."
     if changed.keys() <= {"patience"}:
-        return f"Nothing else that was tried did better.{could_show}" if could_show else ""
+        others_tried = "Nothing else that was tried" if summary.varied else "No other regularizer"
+        return [f"{others_tried} did better.", could_show] if could_show else []
 
     amount = gain_with_ends(found.change, found.reference)
     if found.finding == "no skill" or not (summary.beats_constant or found.finding == "helped"):
-        return f"The best guess is {remedy}, but it is not shown to beat the constant guess."
+        return [f"The best guess is {remedy}, but it is not shown to beat the constant guess."]
     if found.finding != "helped":
-        guess = f"The rows cannot settle whether anything does better. The best guess is {remedy}"
-        return f"{guess}, for a gain of {amount}.{could_show}"
+        guess = f"The best guess is {remedy}, for a gain of {amount}."
+        return ["The rows cannot settle whether anything does better.", guess, could_show]
     cuts = f"cuts its {summary.loss_name} by"
     if found.stopping:
         cuts = "cuts another" if found.stopping.change.estimate < 0 else "beats stopping early by"
     subject = remedy if others else capitalized(remedy)
-    return f"{subject} {cuts} {amount}{_as_well(found)}."
+    return [f"{subject} {cuts} {amount}{_as_well(found)}."]
 
 
 def _as_well(found: Recommendation) -> str:

@@ -1,9 +1,10 @@
 """Sentences on what the study found: what helped, and what was chosen."""
 
-from snugfit.records.errors import counted
+from snugfit.records.errors import counted, listing
 from snugfit.records.summary import Finding, Summary
 from snugfit.report.wording.advice import regularizer
 from snugfit.report.wording.formatting import joined, with_interval
+from snugfit.report.wording.quality import known_values
 
 ENCODING_MEANINGS = {
     "bins": "also cuts each number into ranges, which suits steps and thresholds",
@@ -71,8 +72,18 @@ def would_more_rows_help(summary: Summary) -> str:
     )
 
 
-def what_was_chosen(summary: Summary, explain: bool = False) -> str:
+def what_was_chosen(summary: Summary, explain: bool = False) -> list[str]:
     """The chosen model and its regularizers in words. `explain` says what each of those does."""
+    if not (known := known_values(summary)):
+        return [_choice(summary, explain)]
+    key = listing(known[1].columns)
+    return [
+        _choice(summary, explain),
+        f"Rows with a known {key} go to a second model, made for them.",
+    ]
+
+
+def _choice(summary: Summary, explain: bool) -> str:
     chosen = summary.chosen
     if not chosen.networks:
         return "The constant guess, which ignores the inputs: no network did better."
@@ -84,7 +95,8 @@ def what_was_chosen(summary: Summary, explain: bool = False) -> str:
         runs = {run.name for run in summary.runs}
         others = [f"the {member.run}" for member in chosen.members if member.run not in runs]
         blend = joined([counted(chosen.networks, "network"), *others])
-        return f"A blend of {blend}. It is led by a {kind} with {uses}."
+        share = chosen.members[0].share
+        return f"A blend of {blend}. Its leader, with {share:.0%}, is a {kind} with {uses}."
     if chosen.networks == 1:
         return f"One {kind}, trained with {uses}."
     return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."

@@ -14,11 +14,14 @@ from snugfit.records.summary import (
     SecondFigure,
     Summary,
 )
+from snugfit.report.wording.caveats import may_leak
 from snugfit.report.wording.formatting import (
     METRIC_NAMES,
+    capitalized,
     ends,
     gain,
     gain_with_ends,
+    joined,
     metric,
     number,
     percent,
@@ -56,25 +59,26 @@ def leading_metrics(summary: Summary) -> list[str]:
 def telling_metrics(scores: Scores, is_rare: bool) -> list[str]:
     """The names of the metrics to show, the most telling first. Unknown ones are left out."""
     names = ["cost", "accuracy", "auc", "log_loss", "rmse", "mae", "r2", "total_ratio", "loss"]
-    if is_rare:
+    if scores.prices and scores.positive is not None:
+        names = ["cost", "recall", "precision", "auc", "log_loss"]
+    elif is_rare:
         names = ["cost", "auc", "average_precision", "precision", "recall", "log_loss"]
     return [name for name in names if scores.metrics.get(name) is not None]
 
 
 def headline(summary: Summary) -> str:
     """How good the model is, in a sentence; with a key, in one for new values and one for known."""
-    if not (known := known_values(summary)):
-        return _quality(summary)
-    key, name, new = listing(known[1].columns), summary.metric_name, _quality(summary)
-    return (
-        f"For a {key} that it has not seen, {new[0].lower()}{new[1:]} "
-        f"For one that it knows, the {name} is {metric(name, known[1].metric)}."
-    )
+    text, conditions = _quality(summary), ["unless there is a leak"] * may_leak(summary)
+    if known := known_values(summary):
+        name = summary.metric_name
+        conditions.append(f"for a {listing(known[1].columns)} that it has not seen")
+        text += f" For one that it knows, the {name} is {metric(name, known[1].metric)}."
+    return capitalized(", ".join([*conditions, text]))
 
 
 def _quality(summary: Summary) -> str:
     if not shows_skill(summary):
-        return "There is no evidence that the model beats a constant guess."
+        return "there is no evidence that the model beats a constant guess."
     (rows, scores), name = latest_scores(summary), leading_metrics(summary)[0]
     figure, test = metric(name, scores.metrics[name]), summary.test
     quality = {"cost": f"a cost of {figure} a row", "accuracy": f"{figure} accuracy"}.get(
@@ -83,33 +87,51 @@ def _quality(summary: Summary) -> str:
     if name in ("log_loss", "loss") or summary.chosen.recipe.loss == "quantile":
         loss = test.loss if test else summary.chosen.validation_loss.estimate
         quality = f"a {summary.loss_name} of {number(loss)}"
-    return f"The model predicts {summary.data.target} with {quality} on {rows} rows."
+    return f"the model predicts {summary.data.target} with {quality} on {rows} rows."
 
 
-def how_sure(summary: Summary) -> str:
-    """The model's loss beside the constant guess's, and whether the gain could be chance."""
-    test, chosen = summary.test, summary.chosen
+def how_sure(summary: Summary) -> list[str]:
+    """Short lines on the loss, whether its gain could be chance, and which rows it holds for."""
+    test, chosen, known = summary.test, summary.chosen, known_values(summary)
     if test is None:
-        rows, change = "validation rows that did not pick it", chosen.against_constant
+        rows, change = "validation rows", chosen.against_constant
         loss, guess = chosen.validation_loss, summary.constant.validation_loss
     else:
         rows, change = counted(test.rows, "test row"), test.against_constant
         loss, guess = test.interval, test.constant_loss
-    sentences = [
-        f"On {rows}, its {summary.loss_name} is {number(loss.estimate)} (95% interval "
-        f"{ends(loss)}); a constant guess has {number(guess)}.",
+    rows += f" with an unseen {listing(known[1].columns)}" if known else ""
+    others = [one for one in summary.second_figures if one.kind != "known values"]
+    scope = summary.split.holds_for
+    if scope and may_leak(summary):
+        scope = f"If there is no leak: {scope[0].lower()}{scope[1:]}"
+    lines = [
+        about_cost(latest_scores(summary)[1]),
+        f"On {rows}, its {summary.loss_name} is {_against_guess(loss, guess)}.",
         _strength_of_evidence(summary, change, guess),
-        *scope(summary),
+        scope,
+        second_figure(known[1], known[0], summary.loss_name) if known else "",
+        *(second_figure(figure, "validation", summary.loss_name) for figure in others),
+        *_about_decisions(summary),
+        "The figures describe the model as it was before the refit." * summary.refit,
     ]
-    if test and test.opened_before:
-        sentences.append("Test rows in this folder were opened before, so the figure may flatter.")
-    if test and test.seal_broken:
-        sentences.append(
-            "This folder's earlier test rows could not be kept sealed, so the figure may flatter."
-        )
-    if summary.refit:
-        sentences.append("The figure describes the model as it was before the refit.")
-    return " ".join(sentences)
+    return list(filter(None, lines))
+
+
+def about_cost(scores: Scores) -> str:
+    """The prices, and the cost with its interval; empty without prices."""
+    if (cost := scores.cost_interval) is None:
+        return ""
+    priced = zip(scores.classes, scores.prices, strict=True)
+    prices = [f"missing {one.label!r} costs {price:,g}" for one, price in priced if price != 1]
+    prices += ["any other error costs 1"] * (1 in scores.prices)
+    figure = _against_guess(cost, scores.constant_metrics["cost"])
+    return f"{capitalized(joined(prices))}. The cost per row is {figure}."
+
+
+def _against_guess(loss: Interval, guess: float | None) -> str:
+    return (
+        f"{number(loss.estimate)} (95% interval {ends(loss)}); a constant guess has {number(guess)}"
+    )
 
 
 def _strength_of_evidence(summary: Summary, change: Interval, guess: float) -> str:
@@ -142,15 +164,6 @@ def _within(periods: Periods) -> str:
     )
 
 
-def scope(summary: Summary) -> list[str]:
-    """Sentences on which new rows the figures hold for, and on the loss for other kinds of row."""
-    figures = [one for one in summary.second_figures if one.kind != "known values"]
-    others = [second_figure(figure, "validation", summary.loss_name) for figure in figures]
-    if known := known_values(summary):
-        others.insert(0, second_figure(known[1], known[0], summary.loss_name))
-    return list(filter(None, [summary.split.holds_for, *others]))
-
-
 def known_values(summary: Summary) -> tuple[str, SecondFigure] | None:
     """The latest figure for rows whose key was seen in training, after the name of its rows."""
     if summary.test and summary.test.known_values:
@@ -166,10 +179,7 @@ def second_figure(figure: SecondFigure, rows: str, loss_name: str) -> str:
         "unseen values": "The model leans on known values of {}. On rows with unseen ones",
         "known values": "On rows whose {} it knows",
     }[figure.kind].format(listing(figure.columns))
-    return (
-        f"{case}, the {rows} {loss_name} is {number(figure.loss.estimate)} (95% interval "
-        f"{ends(figure.loss)}; constant guess {number(figure.constant_loss)})."
-    )
+    return f"{case}, the {rows} {loss_name} is {_against_guess(figure.loss, figure.constant_loss)}."
 
 
 def positive_cutoff(scores: Scores, classes: Sequence[Label], cutoff: float | None) -> float:
@@ -178,7 +188,13 @@ def positive_cutoff(scores: Scores, classes: Sequence[Label], cutoff: float | No
     return cutoff if scores.positive in classes[1:] else 1 - cutoff
 
 
-def about_decisions(summary: Summary) -> list[str]:
+def for_unseen(summary: Summary) -> str:
+    """Ends a heading, where the experiment held whole values of a key out."""
+    known = known_values(summary)
+    return f", for an unseen {listing(known[1].columns)}" if known else ""
+
+
+def _about_decisions(summary: Summary) -> list[str]:
     """Sentences on the cutoff between two classes, and on the prediction intervals' coverage."""
     sentences, scores = [], summary.validation
     if summary.chosen.cutoff is not None and scores.positive is not None:

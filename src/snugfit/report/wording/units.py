@@ -23,9 +23,9 @@ _Change = TypeVar("_Change", Effect, Periods, Recommendation)
 
 
 def in_target_units(summary: Summary) -> Summary:
-    """A copy to show, never to store. A summary with any other loss comes back as it is."""
+    """A copy to show, never to store. With any other loss, its figures stay as they are."""
     if summary.data.classes or summary.loss_name not in _ROOT_NAMES:
-        return summary
+        return replace(summary, diagnosis=_spelled(summary.diagnosis))
     chosen, test, trees = summary.chosen, summary.test, summary.boosted_trees
     loss, periods = chosen.validation_loss.estimate, summary.validation.periods
 
@@ -101,7 +101,12 @@ def comparison_in_target_units(found: Comparison) -> Comparison:
 def _diagnosis(found: Diagnosis) -> Diagnosis:
     if found.symptom is None:  # Formats 1 and 2 stored the sentence without its facts.
         return replace(found, reason=f"{found.reason} Here each loss is the square of an RMSE.")
-    return replace(_rooted(found), reason=reason(_rooted(found), number))
+    return _spelled(_rooted(found))
+
+
+def _spelled(found: Diagnosis) -> Diagnosis:
+    """With the losses in its reason written as they are in the tables."""
+    return replace(found, reason=reason(found, number)) if found.symptom else found
 
 
 def _run(run: RunSummary) -> RunSummary:

@@ -20,7 +20,7 @@ _BUNDLES = 32
 _CELLS_TO_SHUFFLE = 2_000_000
 _GRID_STEPS = {1: 200, 2: 60}
 _POINTS = 400
-_SHAPES, _VALUES = 4, 12
+_SHAPES, _VALUES, _CATEGORIES = 4, 12, 24
 _ROWS_FOR_SHAPES, _ROWS_TO_AVERAGE = 2_000, 100
 _SEGMENTS, _FEWEST_IN_SEGMENT = 5, 20
 _STANDARD_ERRORS, _CLEARLY_WORSE = 4.0, 1.5
@@ -93,6 +93,7 @@ def shapes(
                 values=[one.shown(value) for value in known.values[donors, first]],
                 predictions=means[:, shown].tolist(),
                 label=model.classes[shown] if model.classes else None,
+                omitted=len(one.categories) - len(donors) if one.is_listed else 0,
             )
         )
     return found
@@ -147,8 +148,12 @@ def _spread_rows(one: Column, values: Floats) -> Ints:
     """A row for each of the commonest categories, or for each of some quantiles in turn."""
     distinct, firsts, counts = np.unique(values, return_index=True, return_counts=True)
     if one.is_listed:
-        return firsts[distinct >= 0][np.argsort(-counts[distinct >= 0], kind="stable")][:_VALUES]
-    reached = np.cumsum(counts[~np.isnan(distinct)])
+        return firsts[distinct >= 0][np.argsort(-counts[distinct >= 0], kind="stable")][
+            :_CATEGORIES
+        ]
+    counts = counts[~np.isnan(distinct)]
+    # No value counts for more than half, or all the quantiles of a rare flag would be 0.
+    reached = np.cumsum(np.minimum(counts, np.maximum(counts.sum() - counts, 1)))
     wanted = np.linspace(0.02, 0.98, _VALUES) * reached.max(initial=0)
     return np.asarray(firsts[np.unique(np.searchsorted(reached, wanted))])
 

@@ -22,8 +22,8 @@ _MOST_PROBABILITIES = 100
 def scores(
     dataset: Dataset, model: Model, rows: Ints, predictions: Floats, constant: Floats
 ) -> Scores:
-    truth = dataset.truth(rows)
-    return scoring.scores(truth, model.task, predictions, constant, model.ensemble.constant)
+    truth, folds = dataset.truth(rows), len(dataset.split.folds)
+    return scoring.scores(truth, model.task, predictions, constant, model.ensemble.constant, folds)
 
 
 def score_test(

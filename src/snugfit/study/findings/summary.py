@@ -85,7 +85,7 @@ def summarize(
         )
         if not search.grid:
             curve, more_rows = learning_curve(experiment, search, stopped)
-            trees = against_trees(experiment, features, chosen, model.task) if features else None
+            trees = against_trees(experiment, features, chosen) if features else None
     metric_name = dataset.task.metric_name
     validation = scores(dataset, model, selector.rows, chosen.predictions, constant)
     leaned_on = [one.columns[0] for one in seconds if one.kind == "unseen values"]

@@ -12,12 +12,9 @@ from snugfit.records.summary import (
 from snugfit.study.dataset import Dataset
 from snugfit.study.findings.followups import FEWEST_ROWS
 from snugfit.study.selection import Selection, Selector
-from snugfit.tasks import Task
 
 
-def against_trees(
-    selector: Selector, features: Features, chosen: Selection, task: Task
-) -> BoostedTrees | None:
+def against_trees(selector: Selector, features: Features, chosen: Selection) -> BoostedTrees | None:
     """`None` where trees cannot be grown: for too many classes, or under the user's own loss."""
     from snugfit.evidence.trees import MOST_CLASSES, TreeData, boosted_trees
 
@@ -50,7 +47,7 @@ def against_trees(
         folds=len(selector.folds),
         train_loss=float(np.mean(train_losses)),
         validation_loss=selector.sample.mean(trees.losses),
-        metric=dataset.metric(task, trees.predictions, selector.rows),
+        metric=dataset.metric(dataset.task, trees.predictions, selector.rows),
         change=change,
         finding=finding,
     )
