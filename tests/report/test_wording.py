@@ -74,6 +74,19 @@ def test_a_model_with_skill_for_known_keys_alone_gives_both_figures_and_can_be_u
     assert page.answers[-1].lines[0].startswith("Rely on it only for a 'shop' that it knows.")
     assert page.answers[-1].code == "snugfit test loans"
 
+    split = replace(STUDY.split, supplied=["test"])
+    page = page_of(summaries.opened(replace(STUDY, split=split, second_figures=[known])))
+    assert page.headline == "The model predicts Status with 80.0% accuracy on test rows."
+    assert [line.partition(",")[0] for line in page.answers[1].lines if "interval" in line] == [
+        "On 200 test rows",
+        "On validation rows with an unseen 'shop'",
+        "On rows whose 'shop' it knows",
+    ]
+
+
+def test_an_interval_over_many_powers_of_ten_is_not_spelled_out():
+    assert "too wide to say" in quality.against_guess(Interval(41.0, 6.6e-6, 2.6e8), 900.0)
+
 
 def test_the_next_command_follows_the_study_and_quotes_its_folder():
     study = replace(STUDY, folder="my loans; $(x)")

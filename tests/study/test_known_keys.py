@@ -88,6 +88,7 @@ def test_supplied_files_of_known_or_new_keys_cost_the_model_nothing(first):
     files = {"validation": sales(2, first, 200), "test": sales(3, 0, 200)}
     study = quick_fit(sales(0), "y", set={"epochs": 30}, **files)
     assert max(error(study.model, sales(1)), study.test()["loss"]) < 1
+    assert "has not seen" not in headline(study.record)
 
 
 def test_a_refit_trains_both_blends_again():

@@ -93,8 +93,8 @@ def _headline(found: Evaluation) -> str:
 def _answers(found: Evaluation) -> Iterator[Answer]:
     sentences = [
         quality.about_cost(found),
-        f"On {_rows(found)}, its {found.loss_name} is {number(found.loss)} (95% interval "
-        f"{ends(found.interval)}); a constant guess has {number(found.constant_loss)}.",
+        f"On {_rows(found)}, its {found.loss_name} is "
+        f"{quality.against_guess(found.interval, found.constant_loss)}.",
         _AGAINST_CONSTANT[finding(found.against_constant)],
         quality.about_coverage(found.coverage, "these rows") if found.coverage else "",
         "That is clearly too few, so do not rely on them." * _covers_too_few(found),

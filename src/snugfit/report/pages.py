@@ -30,7 +30,7 @@ def _key_facts(summary: Summary) -> Facts:
     """The model's leading metrics: on the test rows once scored, else on the validation rows."""
     scores, sealed = quality.latest_scores(summary)[1], summary.split.test_rows
     facts = model.metrics_table(scores, quality.leading_metrics(summary)[:3]).as_facts()
-    if known := quality.known_values(summary):
+    if (known := quality.known_values(summary)) and quality.is_for_unseen(summary):
         key, name = listing(known[1].columns), summary.metric_name
         facts = [
             replace(facts[0], label=f"{facts[0].label}, for an unseen {key}"),

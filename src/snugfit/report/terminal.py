@@ -101,7 +101,8 @@ def test_result(summary: Summary) -> Iterator[Printable]:
 
 def _how_good(summary: Summary, with_recall: bool) -> Iterator[Printable]:
     rows, scores = quality.latest_scores(summary)
-    heading = f"{scores.rows:,} {rows} rows{quality.for_unseen(summary)}"
+    heading = f"{scores.rows:,} {rows} rows"
+    heading += quality.for_unseen(summary) * quality.is_for_unseen(summary)
     metrics = metrics_table(scores, quality.leading_metrics(summary), heading)
     tables = [_untitled(metrics), *(short_recall_table(scores) if with_recall else [])]
     if caveats := study_caveats(summary):

@@ -86,12 +86,11 @@ def repeat_section(summary: Summary) -> Section:
     blocks.append(Code("In Python", summary.python))
     if not summary.command:
         blocks.append("In the code, a name such as `data` stands for what you passed to fit.")
-    part = "chosen"
-    if chosen.members[1:]:
-        part = "leading"
+    part = "leading" if chosen.members[1:] else "chosen"
+    if (share := sum(one.share for one in chosen.members if one.run == chosen.name)) < 1:
         blocks.append(
-            f"That repeats the whole study. What follows trains only the blend's leading member, "
-            f"{chosen.name}, which has a share of {chosen.members[0].share:.0%}."
+            f"That repeats the whole study. What follows trains one run alone, with a share of "
+            f"{share:.0%} in the model: {chosen.name}."
         )
     recipe = f"The {part} recipe (encoding: {chosen.encoding}; epoch kept: {chosen.epochs:,})"
     blocks.append(Code(recipe, spell_all(settings)))

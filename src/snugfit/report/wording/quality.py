@@ -29,6 +29,8 @@ from snugfit.report.wording.formatting import (
 
 _RARE = 0.15
 """When one of two classes has a smaller share of the rows than this, accuracy says little."""
+_TOO_WIDE = 10_000
+"""An interval whose ends are this many times apart says nothing of a loss."""
 
 
 def shows_skill(summary: Summary) -> bool:
@@ -69,7 +71,7 @@ def telling_metrics(scores: Scores, is_rare: bool) -> list[str]:
 def headline(summary: Summary) -> str:
     """How good the model is, in a sentence; with a key, in one for new values and one for known."""
     text, conditions = _quality(summary), ["unless there is a leak"] * may_leak(summary)
-    if known := known_values(summary):
+    if (known := known_values(summary)) and is_for_unseen(summary):
         name = summary.metric_name
         conditions.append(f"for a {listing(known[1].columns)} that it has not seen")
         text += f" For one that it knows, the {name} is {metric(name, known[1].metric)}."
@@ -93,22 +95,25 @@ def _quality(summary: Summary) -> str:
 def how_sure(summary: Summary) -> list[str]:
     """Short lines on the loss, whether its gain could be chance, and which rows it holds for."""
     test, chosen, known = summary.test, summary.chosen, known_values(summary)
-    if test is None:
-        rows, change = "validation rows", chosen.against_constant
-        loss, guess = chosen.validation_loss, summary.constant.validation_loss
-    else:
-        rows, change = counted(test.rows, "test row"), test.against_constant
-        loss, guess = test.interval, test.constant_loss
-    rows += f" with an unseen {listing(known[1].columns)}" if known else ""
+    unseen = f" with an unseen {listing(known[1].columns)}" if known else ""
+    validation = against_guess(chosen.validation_loss, summary.constant.validation_loss)
+    figures = [f"On validation rows{unseen}, its {summary.loss_name} is {validation}."]
+    change, guess = chosen.against_constant, summary.constant.validation_loss
+    if test:
+        change, guess = test.against_constant, test.constant_loss
+        rows = counted(test.rows, "test row") + unseen * is_for_unseen(summary)
+        own = f"On {rows}, its {summary.loss_name} is {against_guess(test.interval, guess)}."
+        figures = [own, *figures] if known and not is_for_unseen(summary) else [own]
     others = [one for one in summary.second_figures if one.kind != "known values"]
     scope = summary.split.holds_for
     if scope and may_leak(summary):
         scope = f"If there is no leak: {scope[0].lower()}{scope[1:]}"
     lines = [
         about_cost(latest_scores(summary)[1]),
-        f"On {rows}, its {summary.loss_name} is {_against_guess(loss, guess)}.",
+        figures[0],
         _strength_of_evidence(summary, change, guess),
         scope,
+        *figures[1:],
         second_figure(known[1], known[0], summary.loss_name) if known else "",
         *(second_figure(figure, "validation", summary.loss_name) for figure in others),
         *_about_decisions(summary),
@@ -124,13 +129,16 @@ def about_cost(scores: Scores) -> str:
     priced = zip(scores.classes, scores.prices, strict=True)
     prices = [f"missing {one.label!r} costs {price:,g}" for one, price in priced if price != 1]
     prices += ["any other error costs 1"] * (1 in scores.prices)
-    figure = _against_guess(cost, scores.constant_metrics["cost"])
+    figure = against_guess(cost, scores.constant_metrics["cost"])
     return f"{capitalized(joined(prices))}. The cost per row is {figure}."
 
 
-def _against_guess(loss: Interval, guess: float | None) -> str:
+def against_guess(loss: Interval, guess: float | None) -> str:
+    """A loss with its interval, and the constant guess's, to end a sentence."""
+    is_wide = loss.low and loss.high and loss.high > _TOO_WIDE * loss.low > 0
+    interval = "too wide to say" if is_wide else ends(loss)
     return (
-        f"{number(loss.estimate)} (95% interval {ends(loss)}); a constant guess has {number(guess)}"
+        f"{number(loss.estimate)} (95% interval {interval}); a constant guess has {number(guess)}"
     )
 
 
@@ -173,13 +181,18 @@ def known_values(summary: Summary) -> tuple[str, SecondFigure] | None:
     )
 
 
+def is_for_unseen(summary: Summary) -> bool:
+    """Whether the latest scores are for unseen values of a key. A test file has its own mix."""
+    return bool(known_values(summary)) and not (summary.test and "test" in summary.split.supplied)
+
+
 def second_figure(figure: SecondFigure, rows: str, loss_name: str) -> str:
     case = {
         "without": "Trained without {}",
         "unseen values": "The model leans on known values of {}. On rows with unseen ones",
         "known values": "On rows whose {} it knows",
     }[figure.kind].format(listing(figure.columns))
-    return f"{case}, the {rows} {loss_name} is {_against_guess(figure.loss, figure.constant_loss)}."
+    return f"{case}, the {rows} {loss_name} is {against_guess(figure.loss, figure.constant_loss)}."
 
 
 def positive_cutoff(scores: Scores, classes: Sequence[Label], cutoff: float | None) -> float:

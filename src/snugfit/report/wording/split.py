@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from snugfit.records.errors import counted
 from snugfit.records.summary import DependenceCheck, Notice, SplitSummary
+from snugfit.report.wording.formatting import joined
 
 _LOOKED_FOR = {
     "key": "a shared key",
@@ -55,7 +56,7 @@ def holds_for(split: SplitSummary, known: Sequence[str] = ()) -> str:
     if not split.checks:
         return f"The rows were taken to be independent, so {claim}."
     tested = {_LOOKED_FOR[check.kind].format(_names(check.columns)): 0 for check in split.checks}
-    return f"Tests for {_joined(list(tested))} found no clear dependence, so {claim}."
+    return f"Tests for {joined(list(tested))} found no clear dependence, so {claim}."
 
 
 def dependence_notices(checks: Sequence[DependenceCheck], repeats: int) -> list[Notice]:
@@ -78,12 +79,8 @@ def dependence_notices(checks: Sequence[DependenceCheck], repeats: int) -> list[
 def _related(found: Sequence[DependenceCheck]) -> str:
     kinds = {check.kind for check in found}
     shown = [check for check in found if check.kind != "copies" or "near copies" not in kinds]
-    return _joined(list({_RELATED[check.kind].format(_names(check.columns)): 0 for check in shown}))
+    return joined(list({_RELATED[check.kind].format(_names(check.columns)): 0 for check in shown}))
 
 
 def _names(columns: Sequence[str]) -> str:
-    return _joined([repr(name) for name in columns])
-
-
-def _joined(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return joined([repr(name) for name in columns])
