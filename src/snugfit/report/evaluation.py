@@ -19,7 +19,8 @@ from snugfit.report.wording.units import evaluation_in_target_units
 
 _MOST_MOVED = 3
 _LARGE_RISE = 0.5
-"""A model is said to hold only if the rows rule out that its loss rose by this share."""
+"""A model is said to hold only if the rows rule out that its loss rose by this share.
+A loss under a tenth of the constant guess's counts as that tenth, as its ratios say little."""
 _HEADLINES = {
     "holds": "The model still holds.",
     "worse": "The model does worse than when it was shipped.",
@@ -70,7 +71,7 @@ def _headline(found: Evaluation) -> str:
         return "The model shows no change, but does worse than a constant guess."
     if found.finding == "holds" and found.reference and found.change and found.change.high:
         before = abs(found.reference.loss.estimate)
-        if before and found.change.high > _LARGE_RISE * before:
+        if before and found.change.high > _LARGE_RISE * max(before, found.constant_loss / 10):
             return (
                 f"These rows cannot tell whether the model still holds: its {found.loss_name} has "
                 f"changed by {found.change.estimate / before:+.0%}, which may be chance."
