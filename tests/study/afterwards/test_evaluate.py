@@ -133,6 +133,12 @@ def test_sealed_rows_are_recognized_after_a_column_is_edited(folder, edit):
         snugfit.load(folder).evaluate(loans()[Folder(folder).split().test].with_columns(edit))
 
 
+def test_own_rows_are_recognized_with_an_edit_in_a_different_column_each(folder):
+    row = pl.int_range(pl.len())
+    rows = loans().with_columns(pl.col("income") + (row < 9), pl.col("loss") + (row > 290))
+    assert snugfit.load(folder).evaluate(rows)["known_rows"] == {"trained": 240, "test": 60}
+
+
 def test_a_supplied_test_leaves_a_keyed_model_its_two_figures(shops):
     shipped = shops.model.reference
     tested = replace(shops.record, test=shops._score_test())

@@ -16,7 +16,7 @@ from snugfit.records.summary import Summary
 from snugfit.study.findings.scores import ROW_LOSS
 from snugfit.study.options import Options, by_keyword
 from snugfit.study.store.folder import OUT_OF_FOLD, Folder
-from snugfit.study.store.matching import match_rows, rounded_like
+from snugfit.study.store.matching import match_rows, rounding_error
 from snugfit.study.store.seal import with_labels
 from snugfit.tasks import task_for
 from snugfit.torch.optional import ModuleInfo
@@ -101,7 +101,9 @@ def compare_attempts(before: Attempt, after: Attempt) -> Comparison:
     old_rows, new_rows = np.flatnonzero(places >= 0), places[places >= 0]
     was, now = old_table[data.target][old_rows], new_table[data.target][new_rows]
     # A row whose target has changed by more than rounding is another row.
-    kept = _same(rounded_like(was, now), now) | _same(was, rounded_like(now, was))
+    has_numbers = len(was) and was.dtype == now.dtype == pl.Float64
+    error = max(rounding_error(one.to_numpy()) for one in (was, now)) if has_numbers else 0
+    kept = _same(was, now, error)
     old_rows, new_rows = old_rows[kept], new_rows[kept]
     differences = _differences(before, after, old_table[old_rows], new_table[new_rows])
     (old_losses, old_folds), (new_losses, new_folds) = before.validated(), after.validated()
@@ -164,10 +166,10 @@ def _differences(
     )
 
 
-def _same(old: pl.Series, new: pl.Series) -> Mask:
+def _same(old: pl.Series, new: pl.Series, error: float = 0) -> Mask:
     """Row by row, but for the last digits of a number that was saved again."""
     if old.dtype != new.dtype:
         return np.zeros(len(old), bool)
     if old.dtype == pl.Float64:
-        return np.asarray(np.isclose(old.to_numpy(), new.to_numpy(), atol=0, equal_nan=True))
+        return np.asarray(np.isclose(old.to_numpy(), new.to_numpy(), atol=error, equal_nan=True))
     return old.eq_missing(new).to_numpy(writable=True)

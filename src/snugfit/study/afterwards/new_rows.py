@@ -131,29 +131,34 @@ def _recognize(own: pl.DataFrame, given: pl.DataFrame, split: Split) -> Ints | N
     own = pl.DataFrame([rounded_like(own[column.name], column) for column in given])
     # Rows that the split keeps together without a key are copies, and so no coincidence.
     units = np.arange(own.height) if split.summary.group else split.structure.units
-    rows, matches, best = pl.DataFrame({"unit": units}), -1.0, -math.inf
-    for keys in zip(_hashes(own.cast(given.schema)), _hashes(given), strict=True):
-        if (share := float(keys[1].is_in(keys[0].implode()).to_numpy().mean())) <= matches:
+    # Test rows pair off first, so that a row in doubt stays sealed.
+    order = np.argsort(~np.isin(np.arange(own.height), split.test), kind="stable")
+    places, is_first = np.full(given.height, -1), False
+    chances: list[float] = []
+    for old, new in zip(_hashes(own.cast(given.schema)), _hashes(given), strict=True):
+        left = np.flatnonzero(places < 0)
+        if chances and not new[left].is_in(old.implode()).any():
             continue
         # New rows equal old ones about as often as the old ones equal each other.
-        alike = rows.with_columns(key=keys[0]).select(pl.col("unit").n_unique().over("key") > 1)
-        usual = alike.mean().item()
-        noise = math.sqrt(usual * (1 - usual) * (1 / given.height + 2 / own.height))
-        excess = share - usual - 3 * noise
-        if matches < 0 or (usual < _FEW_COINCIDENCES and excess > max(best, 0)):
-            (old, new), matches, chance, best = keys, share, usual, excess
+        rows = pl.DataFrame({"key": old, "unit": units})
+        chance = rows.select((pl.col("unit").n_unique().over("key") > 1).mean()).item()
+        if not chances:
+            is_first = old.equals(new.head(len(old)))
+        elif sum(chances) + chance >= _FEW_COINCIDENCES:
+            continue
+        free = order[~np.isin(order, places)]
+        old_rows, new_rows = pair_off(old[free], new[left])
+        places[left[new_rows]] = free[old_rows]
+        chances.append(chance)
 
-    # Test rows pair off first, so that a row in doubt stays sealed.
-    order = np.argsort(~np.isin(np.arange(len(old)), split.test), kind="stable")
-    places, (old_rows, new_rows) = np.full(len(new), -1), pair_off(old[order], new)
-    places[new_rows] = order[old_rows]
-    is_whole = old.equals(new.head(len(old))) or any(
-        np.array_equal(np.sort(places), np.sort(part)) for part in (split.test, order)
-    )
-    if is_whole or (best > 0 and chance < _FEW_COINCIDENCES):
+    chance, found = sum(chances), np.sum(places >= 0)
+    noise = math.sqrt(chance * (1 - chance) * (1 / given.height + 2 / own.height))
+    is_beyond_chance = found / given.height > chance + 3 * noise
+    is_whole = any(np.array_equal(np.sort(places), np.sort(part)) for part in (split.test, order))
+    if is_first or is_whole or (is_beyond_chance and chance < _FEW_COINCIDENCES):
         return places
-    is_in_doubt = best > 0 or 2 * len(new_rows) > min(len(new), len(old))
-    return None if is_in_doubt else np.full(len(new), -1)
+    is_in_doubt = is_beyond_chance or 2 * found > min(given.height, own.height)
+    return None if is_in_doubt else np.full(given.height, -1)
 
 
 def _hashes(frame: pl.DataFrame) -> Iterator[pl.Series]:

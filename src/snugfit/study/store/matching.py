@@ -86,6 +86,12 @@ def pair_off(old: pl.Series, new: pl.Series) -> tuple[Ints, Ints]:
     return np.intersect1d(keys[0], keys[1], return_indices=True)[1:]
 
 
+def rounding_error(numbers: Floats) -> float:
+    """How far saving may have moved these numbers, by the decimals that they have."""
+    steps = (10.0**-n for n in range(_MOST_DECIMALS + 1) if (numbers.round(n) == numbers).all())
+    return float(next(steps, 0) / 2 + _SIX_DIGITS * np.median(np.abs(numbers)))
+
+
 def rounded_like(own: pl.Series, given: pl.Series) -> pl.Series:
     """Each number of `own` as the nearest given one, if rounding explains the difference."""
     if own.dtype != pl.Float64 or given.dtype != pl.Float64 or not given.count():
@@ -93,7 +99,5 @@ def rounded_like(own: pl.Series, given: pl.Series) -> pl.Series:
     marks: Floats = np.unique(given.drop_nulls().to_numpy())
     values = own.to_numpy()
     nearest = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, values)]
-    steps = (10.0**-n for n in range(_MOST_DECIMALS + 1) if (marks.round(n) == marks).all())
-    error = next(steps, 0) / 2 + _SIX_DIGITS * np.median(np.abs(marks))
-    is_close = np.isclose(values, nearest, _SIX_DIGITS, error)
+    is_close = np.isclose(values, nearest, _SIX_DIGITS, rounding_error(marks))
     return pl.Series(own.name, np.where(is_close, nearest, values), nan_to_null=True)
