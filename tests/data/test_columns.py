@@ -128,6 +128,7 @@ CASES = {
         | st.just(("Rome", NEW))
         | blanks("", " "),
         written(TOWNS, lambda town: Enum("Town", {"ONE": town}, type=str).ONE)
+        | written(TOWNS, lambda town: Enum("Town", {"ONE": town}).ONE)
         | blanks(None, np.nan),
     ),
     "category of digits": Case(

@@ -4,6 +4,8 @@ PyTorch writes the event files. MLflow's layouts follow its source at version 3.
 """
 
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -221,6 +223,23 @@ def test_mlflows_downloads(header, line, names, tmp_path):
     logs, _ = read_logs(path, LogOptions())
     for name, rows in zip(names, [OVERFIT, HEALTHY], strict=True):
         assert_is(logs[f"{path}/{name}"], rows)
+
+
+def test_mlflows_database_without_its_deleted_runs(tmp_path):
+    runs = {"run_uuid": ["a", "b"], "name": "fox", "lifecycle_stage": ["active", "deleted"]}
+    values = [
+        (run, key, row[side], 1000 + row[0], row[0], row[0] == 11)
+        for run in "ab"
+        for side, key in enumerate(["train_loss", "val_loss"], 1)
+        for row in OVERFIT
+    ]
+    names = ["run_uuid", "key", "value", "timestamp", "step", "is_nan"]
+    with closing(sqlite3.connect(path := tmp_path / "mlflow.db")) as database:
+        with pytest.raises(SnugfitError, match="MLflow's database .no such table"):
+            read(path)
+        pd.DataFrame(runs).to_sql("runs", database)
+        pd.DataFrame(values, columns=names).to_sql("metrics", database)
+    assert_is(read(path), [*OVERFIT[:11], (11, np.nan, np.nan)])
 
 
 def test_mlflows_store_at_any_depth_without_its_spare_copies(tmp_path):

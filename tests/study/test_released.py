@@ -146,3 +146,7 @@ def test_a_study_of_a_sparse_matrix_in_format_2_opens_whole(tmp_path, monkeypatc
     validated = pl.read_parquet("study/out_of_fold.parquet")["row"]
     quick_fit((X, y), None, out="study", seed=1)
     assert set(pl.read_parquet("study/out_of_fold.parquet")["row"]) == set(validated)
+
+
+def test_a_model_of_an_earlier_format_reads_other_code_pages_as_it_learned_them():
+    assert snugfit.load("study/model.safetensors").reader.encoding == "Windows-1252"

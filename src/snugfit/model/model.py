@@ -53,8 +53,8 @@ class TableReader:
     target: str = ""
     unknown_targets: tuple[float, ...] = ()
     """The codes, such as -999, that meant that a training row had no target."""
-    encoding: str = ""
-    """The training file's, which later files are likely to share."""
+    encoding: str = "Windows-1252"
+    """The training file's, which later files are likely to share. Formats 1 and 2 knew no other."""
 
     def inputs(self, rows: Any, tell: Callable[[Notice], None]) -> Iterator[FeatureMatrix]:
         """The features of a chunk of rows at a time. `tell` gets each notice about them."""

@@ -18,6 +18,8 @@ AMOUNTS = (np.arange(40) * 7.5 + 1).tolist()
     [
         *("{} CC", "{}bhp", "{} km/h", "{} m²", "{} m2", "{} sq. ft.", "{} µg/m3", "{} l/100km"),
         *("{}°C", "{} zł", "{} кг", "{}円", "{} €/kg", "{}g", "₩{}", "US$ {}", "{} ft-lb"),
+        *("${}/hr", "£{} per week", "{} miles per hour", "{} m/s^2", "{} W/(m·K)", "{} किलो"),
+        *("Rs. {}", "{}/day", "{}″"),
     ],
 )
 def test_any_unit_that_the_numbers_share_is_read(form, read_column, typed_like):
@@ -77,6 +79,7 @@ def test_classes_with_a_unit_come_back_with_it(saved, read):
         (RANDOM.integers(1, 6, 500), [97, 98, 99], 9),
         (RANDOM.integers(1, 6, 500), [-9, -8], 9),
         (RANDOM.integers(0, 2, 500), [-99], 9),
+        (RANDOM.lognormal(5, 0.7, 500), [-200], 30),
     ],
 )
 def test_codes_are_found(real, codes, repeats):
@@ -143,6 +146,7 @@ def test_decimal_commas_are_no_ticks(texts, read_column):
     "headers",
     [
         ["Start,1. How old are you?,Come back?"],
+        [",Open-Ended Response,Response"],
         ["Start,How old?,Come back?", "date,years,Response"],
         ["Start,How old?,Come back?", ",".join(['"{""ImportId"":""QID1""}"'] * 3)],
     ],

@@ -101,6 +101,10 @@ CITIES = [
     ("cp1252", "Málaga Logroño Jaén Almería Madrid"),
     ("cp1250", "Łódź Kraków Gdańsk Białystok Warszawa"),
     ("cp1250", "Plzeň Třebíč Děčín Přerov Praha"),
+    ("cp1250", "Plzeň Český Těšín"),
+    ("cp1250", "Bucureşti Iaşi"),
+    ("cp1252", "Hafnarfjörður Garðabær"),
+    ("cp1254", "İstanbul Muğla Eskişehir"),
     ("cp1251", "Москва Казань Пермь"),
     ("cp1253", "Αθήνα Πάτρα Θεσσαλονίκη"),
     ("cp1254", "İstanbul Eskişehir Muğla Diyarbakır Şanlıurfa"),  # noqa: RUF001

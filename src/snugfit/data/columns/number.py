@@ -20,11 +20,11 @@ from snugfit.records.summary import Notice
 if TYPE_CHECKING:
     from snugfit.data.tracing import Traced
 
-CURRENCY = "(?:[A-Z]{0,2}[$¢£¤¥฿\u20a0-\u20cf]|USD|EUR|GBP|CHF)"
+CURRENCY = "(?:[A-Z]{0,2}[$¢£¤¥฿\u20a0-\u20cf]|USD|EUR|GBP|CHF|INR|JPY|AUD|CAD|R[sp]\\.?)"
 """Only a currency may come first. Another word there names a thing, as in `Store 12`."""
-_WORD = rf"(?:m[23]|[\p{{L}}°%‰²³·]|{CURRENCY})+(?:\.|[-/][0-9]*)?"
-_NUMBER = r"^[-+\u2212\u2013]?[.,]?[0-9][0-9.,\s'\u2019]*(?:[eE][-+]?[0-9]+\s*)?"
-_MEASURED = rf"{_NUMBER}(?:{_WORD})+(?: (?:{_WORD})+)?$"
+_WORD = rf'(?:m[23]|[\p{{L}}\p{{M}}°%‰²³·"″]|\([\p{{L}}·]+\)|{CURRENCY})+(?:\.|[-/^][0-9]*)?'
+_NUMBER = r"[-+\u2212\u2013]?[.,]?[0-9][0-9.,\s'\u2019]*(?:[eE][-+]?[0-9]+\s*)?"
+_MEASURED = rf"^(?:{CURRENCY} ?)?{_NUMBER}(?:/ ?)?(?:{_WORD})+(?:(?: per)? (?:{_WORD})+)?$"
 SIGN = f"^(?:{CURRENCY}|%|)$"
 """The units that are no words. A word could be part of a label, as `A` is in the seat `12A`."""
 _PART_OF_DATE = rf"(?i)^[0-9 ]+(?:am|pm|{'|'.join(MONTHS)})$"

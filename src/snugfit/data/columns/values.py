@@ -57,7 +57,7 @@ def as_number(values: pl.Series) -> pl.Series:
 
 def builtin(value: object) -> object:
     """A built-in value for one of NumPy's or pandas', with None for any kind of missing value."""
-    if isinstance(value, Enum) and isinstance(value, str | int | float):
+    if isinstance(value, Enum) and (isinstance(value, int | float) or type(value.value) is str):
         value = value.value
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]")

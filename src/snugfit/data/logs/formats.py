@@ -8,7 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
-from snugfit.data.logs.trackers import Row, charted_runs, downloaded_runs, event_runs, stored_runs
+from snugfit.data.logs.trackers import (
+    Row,
+    charted_runs,
+    database_cells,
+    downloaded_runs,
+    event_runs,
+    stored_runs,
+)
 from snugfit.data.read.decoding import detect_encoding, read_lines
 from snugfit.data.read.delimited import open_delimited
 from snugfit.data.read.files import BINARY_SUFFIXES, open_source, opening
@@ -18,7 +25,8 @@ from snugfit.records.errors import SnugfitError
 
 READABLE = (
     "snugfit reads a table (CSV, TSV, xlsx, Parquet), JSON, JSON lines, TensorBoard's event files, "
-    "MLflow's mlruns folder, and text with lines such as 'epoch 3, train loss 0.52, val loss 0.61'."
+    "MLflow's mlflow.db or mlruns folder, and text with lines such as "
+    "'epoch 3, train loss 0.52, val loss 0.61'."
 )
 # A name and its number, as in `val loss: 0.61` or `'loss': tensor(0.5)`.
 _PAIR = re.compile(
@@ -60,6 +68,8 @@ def _read_file(
     if path.suffix.lower() in BINARY_SUFFIXES:
         return as_text_table(open_source(path, options, expected))
     with opening(path):
+        if path.suffix.lower() in (".db", ".sqlite"):
+            return database_cells(path)
         encoding = options.encoding or detect_encoding(path)
         lines = list(read_lines(path, encoding))
         if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or lines[0].startswith('{"'):

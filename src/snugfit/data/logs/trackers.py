@@ -5,8 +5,10 @@ Rows keep the order in which they were logged, so that `order.py` can find the r
 
 import heapq
 import re
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -113,6 +115,22 @@ def stored_runs(path: Path) -> dict[str, list[Row]]:
         table = pl.DataFrame(cells, ["timestamp", "value", "step", "key"], orient="row")
         runs[_run_name(name, run.name)] = _pivoted(table)
     return runs
+
+
+def database_cells(path: Path) -> pl.DataFrame:
+    """The metrics in MLflow's SQLite store, laid out as in its downloads."""
+    query = (
+        "SELECT name AS Run, run_uuid AS run_id, key, step, timestamp, "
+        "CASE WHEN is_nan THEN 'nan' ELSE value || '' END AS value "
+        "FROM metrics JOIN runs USING (run_uuid) WHERE lifecycle_stage = 'active'"
+    )
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            return pl.read_database(query, database)
+    except sqlite3.Error as error:
+        raise SnugfitError(
+            f"{path.name} could not be read as MLflow's database ({error}). Export the losses as CSV."
+        ) from error
 
 
 def downloaded_runs(cells: pl.DataFrame) -> dict[str, list[Row]]:

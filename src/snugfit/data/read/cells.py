@@ -23,7 +23,8 @@ _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 _VALUE = re.compile(r"\W*\d\S*( \S+){0,2}(?<![?:])")
 """A number with any unit, or a date. A question such as `1. How old are you?` is none."""
 _MOST_SUBHEADERS = 3
-_QUALTRICS = '{"ImportId"'
+_SURVEY_HEADER = re.compile(r'(?s)(.*\t)?\{"ImportId"|\t(.*\t)?(Open-Ended )?Response(\t|$)')
+"""The last header row of Qualtrics, or of SurveyMonkey, with tabs between its cells."""
 _SUBTOTAL_WORDS = ("subtotal", "sub-total", "sub total", "zwischensumme")
 _LABEL_COLUMNS = 3
 
@@ -268,7 +269,7 @@ def _without_subheaders(block: Block) -> Block:
     rows = [["" if cell is None else str(cell).strip() for cell in row] for row in top]
     for count in range(min(_MOST_SUBHEADERS, len(rows)), 0, -1):
         words = [_heading(row, rows[count:]) for row in rows[:count]]
-        if all(words) or any(cell.startswith(_QUALTRICS) for cell in rows[count - 1]):
+        if all(words) or _SURVEY_HEADER.match("\t".join(rows[count - 1])):
             example = words[0] or max(rows[0], key=len)
             why = f"as part of the header, with cells such as {example[:60]!r}"
             return _left_out(block, list(range(count)), "units", why)

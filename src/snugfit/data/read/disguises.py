@@ -98,7 +98,8 @@ def _are_codes(end: Floats, counts: Ints, rest: Floats, rows: int) -> bool:
     # Values that thin out slowly towards this end, as claims or doses do, may well go further.
     lower, median, upper = np.quantile(rest, [0.25, 0.5, 0.75])
     has_long_tail = abs(near - median) > 5 * (upper - lower)
-    return bool(gap > (0.5 if alone_negative else 3) * spread and not has_long_tail)
+    far = min(median - near, spread / 2) if alone_negative else 3 * spread
+    return bool(gap > far and not has_long_tail)
 
 
 def mark_ticks(table: TableProfile, blocks: Sequence[Block], roles: Roles) -> None:
