@@ -80,6 +80,10 @@ def test_classes_with_a_unit_come_back_with_it(saved, read):
         (RANDOM.integers(1, 6, 500), [-9, -8], 9),
         (RANDOM.integers(0, 2, 500), [-99], 9),
         (RANDOM.lognormal(5, 0.7, 500), [-200], 30),
+        (RANDOM.normal(100, 20, 500), [-9999, -99, 999, 99999], 4),
+        (RANDOM.integers(1, 6, 500), [-99, -88, -77], 9),
+        (RANDOM.integers(1, 6, 500), [77, 88, 99], 9),
+        (RANDOM.integers(1, 6, 500), [8888], 9),
     ],
 )
 def test_codes_are_found(real, codes, repeats):

@@ -12,6 +12,8 @@ _SAMPLE_BYTES = 300_000
 _WESTERN = "Windows-1252"
 _CLEAR_LEAD, _DOUBTFUL_LEAD, _DOUBTFUL_WITH_SYMBOLS = 0.022, 0.01, 0.002
 """How far chardet's best score exceeds twice that of Windows-1252, as measured on names."""
+_GARBLED = re.compile(r"(?i)[ðþý]|[a-zó][£¥ª³¹º¿¾]+[a-z]|(?:[ìù]|\bè)\w")
+"""What Western text seldom has, and other Latin code pages show when they are read as Western."""
 
 
 def detect_encoding(path: Path, usual: str = "") -> str:
@@ -29,7 +31,8 @@ def detect_encoding(path: Path, usual: str = "") -> str:
     # chardet holds all encodings equally likely, and alone would read some Western files
     # as Czech or Thai.
     lead = scores[likeliest] - 2 * scores.get(_WESTERN, 0)
-    if lead < _CLEAR_LEAD and _fits(sample, _WESTERN):
+    is_western = _fits(sample, _WESTERN) and not _GARBLED.search(sample.decode(_WESTERN))
+    if lead < _CLEAR_LEAD and is_western:
         best = _WESTERN
     if best is None or likeliest is None:
         raise _undecodable(path, "text")

@@ -17,7 +17,8 @@ from snugfit.records.arrays import Floats, Ints
 from snugfit.records.errors import counted
 from snugfit.records.summary import Notice
 
-_NINES = re.compile(r"-9|-?9{2,}[0-9]?(\.9+|\.25)?")
+_NINES = re.compile(r"-9|-?9{2,}[0-9]?(\.9+|\.25)?|-?(7{2,}|8{2,})")
+"""The usual codes. Beside 99, surveys use 88 and 77."""
 _MOST_AT_AN_END = 3
 """A survey may have several codes side by side, such as 97, 98 and 99."""
 _MANY_VALUES = 10
@@ -66,7 +67,9 @@ def unknown_codes(values: Floats) -> tuple[float, ...]:
             for end in ends
             if len(counts[end])
         ):
-            return tuple(float(code) for end in ends for code in distinct[end])
+            codes = [float(code) for end in ends for code in distinct[end]]
+            # A far code, such as -9999, hides a nearer one, such as -99.
+            return tuple(sorted([*codes, *unknown_codes(values[~np.isin(values, codes)])]))
     return ()
 
 
@@ -90,7 +93,8 @@ def _are_codes(end: Floats, counts: Ints, rest: Floats, rows: int) -> bool:
     near = rest[0] if end[0] < rest[0] else rest[-1]
     gap, spread, is_varied = abs(end - near).min(), rest[-1] - rest[0], len(rest) >= _MANY_VALUES
     alone_negative = end[-1] < 0 <= rest[0]
-    if _NINES.fullmatch(f"{end[abs(end).argmax()]:.7g}") and np.ptp(end) <= _MANY_VALUES:
+    are_nines = [_NINES.fullmatch(f"{value:.7g}") for value in end]
+    if all(are_nines) or (are_nines[abs(end).argmax()] and np.ptp(end) <= _MANY_VALUES):
         is_scale = spread == len(rest) - 1  # Such as 1 to 5, and unlike the prices 9, 19 and 29.
         return bool(alone_negative or (gap > spread and (is_varied or is_scale)))
     if not is_varied or counts.min() < 3 or counts.sum() > rows / 2:
