@@ -129,7 +129,7 @@ def database_cells(path: Path) -> pl.DataFrame:
             return pl.read_database(query, database)
     except sqlite3.Error as error:
         raise SnugfitError(
-            f"{path.name} could not be read as MLflow's database ({error}). Export the losses as CSV."
+            f"{path.name} could not be read as MLflow's database ({error}). Export it as CSV."
         ) from error
 
 
