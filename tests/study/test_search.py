@@ -36,7 +36,7 @@ def test_every_regularizer_is_tried_beside_a_linear_model_and_the_folds_are_aver
 def test_a_wave_is_found_by_the_bins_and_recipes_far_behind_are_dropped():
     study = quick_fit(table(lambda X: np.sin(5 * X).sum(axis=1), 600), None, **SHORT)
     assert (study.record.chosen.encoding, gains(study)["encoding"]) == ("bins", "helped")
-    dropped = {run.name for run in study.record.runs if run.folds == 2}
+    dropped = {run.name for run in study.record.runs if run.folds == 1}
     assert dropped
     assert not dropped & {member.run for member in study.record.chosen.members}
 

@@ -1,33 +1,48 @@
-"""scikit-learn's boosted trees: a yardstick for the networks.
+"""scikit-learn's trees: a yardstick for the networks, and their teachers.
 
 scikit-learn is slow to import, so callers import this file only when they need it.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from threadpoolctl import threadpool_limits
 
 from snugfit.records.arrays import Floats, Ints, Mask
+from snugfit.records.summary import Teacher
 from snugfit.tasks import Classification, Task
 
-MOST_CLASSES = 100
-"""Each round grows a tree for each class."""
 _MOST_ROUNDS = 1_000
 _FEW_CLASSES, _FASTER = 8, {"learning_rate": 0.25, "n_iter_no_change": 4, "tol": 1e-3}
+_LOSSES = {"mae": "absolute_error", "quantile": "quantile", "poisson": "poisson"}
 _MOST_BINS = 255
 _CELLS_FOR_THREADS = 500_000
 _MANY_FEATURES, _FEWER_BINS = 500, 15
 """The search for a split visits every bin of every feature."""
 _ROWS_FOR_TRAINING_LOSS = 2_048
 
+_FEATURES_FOR_A_SPLIT = 0.35
+"""The share of the features that a teacher's split chooses among."""
+_PARTS, _MOST_TEACHER_ROUNDS = 5, 400
+_FOREST_TREES, _VALUES_IN_A_TREE = 60, 100_000
+_LARGEST = 1e30
+"""A forest works in float32, and sums its features to look for blanks."""
+_DOUBT = 0.01
+"""The constant guess's share of a forest, which would otherwise rule some classes out."""
+
 
 @dataclass(frozen=True, eq=False)
 class TreeData:
-    """A table as the trees take it."""
+    """Some rows as the trees take them."""
 
     features: Floats
     is_category: Mask
@@ -35,84 +50,139 @@ class TreeData:
     weights: Floats
     task: Task
 
+    def __getitem__(self, rows: Ints | Mask) -> "TreeData":
+        taken = {name: getattr(self, name)[rows] for name in ("features", "targets", "weights")}
+        return replace(self, **taken)
+
     @property
     def has_classes(self) -> bool:
         return isinstance(self.task, Classification)
 
 
 def boosted_trees(
-    data: TreeData, train: Ints, validation: Ints, panels: Ints, threads: int
+    train: TreeData, validation: TreeData, panels: Ints, threads: int
 ) -> tuple[float, Floats]:
     """The training loss, and predictions for the validation rows, on which they stop early.
 
     As with the networks, each panel's rows come from the round that the other panels picked.
     """
-    is_large = len(train) * data.features.shape[1] > _CELLS_FOR_THREADS
-    with threadpool_limits(threads if is_large else 1, "openmp"):
-        pace = _FASTER if data.task.outputs > _FEW_CLASSES else {}
-        trees = _Trees(data, train, validation, max_iter=_MOST_ROUNDS, **pace)
+    with threadpool_limits(threads if train.features.size > _CELLS_FOR_THREADS else 1, "openmp"):
+        trees = _boost(train, validation, max_iter=_MOST_ROUNDS)
         lowest = np.full(panels.max() + 1, np.inf)
-        held_out = trees.predictions(validation)
-        for predictions in trees.by_round(validation):
-            losses = data.task.row_losses(predictions, data.targets[validation])
-            own = np.bincount(panels, losses * data.weights[validation])
+        held_out = trees.predictions(validation.features)
+        for predictions in trees.by_round(validation.features):
+            losses = train.task.row_losses(predictions, validation.targets)
+            own = np.bincount(panels, losses * validation.weights)
             improved = own.sum() - own < lowest
             lowest[improved] = (own.sum() - own)[improved]
             held_out[improved[panels]] = predictions[improved[panels]]
-        some = np.random.default_rng(0).permutation(train)[:_ROWS_FOR_TRAINING_LOSS]
-        losses = data.task.row_losses(trees.predictions(some), data.targets[some])
-        return float(np.average(losses, weights=data.weights[some])), held_out
+        drawn = np.random.default_rng(0).permutation(len(train.targets))
+        some = train[drawn[:_ROWS_FOR_TRAINING_LOSS]]
+        losses = train.task.row_losses(trees.predictions(some.features), some.targets)
+        return float(np.average(losses, weights=some.weights)), held_out
+
+
+def grow_teacher(teacher: Teacher, train: TreeData, units: Ints) -> Callable[[Floats], Floats]:
+    """From features to predictions. `units` tells which training rows belong together."""
+    train = replace(train, features=train.features.clip(-_LARGEST, _LARGEST))
+    with threadpool_limits(1, "openmp"):
+        trees = _forest(train) if teacher == "a forest" else _boost_alone(train, units)
+    doubt = _DOUBT * (teacher == "a forest")
+
+    def predictions(features: Floats) -> Floats:
+        with threadpool_limits(1, "openmp"):
+            own = trees.predictions(features.clip(-_LARGEST, _LARGEST))
+        return (1 - doubt) * own + doubt * trees.constant
+
+    return predictions
+
+
+def _forest(train: TreeData) -> "_Trees":
+    """Extremely randomized trees. Their leaves are single rows, as far as memory allows."""
+    leaf = math.ceil(len(train.targets) * train.task.outputs / _VALUES_IN_A_TREE)
+    kind = ExtraTreesClassifier if train.has_classes else ExtraTreesRegressor
+    features = math.ceil(_FEATURES_FOR_A_SPLIT * train.features.shape[1]) / train.features.shape[1]
+    trees = _Trees(train)
+    trees.fit(kind(_FOREST_TREES, min_samples_leaf=leaf, max_features=features, random_state=0))
+    return trees
+
+
+def _boost_alone(train: TreeData, units: Ints) -> "_Trees":
+    """A fifth of the units tell how many rounds to take, and then all rows are learned from."""
+    _, units = np.unique(units if np.ptp(units) else np.arange(len(units)), return_inverse=True)
+    is_held = np.random.default_rng(0).permutation(units.max() + 1)[units] % _PARTS == 0
+    settings = {
+        "max_features": _FEATURES_FOR_A_SPLIT,
+        "min_samples_leaf": int(np.clip(len(units) // 100, 3, 20)),
+        "max_leaf_nodes": int(np.clip(len(units) // 40, 6, 31)),
+    }
+    trial = _boost(train[~is_held], train[is_held], max_iter=_MOST_TEACHER_ROUNDS, **settings)
+    best = max(int(np.argmax(trial.model.validation_score_)), 1)
+    return _boost(train, None, max_iter=math.ceil(best * _PARTS / (_PARTS - 1)), **settings)
+
+
+def _boost(train: TreeData, stop_on: TreeData | None, **settings: Any) -> "_Trees":
+    trees, task, stopping = _Trees(train), train.task, {}
+    if stop_on is not None:
+        known = stop_on[np.isin(stop_on.targets, train.targets) | (not train.has_classes)]
+        stopping = {"X_val": trees.inputs(known.features), "y_val": known.targets}
+        stopping["sample_weight_val"] = known.weights
+    kind = HistGradientBoostingClassifier if train.has_classes else HistGradientBoostingRegressor
+    if not train.has_classes and task.loss in _LOSSES and train.targets.any():
+        settings |= {"loss": _LOSSES[task.loss], "quantile": task.quantile}
+    model = kind(
+        categorical_features=train.is_category[trees.used],
+        early_stopping=stop_on is not None,
+        max_bins=trees.bins,
+        l2_regularization=1.0,
+        random_state=0,
+        **settings | (_FASTER if task.outputs > _FEW_CLASSES else {}),
+    )
+    trees.fit(model, **stopping)
+    return trees
 
 
 class _Trees:
-    def __init__(self, data: TreeData, train: Ints, validation: Ints, **settings: Any) -> None:
-        self._data, targets = data, data.targets[train]
-        self._constant = data.task.constant_guess(targets, data.weights[train])
-        features = data.features[train]
+    """A model of scikit-learn's that takes any features, and predicts every class."""
+
+    def __init__(self, train: TreeData) -> None:
+        self._train, features = train, train.features
+        self.constant = train.task.constant_guess(train.targets, train.weights)
         # The trees cannot bin a column that is all blank.
-        self._used = ~np.isnan(features).all(axis=0)
-        bins = _FEWER_BINS if features.shape[1] > _MANY_FEATURES else _MOST_BINS
+        self.used = ~np.isnan(features).all(axis=0)
+        self.bins = _FEWER_BINS if features.shape[1] > _MANY_FEATURES else _MOST_BINS
         self._commonest = {
-            at: _commonest(features[:, at], bins)
-            for at in np.flatnonzero(data.is_category & self._used)
+            at: _commonest(features[:, at], self.bins)
+            for at in np.flatnonzero(train.is_category & self.used)
         }
-        del features  # A large table is not worth holding twice.
-        known = validation[np.isin(data.targets[validation], targets) | (not data.has_classes)]
-        stopping = {"X_val": self._inputs(known), "y_val": data.targets[known]}
-        stopping["sample_weight_val"] = data.weights[known]
+
+    def fit(self, model: Any, **more: Any) -> None:
+        train = self._train
         # Weights make the binning several times slower, even equal ones.
-        weights = data.weights[train] if np.ptp(data.weights) else None
-        kind = HistGradientBoostingClassifier if data.has_classes else HistGradientBoostingRegressor
-        self._model = kind(
-            categorical_features=data.is_category[self._used],
-            early_stopping=True,
-            max_bins=bins,
-            l2_regularization=1.0,
-            random_state=0,
-            **settings,
-        ).fit(self._inputs(train), targets, weights, **stopping)
+        weights = train.weights if np.ptp(train.weights) else None
+        self.model = model.fit(self.inputs(train.features), train.targets, weights, **more)
 
-    def predictions(self, rows: Ints) -> Floats:
-        predict = getattr(self._model, "predict_proba", self._model.predict)
-        return self._widened(predict(self._inputs(rows)))
+    def predictions(self, features: Floats) -> Floats:
+        predict = getattr(self.model, "predict_proba", self.model.predict)
+        return self._widened(predict(self.inputs(features)))
 
-    def by_round(self, rows: Ints) -> Iterator[Floats]:
-        predict = getattr(self._model, "staged_predict_proba", self._model.staged_predict)
-        return map(self._widened, predict(self._inputs(rows)))
+    def by_round(self, features: Floats) -> Iterator[Floats]:
+        predict = getattr(self.model, "staged_predict_proba", self.model.staged_predict)
+        return map(self._widened, predict(self.inputs(features)))
 
-    def _inputs(self, rows: Ints) -> Floats:
-        features = self._data.features[rows]
+    def inputs(self, features: Floats) -> Floats:
+        """This blanks the rarest categories in `features` itself, to spare a large table a copy."""
         for at, listed in self._commonest.items():
             features[~np.isin(features[:, at], listed), at] = np.nan
-        return features if self._used.all() else features[:, self._used]
+        return features if self.used.all() else features[:, self.used]
 
     def _widened(self, predicted: Floats) -> Floats:
         """With a column for every class. One that the training rows lack gets the constant's."""
-        if not self._data.has_classes:
+        if not self._train.has_classes:
             return predicted[:, None]
-        seen = self._model.classes_.astype(np.intp)
-        predictions = self._constant.repeat(len(predicted), axis=0)
-        predictions[:, seen] = predicted[:, : len(seen)] * self._constant[0, seen].sum()
+        seen = self.model.classes_.astype(np.intp)
+        predictions = self.constant.repeat(len(predicted), axis=0)
+        predictions[:, seen] = predicted[:, : len(seen)] * self.constant[0, seen].sum()
         return predictions
 
 

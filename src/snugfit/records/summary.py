@@ -17,6 +17,7 @@ STOPPED = "stopped at its best epoch"
 Label = bool | int | float | str
 SecondFigureKind = Literal["unseen values", "known values", "without"]
 DependenceKind = Literal["key", "copies", "near copies", "clusters", "time", "order"]
+Teacher = Literal["boosted trees", "a forest"]
 Role = Literal["baseline", "unregularized", "linear", "candidate"]
 Finding = Literal["helped", "hurt", "no detectable difference", "no skill"]
 """`no skill` replaces `helped` for a run that is not shown to beat the constant guess."""
@@ -134,6 +135,8 @@ class RunSummary:
     stopped_epoch: int
     weight_norm: float | None
     curves: Curves
+    teacher: Teacher | None = None
+    """The trees that labelled made-up rows for it to train on, besides the real ones."""
 
 
 @dataclass(frozen=True)
@@ -246,12 +249,14 @@ class Part:
     encoding: str
     share: float
     epochs: int
+    teacher: Teacher | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
     name: str
-    """The run with the largest share; `recipe`, `encoding` and `epochs` are its."""
+    """The run with the largest share that had no teacher, or else the best such run. `recipe`,
+    `encoding` and `epochs` are its."""
     recipe: Recipe
     encoding: str
     epochs: int
@@ -268,6 +273,9 @@ class Choice:
     """In a split by time, the validation loss in each of a few long stretches."""
     for_known_values: list[Part] = field(default_factory=list)
     """The second blend, for rows whose key was seen in training."""
+    student: Part | None = None
+    """With `single`, the one network that ships, which the blend of `members` taught. The
+    validation figures are then the blend's, and the test's are this network's."""
 
 
 @dataclass(frozen=True)

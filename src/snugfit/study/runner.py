@@ -16,6 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from snugfit.data.encoding import Encoding
+from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import Recipe
 from snugfit.report.progress import Progress
@@ -23,6 +24,8 @@ from snugfit.study.dataset import Dataset
 from snugfit.study.folds import Folds
 from snugfit.study.options import Work
 from snugfit.study.store.runs import RunStore
+from snugfit.study.teaching.students import taught_by_trees
+from snugfit.study.teaching.trees import score_boosted
 from snugfit.study.trials import Candidate, Trial, Trials
 from snugfit.training.protocol import RACED_SHARE, Job, Run, Trainer
 from snugfit.training.workers import Threads, Workers
@@ -61,6 +64,7 @@ class Runner:
         self.dataset, self.trials = self.folds.dataset, Trials(self.folds)
         self.cut_short = False
         """Whether the time limit has ended any work early."""
+        self._trees: list[tuple[float, Floats]] = []
 
     @property
     def threads(self) -> int:
@@ -107,6 +111,19 @@ class Runner:
         again._train(candidates, again.folds.count, "Repeating the best", self.check_clock)
         return again
 
+    def boosted_trees(self) -> list[tuple[float, Floats]]:
+        """Their training loss and held-out predictions on each of the experiment's folds.
+
+        They are grown once, for the search and the summary alike. Raises `OutOfTime`.
+        """
+        if missing := self.folds.rows[len(self._trees) : self.folds.experiment]:
+            with self.progress.bar("Boosted trees", len(missing)) as advance:
+                for at, rows in enumerate(missing):
+                    self.check_clock()
+                    self._trees.append(score_boosted(self.dataset, rows, self.threads))
+                    advance(at, 1)
+        return self._trees
+
     def check_clock(self, _: int = 0) -> bool:
         """Raises `OutOfTime` after the deadline. It never asks a job to wrap up."""
         if time.monotonic() > self.deadline:
@@ -150,7 +167,7 @@ class Runner:
         for group, fold in tasks:
             encodings[fold].add(group[0].encoding)
         self.each(lambda at: [self.folds.prepared(at, one) for one in encodings[at]], encodings)
-        jobs = [self._job(group, fold, pacer) for group, fold in tasks]
+        jobs = self.each(lambda task: self._job(*task, pacer), tasks)
         hurried: set[int] = set()
 
         def hurries(position: int) -> bool:
@@ -183,10 +200,11 @@ class Runner:
         return sorted(tasks, key=lambda task: -_work(task[0][0].recipe))
 
     def _job(self, group: list[Candidate], fold: int, pacer: Candidate | None) -> Job:
-        recipes = tuple(one.recipe for one in group)
-        job = Job(
-            recipes, self.folds.prepared(fold, group[0].encoding)[1], needs_curves=self.needs_curves
-        )
+        _, examples = prepared = self.folds.prepared(fold, group[0].encoding)
+        if teacher := group[0].teacher:
+            self.check_clock()
+            examples = taught_by_trees(teacher, self.dataset, self.folds.rows[fold], prepared)
+        job = Job(tuple(one.recipe for one in group), examples, needs_curves=self.needs_curves)
         if pacer is None:
             return job
         curve = self.trials.of(pacer).fold_curves[fold][1]

@@ -29,7 +29,7 @@ from snugfit.study.afterwards.new_rows import TestRows, after_test, evaluate_apa
 from snugfit.study.backends.built_in import BuiltInBackend
 from snugfit.study.backends.modules import ModuleBackend
 from snugfit.study.backends.protocol import Backend
-from snugfit.study.choice import retrain
+from snugfit.study.choice import refitted
 from snugfit.study.dataset import Dataset
 from snugfit.study.findings.scores import score_test
 from snugfit.study.options import Work
@@ -131,15 +131,16 @@ class Study:
                 )
             dataset, parts, chosen = self._rows(), _chosen_parts(self.record), self.record.chosen
             rows = np.flatnonzero(dataset.weights > 0)
-            copies = chosen.networks // max(len(parts), 1)
             typical = replace(chosen.recipe, epochs=chosen.epochs), FoldRows.all_training(rows)
-            trainer = self._backend.trainer(dataset, str(device or self._device), *typical, copies)
+            trainer = self._backend.trainer(
+                dataset, str(device or self._device), *typical, chosen.networks
+            )
             with open_runner(dataset, trainer, Work(jobs=jobs), Progress(progress)) as runner:
-                ensemble, known = retrain(runner, parts, rows, copies), self.tested_model.known
+                ensemble = refitted(runner, self.tested_model, parts, chosen.student, rows)
+                known = self.tested_model.known
                 if known and dataset.known:
-                    parts = chosen.for_known_values
-                    copies = len(known.ensemble.members) // max(len(parts), 1)
-                    again = retrain(runner.beside(dataset.known, "known"), parts, rows, copies)
+                    beside, parts = runner.beside(dataset.known, "known"), chosen.for_known_values
+                    again = refitted(beside, known, parts, chosen.student, rows)
                     known = replace(known, ensemble=again)
             self.model = replace(self.tested_model, ensemble=ensemble, known=known)
             self.record = replace(self.record, refit=True)
@@ -319,6 +320,7 @@ def _chosen_parts(summary: Summary) -> list[Part]:
             run.encoding,
             member.share,
             run.recipe.kept_epoch(run.best_epoch, run.stopped_epoch),
+            run.teacher,
         )
         for member in summary.chosen.members
         if (run := runs.get(member.run))

@@ -1,7 +1,7 @@
 """What a study tries, and how it did. A `Trial` joins one candidate's runs on several folds."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,21 +13,23 @@ from snugfit.evidence.symptoms import Constant, has_diverged
 from snugfit.records.arrays import Floats
 from snugfit.records.diagnosis import Assessment
 from snugfit.records.recipe import Recipe
+from snugfit.records.summary import Teacher
 from snugfit.study.folds import Folds
 from snugfit.training.protocol import Run
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """One thing to try: a recipe, and the encoding of its inputs."""
+    """One thing to try: a recipe, the encoding of its inputs, and any trees that teach it."""
 
     recipe: Recipe
     encoding: Encoding = "plain"
+    teacher: Teacher | None = None
 
     @property
     def to_the_end(self) -> "Candidate":
         """The same training, without early stopping."""
-        return Candidate(self.recipe.without(["patience"]), self.encoding)
+        return replace(self, recipe=self.recipe.without(["patience"]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,11 +61,13 @@ class Fold:
     units: tuple[float, float] = (0.0, 1.0)
     """The centre and scale that the targets were standardized with."""
     most_curve_rows: int = TRAIN_CURVE_ROWS
+    made_up: int = 0
+    """So many of the training rows, at their end, are not real. The curve leaves them out."""
 
     @property
     def curve_rows(self) -> Ints:
         """The training rows that the training curve is measured on."""
-        if (rows := len(self.train)) <= self.most_curve_rows:
+        if (rows := len(self.train) - self.made_up) <= self.most_curve_rows:
             return np.arange(rows)
         draws = np.random.default_rng(self.seed)
         return np.sort(draws.choice(rows, self.most_curve_rows, replace=False))

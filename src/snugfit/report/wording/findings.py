@@ -85,6 +85,13 @@ def what_was_chosen(summary: Summary, explain: bool = False) -> list[str]:
 
 def _choice(summary: Summary, explain: bool) -> str:
     chosen = summary.chosen
+    if chosen.student:
+        return (
+            "One network, taught by the blend that validation chose. The validation figures are "
+            "the blend's, and the test scores this network."
+        )
+    if taught := _taught_by_trees(summary):
+        return taught
     if not chosen.networks:
         return "The constant guess, which ignores the inputs: no network did better."
     recipe = chosen.recipe
@@ -100,3 +107,14 @@ def _choice(summary: Summary, explain: bool) -> str:
     if chosen.networks == 1:
         return f"One {kind}, trained with {uses}."
     return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."
+
+
+def _taught_by_trees(summary: Summary) -> str:
+    """The model in words, if trees taught one of its members; else empty."""
+    shares = {member.run: member.share for member in summary.chosen.members}
+    if not (run := next((r for r in summary.runs if r.teacher and r.name in shares), None)):
+        return ""
+    return (
+        f"A blend of {counted(summary.chosen.networks, 'network')}. Those taught by {run.teacher} "
+        f"have a share of {shares[run.name]:.0%}; the trees themselves are not in the model."
+    )

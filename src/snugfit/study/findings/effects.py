@@ -69,7 +69,9 @@ def gains(selector: Selector, search: Search, chosen: Selection) -> list[Effect]
         return []
     plain = [trial for trial in selector.trials if trial.candidate.encoding == "plain"]
     steps = [(BASELINE if start[0].candidate == search.baseline else STOPPING, start)]
-    steps += [("regularizers", alike), ("other recipes", plain), ("encoding", selector.trials)]
+    untaught = [trial for trial in selector.trials if not trial.candidate.teacher]
+    steps += [("regularizers", alike), ("other recipes", plain), ("encoding", untaught)]
+    steps += [("learning from trees", selector.trials)]
     picks: list[tuple[str, Selection]] = []
     for name, among in steps:
         # A step that brings no new winner would be set against itself.

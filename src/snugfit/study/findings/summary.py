@@ -30,7 +30,7 @@ from snugfit.report.wording.diagnosis import worded
 from snugfit.report.wording.formatting import metric as spell_metric
 from snugfit.report.wording.split import holds_for
 from snugfit.study.checks import KEEPS_TOTALS, leak_notice
-from snugfit.study.choice import average_folds
+from snugfit.study.choice import average_folds, student_for
 from snugfit.study.findings import columns, effects
 from snugfit.study.findings.learning_curve import learning_curve
 from snugfit.study.findings.recommendation import recommend
@@ -43,7 +43,7 @@ from snugfit.study.runner import OutOfTime, Runner
 from snugfit.study.search.search import AS_GIVEN, Search
 from snugfit.study.search.sweeps import sweep_points
 from snugfit.study.selection import Selection, Selector
-from snugfit.study.trials import Candidate, Trial
+from snugfit.study.trials import Candidate, Trial, ranked
 
 CONSTANT_GUESS = "constant guess"
 _CURVE_POINTS = 150
@@ -69,8 +69,10 @@ def summarize(
     baseline, experiment = runner.trials.of(search.baseline), selector
     if not search.grid and runner.folds.experiment < runner.folds.count:
         experiment = Selector(runner, runner.folds.experiment)
-    leader = next(iter(chosen.shares or selector.best(selector.trials).shares))
+    # The questions below, and the code that the report shows, need a recipe without a teacher.
+    leader = next(t for t in [*chosen.shares, *ranked(selector.trials)] if not t.candidate.teacher)
     choice = _choice(selector, search, chosen, leader, model)
+    choice = replace(choice, student=student_for(chosen, search, dataset, options))
     constant = selector.constant.predictions
     on_train, on_validation = leader.constant_losses().tolist()
     importance, surface = _look_inside(runner, chosen, baseline, model)
@@ -85,7 +87,7 @@ def summarize(
         )
         if not search.grid:
             curve, more_rows = learning_curve(experiment, search, stopped)
-            trees = against_trees(experiment, features, chosen) if features else None
+            trees = against_trees(experiment, chosen)
     metric_name = dataset.task.metric_name
     validation = scores(dataset, model, selector.rows, chosen.predictions, constant)
     leaned_on = [one.columns[0] for one in seconds if one.kind == "unseen values"]
@@ -168,6 +170,7 @@ def _run_summary(runner: Runner, search: Search, trial: Trial, verdict: Verdict)
         stopped_epoch=trial.stopped_epoch,
         weight_norm=finite(weight_norm),
         curves=_thinned(trial.curves(), best_epoch),
+        teacher=trial.candidate.teacher,
     )
 
 

@@ -11,6 +11,7 @@ from snugfit.records.errors import counted
 from snugfit.study.options import Effort
 from snugfit.study.runner import Runner
 from snugfit.study.search.search import STEP, Search
+from snugfit.study.search.students import race_student
 from snugfit.study.search.sweeps import count_trainings, run_sweeps
 from snugfit.study.selection import Selector
 from snugfit.study.trials import Candidate, ranked
@@ -90,7 +91,7 @@ class TablePolicy:
 
     def trainings(self, search: Search) -> int:
         variants = sum(search.effort[0] in variant.efforts for variant in _SMALL + _LARGE)
-        return count_trainings(search) + 2 + variants + _MOVES[search.effort]
+        return count_trainings(search) + 3 + variants + _MOVES[search.effort]
 
     def explore(self, search: Search, runner: Runner) -> None:
         if self.sweeps:
@@ -105,20 +106,21 @@ class TablePolicy:
         ]
         runner.train(search.twins(*linear), "Linear models", runner.folds.experiment)
         entrants = _entrants(_SMALL, 1, search, runner)
-        runner.train(search.twins(*entrants), "Other recipes", folds)
+        _heats(entrants, "Other recipes", search, runner, folds)
 
         if rows >= _ROWS_FOR_WIDE and _is_beyond_linear(search, runner, folds):
             growth = 2 if rows < _ROWS_FOR_WIDEST else 1 if search.effort == "quick" else 4
             large = _entrants(_LARGE, growth, search, runner)
-            runner.train(search.twins(*large), "Larger networks", folds)
+            _heats(large, "Larger networks", search, runner, folds)
             entrants += large
         step = f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
         if folds < runner.folds.count:
             finalists = _finalists(entrants, search, runner, folds)
             runner.train(search.twins(*finalists), "The rest of the folds")
-            step += f" on {counted(folds, 'fold')}, and the most useful finished the rest"
+            step += f" on up to {counted(folds, 'fold')}, and the most useful finished the rest"
         search.steps.append(f"{step}.")
         _move_best(search, runner)
+        race_student(search, runner)
 
 
 def _entrants(
@@ -147,19 +149,27 @@ def _entrants(
     return list(dict.fromkeys(found))
 
 
+def _heats(
+    entrants: list[Candidate], label: str, search: Search, runner: Runner, folds: int
+) -> None:
+    """Train on the first fold, and on so many those that are useful or not clearly behind."""
+    runner.train(search.twins(*entrants), label, 1)
+    if folds > 1:
+        useful = _useful(search, runner, 1)
+        going_on = [
+            one for one in entrants if one in useful or not search.is_behind(runner, one, 1)
+        ]
+        runner.train(search.twins(*going_on), label, folds)
+
+
 def _is_beyond_linear(search: Search, runner: Runner, folds: int) -> bool:
     trials = ranked(runner.trials.on_folds(folds))
     linear = [trial for trial in trials if search.role(trial.candidate) == "linear"]
     return not linear or trials[0].validation_loss < _BEYOND_LINEAR * linear[0].validation_loss
 
 
-def _finalists(
-    entrants: list[Candidate], search: Search, runner: Runner, folds: int
-) -> list[Candidate]:
-    """The best so far, and those with the largest shares of a blend on the first so many folds.
-
-    Where those folds have few rows, they are a poor guide, so all go on that are not far behind.
-    """
+def _useful(search: Search, runner: Runner, folds: int) -> list[Candidate]:
+    """The best on the first so many folds, and then the members of their blend, by share."""
     selector = Selector(runner, folds)
     if not (trials := search.eligible(selector.trials)):
         return []
@@ -167,7 +177,17 @@ def _finalists(
     for trial, share in selector.blend(trials).shares.items():
         whole = search.twins(trial.candidate)[0]
         shares[whole] = shares.get(whole, 0) + share
-    finalists = sorted(shares, key=lambda one: -shares[one])[: _FINALISTS[search.effort]]
+    return sorted(shares, key=lambda one: -shares[one])
+
+
+def _finalists(
+    entrants: list[Candidate], search: Search, runner: Runner, folds: int
+) -> list[Candidate]:
+    """The most useful on the first so many folds.
+
+    Where those folds have few rows, they are a poor guide, so all go on that are not far behind.
+    """
+    finalists = _useful(search, runner, folds)[: _FINALISTS[search.effort]]
     if folds < runner.folds.experiment:
         best = ranked(runner.trials.on_folds(runner.folds.experiment))[:1]
         finalists += [trial.candidate for trial in best]

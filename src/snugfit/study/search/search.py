@@ -145,6 +145,8 @@ class Search:
             return role
         if candidate == self.as_given:
             return AS_GIVEN
+        if candidate.teacher:
+            return f"taught by {candidate.teacher}"
         changes = settings.differences(candidate.recipe, self.baseline.recipe)
         words = ["linear"] if role == "linear" and changes.pop("hidden") == () else []
         words += [candidate.encoding] if candidate.encoding != "plain" else []
@@ -168,13 +170,16 @@ class Search:
         return Candidate(settings.changed(self.base, allowed), encoding)
 
     def twins(self, *candidates: Candidate) -> list[Candidate]:
-        """Each one to its last epoch, and back to its best. One training gives both."""
+        """Each one to its last epoch, and back to its best. One training gives both.
+
+        A student has too few epochs to choose among.
+        """
         if not self._stops:
             return list(candidates)
         return [
             replace(one, recipe=replace(one.recipe, patience=patience))
             for one in candidates
-            for patience in (None, one.recipe.epochs)
+            for patience in (None, None if one.teacher else one.recipe.epochs)
         ]
 
     def controls(self) -> list[Candidate]:
