@@ -32,6 +32,9 @@ class Structure:
     def units(self) -> Ints:
         return np.arange(len(self.strata)) if self.groups is None else self.groups
 
+    def count_units(self, rows: Ints) -> int:
+        return int(np.count_nonzero(np.bincount(self.units[rows])))
+
 
 @dataclass(frozen=True, eq=False)
 class FoldRows:
@@ -135,7 +138,8 @@ def _line_up(structure: Structure, rows: Ints, generator: np.random.Generator) -
     """
     _, units, sizes = np.unique(structure.units[rows], return_inverse=True, return_counts=True)
     strata = structure.strata[rows]
-    pairs = np.unique(strata * len(sizes) + units)
+    # Asked for counts, NumPy sorts, which is many times faster here than its hash table.
+    pairs, _ = np.unique(strata * len(sizes) + units, return_counts=True)
     units_with_class = np.bincount(pairs // len(sizes))
     rarity = np.argsort(np.argsort(units_with_class, kind="stable"), kind="stable")
     rarest = np.full(len(sizes), len(rarity))

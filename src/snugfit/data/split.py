@@ -78,7 +78,7 @@ def make_split(
     if test is None:
         test, notices = rows_to_seal(structure, given.main, plan, seal)
     folds, seed = plan.folds, plan.seed
-    rest = np.setdiff1d(given.main, test)
+    rest = np.setdiff1d(given.main, test, assume_unique=True)
     pool = may_train(structure, rest, test)
     if not len(pool):
         raise SnugfitError(
@@ -166,7 +166,7 @@ def load_split(path: Path) -> Split:
 
 
 def _dropped_for_groups(structure: Structure, pool: Ints, fold: FoldRows) -> int:
-    rest = np.setdiff1d(pool, fold.validation)
+    rest = np.setdiff1d(pool, fold.validation, assume_unique=True)
     by_time_alone = Structure(structure.strata, times=structure.times)
     return len(may_train(by_time_alone, rest, fold.validation)) - len(fold.train)
 

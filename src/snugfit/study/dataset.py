@@ -196,24 +196,25 @@ class Dataset:
         Each `number` has its own seed, so that networks that are averaged differ.
         """
         encoder, effects, own, scale = None, None, None, self.target_scale(rows.train)
+        train = self.inputs[rows.train]
         if isinstance(self.reader, TableReader):
-            train, is_category = self.inputs[rows.train], self.reader.features.is_category
+            is_category = self.reader.features.is_category
             effects, own = self.effects(rows) or (None, None)
             values = train.values if own is None else with_effects(train, own)
             encoder = learn_encoder(values, is_category, encoding, self.reader.features.held)
         preprocessor = Preprocessor(encoder, scale, effects, has_lookups=encoding == "lookups")
 
-        def examples(part: Ints, own_effects: Floats | None = None) -> Examples:
-            inputs = preprocessor.encode(self.inputs[part], own_effects)
+        def examples(part: Ints, inputs: Any, own_effects: Floats | None = None) -> Examples:
+            inputs = preprocessor.encode(inputs, own_effects)
             return Examples.weighted(inputs, scale.apply(self.targets[part]), self.weights[part])
 
-        validates = len(rows.validation) > 0
+        validates = len(held_out := rows.validation) > 0
         # A module's curves are dear, and one need be no more precise than the other.
         curve_rows = min(max(len(rows.validation), _LEAST_CURVE_ROWS), TRAIN_CURVE_ROWS)
         return preprocessor, Fold(
             task=self.task,
-            train=examples(rows.train, own),
-            validation=examples(rows.validation) if validates else None,
+            train=examples(rows.train, train, own),
+            validation=examples(held_out, self.inputs[held_out]) if validates else None,
             seed=self.seed(number),
             panels=rows.panels if validates else None,
             units=(scale.centre, scale.scale),
@@ -280,7 +281,7 @@ def make_dataset(
     described = replace(split.summary, group=group, time=time, checks=found.checks)
     described = replace(described, holds_for=holds_for(described))
     split = replace(split, summary=described, positions=table.positions)
-    repeats = len(given.main) - len(np.unique(structure.units[given.main]))
+    repeats = len(given.main) - structure.count_units(given.main)
     notices = [*table.notices, *dependence_notices(found.checks, repeats), *split_notices]
 
     sample, notes = unrelated_sample(table.frame, structure, split.pool), []
@@ -339,7 +340,7 @@ def _weights(frame: pl.DataFrame, options: Options) -> Floats:
 def _default_folds(structure: Structure, given: RowsBySource, test_fraction: float) -> int:
     rows = len(given.main) * (1 - test_fraction)
     folds = next((count for count, most in _MOST_ROWS_FOR_FOLDS.items() if rows <= most), 1)
-    units = len(np.unique(structure.units[given.main])) * (1 - test_fraction)
+    units = structure.count_units(given.main) * (1 - test_fraction)
     return max(1, min(folds, int(units / 2)))  # Panels need two units in a fold.
 
 
