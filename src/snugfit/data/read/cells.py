@@ -94,10 +94,13 @@ class Cells:
             )
 
 
-def block_height(width: int) -> int:
-    """Rows per block: few enough to save memory, but enough to be worth a call per column."""
+def block_height(width: int, is_first: bool = False) -> int:
+    """Rows per block: few enough to save memory, but enough to be worth a call per column.
+
+    A text file's first block is kept short: its cells are all parsed as text, which is slow.
+    """
     usual = BLOCK_CELLS // max(width, 1)
-    return max(usual, min(10 * usual, 2_000), 200)
+    return max(usual, 200) if is_first else max(usual, min(10 * usual, 2_000), 200)
 
 
 def check_size(rows: int, columns: int) -> None:

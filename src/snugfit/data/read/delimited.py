@@ -173,7 +173,7 @@ def _blocks(
     """Parse standard rows, a block at a time. A value in a column without a name is refused."""
     places, empty = list(header.places.values()), _quoted([""] * header.width, delimiter)
     number, position = header.row, -1
-    while lines := list(islice(rows, block_height(header.width))):
+    while lines := list(islice(rows, block_height(header.width, number == header.row))):
         numbers = pl.int_range(number + 1, number + 1 + len(lines), eager=True)
         # A blank line is not one of the user's rows.
         positions = position + np.fromiter(map(bool, lines), bool, len(lines)).cumsum()

@@ -5,6 +5,7 @@ one. A source is read once, and its text is never all in memory.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -170,8 +171,26 @@ def read_chunks(
 ) -> Iterator[TypedRows]:
     """Read every row to predict, some at a time, typed as the training table's `columns` were.
 
-    `positional` gives the names of an array's columns, in order.
+    `positional` gives the names of an array's columns, in order. A thread reads the next chunk
+    while the caller works on this one.
     """
+    chunks = _chunks(source, columns, options, tell, positional, usual_encoding)
+    with ThreadPoolExecutor(1) as reader:
+        chunk = next(chunks, None)
+        while chunk:
+            following = reader.submit(next, chunks, None)
+            yield chunk
+            chunk = following.result()
+
+
+def _chunks(
+    source: Source,
+    columns: Sequence[Column],
+    options: ReadOptions,
+    tell: Callable[[Notice], None],
+    positional: Sequence[str],
+    usual_encoding: str,
+) -> Iterator[TypedRows]:
     names = [column.name for column in columns]
     cells = open_source(source, options, names, every_row=True, usual_encoding=usual_encoding)
     if cells.positional and positional:
