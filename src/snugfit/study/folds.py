@@ -1,5 +1,6 @@
 """A study's folds as the trainers take them. Each is encoded once, when it is first needed."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -15,8 +16,11 @@ _ROWS_FOR_EXPERIMENT = 1_000
 
 
 class Folds:
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, earlier: "Folds | None" = None) -> None:
+        """If the `earlier` folds have the same rows and inputs, their encodings serve again."""
         self.dataset, self.rows = dataset, dataset.split.folds
+        is_same = earlier and earlier.rows is self.rows and earlier.dataset.inputs is dataset.inputs
+        self._earlier = earlier if is_same else None
         self.count = len(self.rows)
         reached = np.cumsum([len(rows.validation) for rows in self.rows])
         self.experiment = min(int(np.searchsorted(reached, _ROWS_FOR_EXPERIMENT)) + 1, self.count)
@@ -34,7 +38,10 @@ class Folds:
         return self.scales[fold].undo(run.task.predictions(run.held_out))
 
     def _prepare(self, fold: int, encoding: Encoding) -> tuple[Preprocessor, Fold]:
-        return self.dataset.prepare(self.rows[fold], encoding, fold)
+        if self._earlier is None:
+            return self.dataset.prepare(self.rows[fold], encoding, fold)
+        preprocessor, encoded = self._earlier.prepared(fold, encoding)
+        return preprocessor, replace(encoded, seed=self.dataset.seed(fold))
 
     def _score_constant(self, fold: int) -> Floats:
         """The constant guess's loss on the fold's training rows and on its validation rows."""

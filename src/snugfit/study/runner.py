@@ -99,7 +99,7 @@ class Runner:
 
     def beside(self, dataset: Dataset, name: str) -> "Runner":
         """A runner with the same workers for another dataset, whose runs go in a subfolder."""
-        folds = Folds(dataset)
+        folds = Folds(dataset, self.folds)
         runs = RunStore(self.runs.folder / name, folds, self.trainer)
         return replace(self, folds=folds, runs=runs)
 
