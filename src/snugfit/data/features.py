@@ -88,6 +88,11 @@ class Features:
         return [at for at, one in self.placed if isinstance(one, Date) and one.is_held]
 
     @cached_property
+    def calendars(self) -> list[int]:
+        """The trends of the dates that have the calendar's categories."""
+        return [at for at, one in self.placed if isinstance(one, Date) and one.has_calendar]
+
+    @cached_property
     def names(self) -> list[str]:
         return [one.name for one in self.inputs]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from snugfit.data.columns.date import YEAR
 from snugfit.data.encoding import MOST_ONE_HOT, Encoding, learn_encoder
 from snugfit.data.features import Features
 from snugfit.data.folds import FoldRows, Structure, clusterings
@@ -231,10 +232,20 @@ class Dataset:
                 is_category,
                 self.targets[train],
                 self.weights[train],
-                self.split.structure.units[train],
+                self._units_for_effects(train),
                 self.task,
             )
         return self._effects[rows]
+
+    def _units_for_effects(self, rows: Ints) -> Ints:
+        """A row's effects are fitted without its unit: its group, or for the calendar its year.
+
+        A day's effect on the future can only come from other years, and so must a training row's.
+        """
+        structure, calendars = self.split.structure, self.features and self.features.calendars
+        if structure.groups is not None or not calendars:
+            return structure.units[rows]
+        return np.unique(self.inputs.values[rows, calendars[0]] // YEAR, return_inverse=True)[1]
 
     def seed(self, number: int) -> int:
         return int(np.random.SeedSequence([self.split.summary.seed, number]).generate_state(1)[0])
