@@ -23,12 +23,12 @@ SHAPES = {
 }
 
 
-def table(rows, numbers=44, categories=5, values=0, words=0, classes=2):
+def table(rows, numbers=44, categories=5, values=0, words=0, classes=2, seed=0):
     """A table whose target `y` follows a few of the columns.
 
     `values` adds a category with so many, and `words` a text. No `classes` is a regression.
     """
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(seed)
     X = generator.normal(size=(numbers, rows)).round(4)
     codes = generator.integers(0, 8, (categories, rows))
     signal = X[0] * X[1] + np.sin(2 * X[2]) + (codes[:1] == 3).sum(axis=0)

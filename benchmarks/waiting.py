@@ -1,8 +1,8 @@
 """Everything that a user waits for, each beside a yardstick that is timed in the same run.
 
-    python benchmarks/waiting.py [fits] [calls] [commands]
+    python benchmarks/waiting.py [fits] [calls] [commands] [files]
 
-`fits` and `calls` are timed within this process, and `commands` whole, start-up included. All use
+`fits` and `calls` are timed within this process, and the others whole, start-up included. All use
 every core, on the tables of `generated.py`.
 """
 
@@ -116,6 +116,14 @@ def calls():
         lambda: trees.predict(X),
     )
 
+    fresh = table(**SHAPES["5,000 rows"], seed=1).to_pandas()
+    compare(
+        "`evaluate`",
+        lambda: study.evaluate(fresh),
+        "CatBoost",
+        lambda: trees.score(fresh[X.columns], fresh["y"]),
+    )
+
     def shapley():
         from catboost import Pool
 
@@ -159,28 +167,41 @@ def commands():
     Path("log.csv").write_text("epoch,loss,val_loss\n" + "".join(
         f"{at},{1 / at},{1 / at + at / 999}\n" for at in range(1, 1000)
     ))  # fmt: skip
+    table(**SHAPES["5,000 rows"], seed=1).write_csv("fresh.csv")
+    other = fit(path, effort="quick").record.folder
+    paths = ("study", other, path, "log.csv", "fresh.csv")
     for words in (
         ("predict", "study", path),
         ("predict", "study", path, "--interval=0.9"),
         ("predict", "study", path, "--explain=3"),
+        ("evaluate", "study", "fresh.csv"),
+        ("compare", "study", other),
         ("export", "study"),
         ("test", "study"),
         ("refit", "study"),
         ("diagnose", "log.csv"),
         *(("lesson", name) for name in ("curve", "one-weight", "dropout", "circle", "digits")),
     ):
-        shown = " ".join(word for word in words if word not in ("study", path, "log.csv"))
+        shown = " ".join(word for word in words if word not in paths)
         compare(f"`{shown}`", command(*words), "Importing polars and NumPy", start, rounds=1)
-    large = saved("a million rows")
-    table(100_000).write_csv("some.csv")
-    compare(
-        "`predict`, a million rows",
-        command("predict", fit("some.csv", effort="quick").record.folder, large, "--out=all.csv"),
-        "polars reads and writes them",
-        python("-c", f"import polars; polars.read_csv({large!r}).write_csv('copy.csv')"),
-    )
     if browser := which("chromium"):
         open_report(browser)
+
+
+def files():
+    table(100_000).write_csv("some.csv")
+    table(400_000).write_csv("more.csv")
+    for name, path, single in (
+        ("a million rows", saved("a million rows"), False),
+        ("one network, 400,000 rows", "more.csv", True),
+    ):
+        study = fit("some.csv", effort="quick", single=single).record.folder
+        compare(
+            f"`predict`, {name}",
+            command("predict", study, path, "--out=all.csv"),
+            "polars reads and writes them",
+            python("-c", f"import polars; polars.read_csv({path!r}).write_csv('copy.csv')"),
+        )
 
 
 def open_report(browser):
@@ -204,6 +225,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print("| | Seconds | Yardstick | Seconds | Ratio |\n|---|--:|---|--:|--:|")
     with TemporaryDirectory() as folder, chdir(folder):
-        for part in (fits, calls, commands):
+        for part in (fits, calls, commands, files):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part()

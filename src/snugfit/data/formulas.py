@@ -17,7 +17,7 @@ _HARMLESS = rf"^ *[-+@](?:{_AMOUNT}|[\p{{L}}_][\w.]*) *$"
 _ADDRESS = r"^ *.[A-Za-z]{1,3}\$?[0-9]+ *$"
 """But a word such as A1 would fetch another cell."""
 _SUSPECT = rf"^(?:[\t\r]|\s+-|\s*[{_SIGNS}]|-[0-9.,]*[^0-9.,])"
-"""`_START`, but for plain negative numbers, which would send most columns through the slow tests."""
+"""`_START` without plain negative numbers, which would send most columns to the slow tests."""
 _GUARDED = re.compile(f"^'({_START})")
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from snugfit.data.features import FeatureMatrix, Features
-from snugfit.records.arrays import Floats, Mask
+from snugfit.records.arrays import Floats, Ints, Mask
 
 _PREDICTIONS_PER_ROW = 256
 """Enough for every order of eight columns. More columns get a fixed sample of the orders."""
@@ -34,14 +34,14 @@ def typical_row(features: Features, rows: FeatureMatrix) -> tuple[float, ...]:
 
 
 def shapley_values(
-    predict: Callable[[FeatureMatrix, slice], Floats],
+    predict: Callable[[FeatureMatrix, Ints], Floats],
     features: Features,
     rows: FeatureMatrix,
     typical: Floats,
 ) -> Floats:
     """`[rows, 1 + inputs]`: the typical row's value, then each input's share of the difference.
 
-    `predict` gets equally many variants of each of some rows, and returns `[those rows, variants]`.
+    `predict` gets variants of rows and the row that each comes from, and returns a value for each.
     """
     included, weights = _coalitions(len(features.inputs))
     own, typical, bags = included[:, features.owners], typical.copy(), []
@@ -53,16 +53,29 @@ def shapley_values(
     rows, step = replace(rows, bags=tuple(bags)), max(1, _CELLS_AT_ONCE // own.size)
     found = np.empty((len(rows), 1 + len(features.inputs)))
     for start in range(0, len(rows), step):
-        some = slice(start, start + step)
-        values = rows.values[some, None]
-        variants = np.where(own, values, typical).reshape(-1, len(typical))
-        predicted = predict(replace(rows, values=variants), some)
-        shares = predicted @ weights
+        values = rows.values[start : start + step]
+        differs = (values != typical) & ~(np.isnan(values) & np.isnan(typical))
+        differs = np.logical_or.reduceat(differs, features.firsts, axis=1)
+        at, sets, places = _distinct_variants(differs, included)
+        variants = np.where(own[sets], values[at], typical)
+        predicted = predict(replace(rows, values=variants), start + at)[places]
         # Rounding would leave a trace of a share to a column that has its typical value.
-        differs = (values[:, 0] != typical) & ~(np.isnan(values[:, 0]) & np.isnan(typical))
-        shares *= np.logical_or.reduceat(differs, features.firsts, axis=1)
-        found[some] = np.column_stack([predicted[:, 0], shares])
+        shares = predicted @ weights * differs
+        found[start : start + step] = np.column_stack([predicted[:, 0], shares])
     return found
+
+
+def _distinct_variants(differs: Mask, included: Mask) -> tuple[Ints, Ints, Ints]:
+    """Sets give a row the same variant if they differ only where it has the typical values.
+
+    Returns each distinct variant's row and set, and `[rows, sets]`: the variant that each gives.
+    """
+    rows, columns = differs.shape
+    salts = np.random.default_rng(0).integers(2**64, size=columns + rows, dtype=np.uint64)
+    hashes = (differs * salts[:columns]) @ included.T + salts[columns:, None]
+    _, firsts, places = np.unique(hashes.ravel(), return_index=True, return_inverse=True)
+    at, sets = np.divmod(firsts, len(included))
+    return at, sets, places.reshape(hashes.shape)
 
 
 def _coalitions(columns: int) -> tuple[Mask, Floats]:

@@ -336,10 +336,9 @@ class Model:
         if label is not None:
             outputs[:] = self.classes.index(label)
 
-        def predict(variants: FeatureMatrix, rows: slice) -> Floats:
-            own, found = outputs[rows], self.predictions(variants)
-            by_row = found.reshape(len(own), -1, found.shape[1])
-            return self.task.in_units(by_row[np.arange(len(own)), :, own])
+        def predict(variants: FeatureMatrix, rows: Ints) -> Floats:
+            found = self.predictions(variants)
+            return self.task.in_units(found[np.arange(len(rows)), outputs[rows]])
 
         shares = shapley_values(predict, reader.features, inputs, np.array(reader.typical, float))
         # float32 rounds differently in another batch, and a row is to add up exactly.
