@@ -114,6 +114,15 @@ CUT_NUMBERS = """[...document.querySelectorAll("td.number, .facts dd:not(.note)"
 }).map(cell => cell.textContent)"""
 
 
+def test_a_card_keeps_a_figure_of_seven_characters_on_one_line(visit):
+    study = summaries.summary()
+    scores = replace(study.validation, metrics={"accuracy": 0.99, "auc": 1.0, "log_loss": 0.04082})
+    tab = visit(study_page(replace(study, validation=scores)))
+    for width in (1280, 960, 600):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert tab.evaluate(CUT_NUMBERS.replace("td.number, ", "")) == []
+
+
 def test_a_regression_speaks_in_its_units_lists_its_worst_rows_and_fits_a_phone(visit):
     data = loans(900).with_columns(pl.col("loss") * 1e7)
     data[555, "loss"] = 2e8

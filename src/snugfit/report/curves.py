@@ -139,7 +139,10 @@ def before_and_after(summary: Summary) -> Chart:
     scale = scale_of(summary, [baseline, chosen])
     title = "Loss as training goes on: lower is better"
     caption = scale.beyond(*(line.y for line in series))
-    caption += " New rows are the validation rows here, not the test rows." * bool(summary.test)
+    caption += (
+        " These are single runs, and new rows are validation rows. There, the model as a whole "
+        f"has {number(summary.chosen.validation_loss.estimate)}."
+    )
     return Chart(title, [*series, *scale.constant_lines()], scale.x, scale.y, caption.strip())
 
 
