@@ -141,6 +141,7 @@ def test_nothing_is_found_in_independent_rows(table):
     [
         ("created_at", 1_600_000_000 + 40_000 * np.arange(200)),
         ("ts", 1_600_000_000_000 + 40_000_000 * np.arange(200)),
+        ("fiscal_year", [f"FY{1975 + at // 5}" for at in range(200)]),
         ("sale_year", 2010 + np.arange(200) // 20),
         ("date", 20210101 + np.arange(200) % 28 + 100 * (np.arange(200) // 28)),
         ("month", [f"{2010 + at // 12}-{1 + at % 12:02}" for at in range(200)]),

@@ -117,6 +117,6 @@ def test_a_gain_that_rests_on_knowing_each_customer_says_so():
     who = np.arange(1500) % 150
     spend = generator.normal(size=150)[who] + generator.normal(size=1500)
     data = pl.DataFrame({"who": [f"c{at}" for at in who], "x": generator.random(1500), "y": spend})
-    record = quick_fit(data, "y").record
+    record = quick_fit(data.with_row_index("day"), "y", time="day").record
     assert record.split.holds_for.endswith("with values of 'who' that training saw.")
     assert any("--group" in notice.message for notice in record.notices)

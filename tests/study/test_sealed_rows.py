@@ -89,6 +89,13 @@ def test_new_rows_of_a_sealed_group_are_sealed_too(tmp_path):
     assert after == {row for row in range(340) if row % 50 in before}
 
 
+def test_sealed_rows_stay_sealed_when_options_retype_columns(tmp_path):
+    data = numbered().select(pl.col("income", "debt").round(), "default", "number")
+    _, before = sealed(data, tmp_path)
+    options = {"categorical": ["income", "debt"], "independent": True, "seed": 1}
+    assert sealed(data, tmp_path, **options)[1] == before
+
+
 def test_rows_that_cannot_be_matched_are_told_of_by_every_later_test(tmp_path):
     sealed(numbered(), tmp_path)
     noise = np.random.default_rng(0).normal(size=(2, 300))

@@ -89,7 +89,7 @@ class Study:
                 )
             with self._changing():
                 self.record = replace(self.record, test=self.record.test or self._score_test())
-            self._ship_test_figure()
+        self._ship_test_figure()
         return plain_data(self.record.test)
 
     def evaluate(self, rows: Any) -> dict[str, Any]:
@@ -192,8 +192,8 @@ class Study:
 
     def _ship_test_figure(self) -> None:
         """After the summary, so that no model file shows a figure for rows that count as sealed."""
-        if self.tested_model.reference and self.record.test:
-            reference = after_test(self.tested_model.reference, self.record)
+        if (reference := self.tested_model.reference) and reference.has_sealed_rows:
+            reference = after_test(reference, self.record)
             self.model = self.tested_model = replace(self.tested_model, reference=reference)
             if self._folder:
                 with self._folder.locked():

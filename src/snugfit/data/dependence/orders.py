@@ -17,7 +17,9 @@ _TIME_WORDS = (
     "dates?|datum|fecha|ds|dt|ts|t|(date)?time(stamp)?|epoch|unix|period|step|season|years?|yr|jahr"
     "|at|quarter|month|week|days?|hours?|minutes?|seconds?"
 )
-_TIME_ALONE, _TIME_AMONG = re.compile(_TIME_WORDS), re.compile(rf"\b({_TIME_WORDS})\b")
+_OF_RECORD = "calendar|event|financial|fiscal|order|report|sales?|school|survey|tax|transaction"
+_TIME_ALONE = re.compile(f"(({_OF_RECORD}) )?({_TIME_WORDS})")
+_TIME_AMONG = re.compile(rf"\b({_TIME_WORDS})\b")
 _COUNTER = re.compile(
     "(dates?|datum|fecha|ds|timestamp|period|quarter|month|week|day)( (no|num.*|index))?"
 )

@@ -53,7 +53,11 @@ def match_rows(before: pl.DataFrame, now: pl.DataFrame) -> Ints:
 
 def _match_columns(before: pl.DataFrame, now: pl.DataFrame) -> dict[str, str]:
     """Each earlier column's present name: its own, or else that of a new column with its values."""
-    found = {name: name for name, kind in before.schema.items() if now.schema.get(name) == kind}
+    found = {
+        name: name
+        for name, kind in before.schema.items()
+        if now.schema.get(name) == kind or {now.schema.get(name), kind} == {pl.Float64, pl.String}
+    }
     new = [column for column in now if column.name not in found][:_MOST_RENAMED]
     for was in [column for column in before if column.name not in found][:_MOST_RENAMED]:
         some = was.head(_ROWS_TO_COMPARE).drop_nulls().unique()
@@ -71,6 +75,8 @@ def _match_columns(before: pl.DataFrame, now: pl.DataFrame) -> dict[str, str]:
 
 def _stacked(before: pl.Series, now: pl.Series) -> pl.Series:
     """Both versions of a column, with numbers rounded as the coarser of the two is."""
+    if before.dtype != now.dtype:  # An option has made a category of a number, or the reverse.
+        before, now = (part.cast(pl.String).str.strip_suffix(".0") for part in (before, now))
     both = pl.concat([before, now])
     for decimals in range(_MOST_DECIMALS + 1 if both.dtype == pl.Float64 else 0):
         for part in (before.head(1_000), now.head(1_000)):
