@@ -154,7 +154,9 @@ def _run_study(
     progress.started(dataset.summary, dataset.notices)
 
     with (
-        open_runner(dataset, trainer, work, progress, out and out / RUNS, search.beaten) as runner,
+        open_runner(
+            dataset, trainer, work, progress, out and out / RUNS, search.beaten, search.needs_curves
+        ) as runner,
         folder.locked() if folder else nullcontext(),
     ):
         if folder:

@@ -40,6 +40,8 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 Beaten = Callable[[Trials], Iterable[Trial]]
 """Names the trials that can no longer be chosen, so that their weights need not be kept."""
+NeedsCurves = Callable[[Candidate], bool]
+"""Whether a candidate's training loss must be measured at every epoch. See `Job.needs_curves`."""
 
 
 class OutOfTime(Exception):
@@ -58,7 +60,7 @@ class Runner:
     deadline: float
     """On the clock of `time.monotonic`."""
     beaten: Beaten
-    needs_curves: bool = True
+    needs_curves: NeedsCurves
 
     def __post_init__(self) -> None:
         self.dataset, self.trials = self.folds.dataset, Trials(self.folds)
@@ -107,8 +109,10 @@ class Runner:
         """Trains the candidates on a repeat of the split, and returns the runner that has them."""
         dataset = replace(self.dataset, split=self.dataset.split.repeated(number))
         # No repeat joins the model, or is drawn.
-        again = replace(self.beside(dataset, f"repeat-{number}"), beaten=list, needs_curves=False)
+        again = self.beside(dataset, f"repeat-{number}")
+        again = replace(again, beaten=list, needs_curves=lambda _: False)
         again._train(candidates, again.folds.count, "Repeating the best", self.check_clock)
+        again.folds.prepared.cache_clear()
         return again
 
     def boosted_trees(self) -> list[tuple[float, Floats]]:
@@ -204,7 +208,8 @@ class Runner:
         if teacher := group[0].teacher:
             self.check_clock()
             examples = taught_by_trees(teacher, self.dataset, self.folds.rows[fold], prepared)
-        job = Job(tuple(one.recipe for one in group), examples, needs_curves=self.needs_curves)
+        recipes = tuple(one.recipe for one in group)
+        job = Job(recipes, examples, needs_curves=self.needs_curves(group[0]))
         if pacer is None:
             return job
         curve = self.trials.of(pacer).fold_curves[fold][1]
@@ -227,6 +232,7 @@ def open_runner(
     progress: Progress,
     folder: Path | None = None,
     beaten: Beaten = lambda _: (),
+    needs_curves: NeedsCurves = lambda _: True,
 ) -> Iterator[Runner]:
     """A runner with its workers started. Without `folder`, runs are kept until the block ends."""
     with ExitStack() as held:
@@ -239,7 +245,7 @@ def open_runner(
         folder = folder or Path(held.enter_context(TemporaryDirectory()))
         folds = Folds(dataset)
         runs = RunStore(folder, folds, trainer)
-        yield Runner(folds, trainer, workers, runs, progress, work.deadline, beaten)
+        yield Runner(folds, trainer, workers, runs, progress, work.deadline, beaten, needs_curves)
 
 
 def _cluster(address: str) -> AbstractContextManager[Workers]:

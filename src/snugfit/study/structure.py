@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from snugfit.data.columns.values import as_number
 from snugfit.data.dependence.infer import Dependence, Rows, infer_dependence
@@ -47,7 +48,7 @@ def find_structure(
         return structure, Dependence()
 
     rows = _rows(table, options, sketches, main)
-    found = infer_dependence(rows, orders_too=given.validation is None)
+    found = _inferred(rows, orders_too=given.validation is None)
     if found.is_named and given.validation is not None:
         keys = frame[found.key[0]]
         # A validation file of known entities says that new rows will be of known ones too.
@@ -79,7 +80,7 @@ def shared_rows(
     if options.independent or not (split.summary.supplied or roles.group or roles.time):
         return []
     rows = _rows(table, options, sketches, np.arange(table.frame.height))
-    found = infer_dependence(rows, orders_too=False)
+    found = _inferred(rows, orders_too=False)
     # Later rows of known entities are what a split by time is meant to hold.
     if found.groups is None or (found.key and split.in_time_order):
         return []
@@ -99,6 +100,12 @@ def unrelated_sample(frame: pl.DataFrame, structure: Structure, rows: Ints) -> I
     if not structure.gap:
         rows = rows[np.unique(structure.units[rows], return_index=True)[1]]
     return rows[sample_rows(len(rows), frame.width)]
+
+
+def _inferred(rows: Rows, orders_too: bool) -> Dependence:
+    # Its products are so small that further threads would only spin.
+    with threadpool_limits(1, "blas"):
+        return infer_dependence(rows, orders_too)
 
 
 def _rows(table: Table, options: Options, sketches: Sketches | None, rows: Ints) -> Rows:

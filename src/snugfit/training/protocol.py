@@ -84,7 +84,8 @@ class Job:
     give_up_above: float | None = None
     """A trainer may end the run early if its training loss has not yet been below this."""
     needs_curves: bool = True
-    """If not, and no recipe stops early, a trainer may record the last epoch alone."""
+    """If not, a trainer may measure the training loss at few epochs but the kept ones, and join
+    those by lines. If no recipe stops early either, it may record the last epoch alone."""
 
     @property
     def recipe(self) -> Recipe:

@@ -46,7 +46,8 @@ def train_followups(runner: Runner, trainings: Sequence[Followup]) -> list[Outco
     def prepare(part: tuple[Followup, int, FoldRows]) -> tuple[TargetScale, Job]:
         one, at, rows = part
         preprocessor, fold = one.dataset.prepare(rows, one.candidate.encoding, at)
-        return preprocessor.target_scale, Job((one.candidate.recipe,), fold, one.last_epoch)
+        job = Job((one.candidate.recipe,), fold, one.last_epoch, needs_curves=False)
+        return preprocessor.target_scale, job
 
     scales, jobs = zip(*runner.each(prepare, work), strict=True)
     results = {}

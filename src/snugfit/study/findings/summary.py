@@ -81,6 +81,7 @@ def summarize(
     advice = recommend(selector, experiment, search, options.vary)
     regularizers = effects.effects(experiment, search)
     diagnosis = baseline_diagnosis(baseline, regularizers, advice)
+    runner.folds.prepared.cache_clear()  # What follows encodes its own rows, and needs the room.
     with suppress(OutOfTime):  # These need more training, and stay open if the time is up.
         seconds = second_figures(
             selector, experiment, search, leader, chosen, importance, model.task

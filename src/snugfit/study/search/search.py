@@ -126,6 +126,10 @@ class Search:
         leader = self.eligible(complete)[:1]
         return [trial for trial in complete if trial not in leader]
 
+    def needs_curves(self, candidate: Candidate) -> bool:
+        """The experiment's runs do. Those that only race for a place in a blend need few points."""
+        return not self.blends or self.regularizers_of(candidate) is not None
+
     def finish_best(self, runner: Runner) -> None:
         """Give the rest of the folds to the best trial so far, so that it can be chosen."""
         best = ranked(self.eligible(runner.trials.on_folds(runner.folds.experiment)))[:1]
