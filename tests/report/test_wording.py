@@ -9,7 +9,7 @@ from report import summaries
 
 from snugfit import diagnose, load
 from snugfit.records.diagnosis import Assessment, Symptom
-from snugfit.records.summary import Interval, SecondFigure
+from snugfit.records.summary import Interval, Member, Part, SecondFigure
 from snugfit.report.pages import page_of, study_page
 from snugfit.report.wording import quality
 from snugfit.report.wording.caveats import study_caveats
@@ -82,6 +82,17 @@ def test_a_model_with_skill_for_known_keys_alone_gives_both_figures_and_can_be_u
         "On validation rows with an unseen 'shop'",
         "On rows whose 'shop' it knows",
     ]
+
+
+def test_a_teachers_figure_is_not_called_the_models_and_code_names_the_run_that_it_trains():
+    student = Part(STUDY.chosen.recipe, "plain", 1.0, 10)
+    members = [Member("taught by a forest", 0.7), Member(STUDY.chosen.name, 0.3)]
+    study = replace(STUDY, chosen=replace(STUDY.chosen, student=student, members=members))
+    assert quality.headline(study).startswith("The model's teacher predicts")
+    assert quality.headline(summaries.opened(study)).startswith("The model predicts")
+    *_, text, recipe, _ = page_of(study).sections[-1].blocks
+    assert text.endswith(f"30% in the model's teacher: {STUDY.chosen.name}.")
+    assert recipe.title.startswith("The best untaught recipe")
 
 
 def test_an_interval_over_many_powers_of_ten_is_not_spelled_out():

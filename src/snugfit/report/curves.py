@@ -8,7 +8,9 @@ import numpy as np
 from snugfit.records.arrays import Floats
 from snugfit.records.summary import RunSummary, Summary
 from snugfit.report.charts import Axis, Chart, Dots, Line, Series, Values, padded
+from snugfit.report.wording.findings import standing
 from snugfit.report.wording.formatting import number
+from snugfit.report.wording.quality import validated
 
 _MOST_POINTS = 200
 _HEADROOM = 4
@@ -130,7 +132,7 @@ def before_and_after(summary: Summary) -> Chart:
     ]
     if chosen is not baseline:
         epochs, validation = thinned(chosen.curves.epochs, chosen.curves.validation_loss)
-        part = "leading" if summary.chosen.members[1:] else "chosen"
+        part = standing(summary.chosen)
         series.append(Line(f"{part} recipe, on new rows", epochs, validation, "green", "dashdot"))
     if chosen.recipe.patience:
         kept = [summary.chosen.epochs]
@@ -140,8 +142,8 @@ def before_and_after(summary: Summary) -> Chart:
     title = "Loss as training goes on: lower is better"
     caption = scale.beyond(*(line.y for line in series))
     caption += (
-        " These are single runs, and new rows are validation rows. There, the model as a whole "
-        f"has {number(summary.chosen.validation_loss.estimate)}."
+        " These are single runs, and new rows are validation rows. There, "
+        f"{validated(summary)} as a whole has {number(summary.chosen.validation_loss.estimate)}."
     )
     return Chart(title, [*series, *scale.constant_lines()], scale.x, scale.y, caption.strip())
 

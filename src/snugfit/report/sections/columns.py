@@ -85,6 +85,7 @@ def _treatments(summary: Summary) -> TableBlock:
     unlisted = len(columns) - _MOST_COLUMNS
     members = {member.run for member in summary.chosen.members}
     encodings = {run.encoding for run in summary.runs if run.name in members}
+    encodings = {summary.chosen.student.encoding} if summary.chosen.student else encodings
     notes = [
         f"The model uses the {name} encoding, which {meaning}."
         for name, meaning in ENCODING_MEANINGS.items()

@@ -13,6 +13,7 @@ from snugfit.records.summary import Point, Scores, Summary
 from snugfit.report.blocks import Block, Cell, Code, Facts, Numeral, Row, Section, TableBlock
 from snugfit.report.charts import Axis, Chart, Dots, Line, PredictionPlot, padded
 from snugfit.report.wording import quality
+from snugfit.report.wording.findings import standing
 from snugfit.report.wording.formatting import METRIC_NAMES, metric, number, percent, signed
 
 _MOST_CLASSES_IN_A_MATRIX = 10
@@ -38,8 +39,8 @@ def validation_section(summary: Summary) -> Section:
     """The model's scores on the validation rows."""
     scores = summary.validation
     text = (
-        f"How the chosen model did on {counted(scores.rows, 'validation row')}, each predicted by "
-        "networks that did not train on it."
+        f"How {quality.validated(summary)} did on {counted(scores.rows, 'validation row')}, each "
+        "predicted by networks that did not train on it."
     )
     if known := quality.known_values(summary):
         text += f" None of them had seen the row's {listing(known[1].columns)}."
@@ -86,11 +87,12 @@ def repeat_section(summary: Summary) -> Section:
     blocks.append(Code("In Python", summary.python))
     if not summary.command:
         blocks.append("In the code, a name such as `data` stands for what you passed to fit.")
-    part = "leading" if chosen.members[1:] else "chosen"
-    if (share := sum(one.share for one in chosen.members if one.run == chosen.name)) < 1:
+    part = standing(chosen)
+    share = sum(one.share for one in chosen.members if one.run == chosen.name)
+    if part != "chosen":
         blocks.append(
             f"That repeats the whole study. What follows trains one run alone, with a share of "
-            f"{share:.0%} in the model: {chosen.name}."
+            f"{share:.0%} in {quality.validated(summary)}: {chosen.name}."
         )
     recipe = f"The {part} recipe (encoding: {chosen.encoding}; epoch kept: {chosen.epochs:,})"
     blocks.append(Code(recipe, spell_all(settings)))

@@ -26,7 +26,8 @@ from snugfit.report.curves import LossScale, baseline_of, curves_of, scale_of
 from snugfit.report.wording import findings
 from snugfit.report.wording.diagnosis import run_verdict
 from snugfit.report.wording.findings import ENCODING_MEANINGS
-from snugfit.report.wording.formatting import metric, number, percent, signed
+from snugfit.report.wording.formatting import capitalized, metric, number, percent, signed
+from snugfit.report.wording.quality import validated
 
 _CONSTANT = "constant guess"
 _CLEAR_RISE, _SLIGHT_DROP = 1.15, 0.03
@@ -43,6 +44,7 @@ _MEANINGS = {
     "activation": "the bend that each hidden unit applies",
     "lr": "the learning rate: the size of each training step",
     **ENCODING_MEANINGS,
+    "taught": "also trains on made-up rows, which trees labelled",
 }
 
 
@@ -170,7 +172,7 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
     if any(run.folds < most for run in runs):
         caption += " Runs with fewer folds cover fewer rows; compare them only with each other."
     marked = [at for at, name in enumerate(rows) if name in members]
-    title = "Every run, with those in the model marked"
+    title = f"Every run, with those in {validated(summary)} marked"
     table = TableBlock(title, headings, list(rows.values()), caption, marked)
     if summary.metric_name == summary.loss_name:  # An RMSE is not listed twice.
         table = table.without(summary.metric_name)
@@ -180,7 +182,7 @@ def runs_table(summary: Summary, compact: bool = False) -> TableBlock:
 def _model_table(summary: Summary) -> list[TableBlock]:
     """The model's own loss beside its members', where the two differ."""
     chosen, losses = summary.chosen, {run.name: run.validation_loss for run in summary.runs}
-    own, leading = chosen.validation_loss.estimate, losses.get(chosen.name)
+    own, leading = chosen.validation_loss.estimate, losses.get(chosen.members[0].run)
     if not chosen.members[1:] and number(own) == number(leading):
         return []
     losses[_CONSTANT] = summary.constant.validation_loss
@@ -188,14 +190,22 @@ def _model_table(summary: Summary) -> list[TableBlock]:
         [member.run, Numeral(percent(member.share)), losses.get(member.run)]
         for member in chosen.members
     ]
-    rows.append(["the model, judged on rows that did not choose it", Numeral(""), own])
+    rows.append([f"{validated(summary)}, judged on rows that did not choose it", Numeral(""), own])
     caption = (
         "The members were chosen for their low losses on these rows, so those flatter. For the "
         "model's figure, each part of the rows is scored by a choice made on the other parts. So "
         "it can be higher than any member's, though averaging often makes it lower."
     )
     headings = ["run", "share", "validation loss"]
-    return [TableBlock("The model and its members", headings, rows, caption, [len(rows) - 1])]
+    return [
+        TableBlock(
+            f"{capitalized(validated(summary))} and its members",
+            headings,
+            rows,
+            caption,
+            [len(rows) - 1],
+        )
+    ]
 
 
 def complete_runs(summary: Summary) -> list[RunSummary]:
@@ -239,7 +249,7 @@ def _glossary(summary: Summary) -> TableBlock:
     """The meaning of each setting and encoding that sets some run apart from the baseline."""
     baseline, used = baseline_of(summary), {run.encoding for run in summary.runs}
     for run in summary.runs:
-        changed = set(differences(run.recipe, baseline.recipe))
+        changed = {"taught"} if run.teacher else set(differences(run.recipe, baseline.recipe))
         if run.role == "linear":
             changed = (changed - {"hidden"}) | {"linear"}
         if run.recipe.patience == run.recipe.epochs:  # Its name says so in plain words.

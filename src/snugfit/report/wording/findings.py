@@ -1,7 +1,7 @@
 """Sentences on what the study found: what helped, and what was chosen."""
 
 from snugfit.records.errors import counted, listing
-from snugfit.records.summary import Finding, Summary
+from snugfit.records.summary import Choice, Finding, Summary
 from snugfit.report.wording.advice import regularizer
 from snugfit.report.wording.formatting import joined, with_interval
 from snugfit.report.wording.quality import known_values
@@ -26,6 +26,7 @@ _ROW_ANSWERS: dict[Finding, str] = {
 _GAIN_MEANINGS = {
     "other recipes": "trying other recipes",
     "encoding": "encoding the numbers differently",
+    "learning from trees": "letting trees teach a network",
     "averaging": "averaging several models",
 }
 
@@ -74,13 +75,12 @@ def would_more_rows_help(summary: Summary) -> str:
 
 def what_was_chosen(summary: Summary, explain: bool = False) -> list[str]:
     """The chosen model and its regularizers in words. `explain` says what each of those does."""
-    if not (known := known_values(summary)):
-        return [_choice(summary, explain)]
-    key = listing(known[1].columns)
-    return [
-        _choice(summary, explain),
-        f"Rows with a known {key} go to a second model, made for them.",
-    ]
+    lines, advised = [_choice(summary, explain)], summary.recommendation
+    if explain and advised and advised.run != summary.chosen.name:
+        lines.append("The advice can differ: it is for training a single network.")
+    if known := known_values(summary):
+        lines.append(f"Rows with a known {listing(known[1].columns)} go to a second model.")
+    return lines
 
 
 def _choice(summary: Summary, explain: bool) -> str:
@@ -107,6 +107,13 @@ def _choice(summary: Summary, explain: bool) -> str:
     if chosen.networks == 1:
         return f"One {kind}, trained with {uses}."
     return f"The average of {counted(chosen.networks, kind)}, trained with {uses}."
+
+
+def standing(chosen: Choice) -> str:
+    """An adjective for the run whose curves and code stand for the model."""
+    if chosen.members[0].run != chosen.name:
+        return "best untaught" if chosen.networks else "best"
+    return "leading" if chosen.members[1:] or chosen.student else "chosen"
 
 
 def _taught_by_trees(summary: Summary) -> str:

@@ -48,6 +48,11 @@ def latest_scores(summary: Summary) -> tuple[str, Scores]:
     return ("test", summary.test) if summary.test else ("validation", summary.validation)
 
 
+def validated(summary: Summary) -> str:
+    """What the validation figures describe. A single network that a blend taught has none."""
+    return "the model's teacher" if summary.chosen.student else "the model"
+
+
 def has_rare_class(scores: Scores) -> bool:
     rows = [one.rows for one in scores.classes]
     return len(rows) == 2 and min(rows) < _RARE * sum(rows)
@@ -79,8 +84,9 @@ def headline(summary: Summary) -> str:
 
 
 def _quality(summary: Summary) -> str:
+    subject = "the model" if summary.test else validated(summary)
     if not shows_skill(summary):
-        return "there is no evidence that the model beats a constant guess."
+        return f"there is no evidence that {subject} beats a constant guess."
     (rows, scores), name = latest_scores(summary), leading_metrics(summary)[0]
     figure, test = metric(name, scores.metrics[name]), summary.test
     quality = {"cost": f"a cost of {figure} a row", "accuracy": f"{figure} accuracy"}.get(
@@ -89,7 +95,7 @@ def _quality(summary: Summary) -> str:
     if name in ("log_loss", "loss") or summary.chosen.recipe.loss == "quantile":
         loss = test.loss if test else summary.chosen.validation_loss.estimate
         quality = f"a {summary.loss_name} of {number(loss)}"
-    return f"the model predicts {summary.data.target} with {quality} on {rows} rows."
+    return f"{subject} predicts {summary.data.target} with {quality} on {rows} rows."
 
 
 def how_sure(summary: Summary) -> list[str]:
