@@ -19,7 +19,7 @@ from snugfit.study.dataset import Dataset
 from snugfit.study.options import Options
 from snugfit.study.runner import OutOfTime, Runner
 from snugfit.study.structure import unrelated_sample
-from snugfit.study.trials import Candidate, Trial
+from snugfit.study.trials import Candidate
 
 _STEPS, _MOST_EPOCHS = 800, 40
 _CLEAR_GAIN = 0.02
@@ -35,8 +35,8 @@ def date_choices(dataset: Dataset) -> dict[str, list[str]]:
     # Nothing is learned of a day of the year unless the rows can hold it twice.
     rows = max(dataset.split.summary.train_rows)
     choices = {
-        "is_held": list(spans) if dataset.split.in_time_order else [],
         "has_calendar": [name for name, span in spans.items() if min(span, rows / 2) > YEAR],
+        "is_held": list(spans) if dataset.split.in_time_order else [],
     }
     return {choice: names for choice, names in choices.items() if names}
 
@@ -46,43 +46,46 @@ def settle_dates(runner: Runner, frame: pl.DataFrame, options: Options) -> Runne
 
     `frame` is the typed table that the runner's dataset was made from.
     """
-    if not (choices := date_choices(best := runner.dataset)):
+    if not (choices := date_choices(runner.dataset)):
         return runner
-    probe = Candidate(_recipe(max(best.split.summary.train_rows), options.judged_by))
+    probe = Candidate(_recipe(max(runner.dataset.split.summary.train_rows), options.judged_by))
     deadline = _SHARE_OF_TIME * runner.deadline + (1 - _SHARE_OF_TIME) * time.monotonic()
 
-    def loss(dataset: Dataset, name: str) -> float:
+    def tried(dataset: Dataset, name: str) -> Runner:
         own = replace(runner.beside(dataset, f"dates-{name}"), deadline=deadline)
         own.train([probe], "Trying the dates")
-        return _loss_ahead(own, own.trials.of(probe))
+        return own
 
-    cut_short = False
+    best, cut_short = runner, False
     try:
-        lowest = loss(best, "plain")
+        best = tried(runner.dataset, "plain")
         for choice, names in choices.items():
-            other = _switched_on(best, choice, names, frame, options)
-            if (found := loss(other, choice)) < lowest - _CLEAR_GAIN * abs(lowest):
-                best, lowest = other, found
+            other = tried(_switched_on(best.dataset, choice, names, frame, options), choice)
+            loss = _loss_ahead if choice == "is_held" else _validation_loss
+            before = loss(best, probe)
+            if loss(other, probe) < before - _CLEAR_GAIN * abs(before):
+                best = other
     except OutOfTime:
         cut_short = True
-    settled = runner.beside(best, ".")
+    settled = runner.beside(best.dataset, ".")
     settled.cut_short = cut_short
     return settled
 
 
-def _loss_ahead(runner: Runner, trial: Trial) -> float:
-    """The validation loss; in time order, of each fold's network on all the windows after it.
+def _validation_loss(runner: Runner, probe: Candidate) -> float:
+    return runner.trials.of(probe).validation_loss
 
-    A model is first used beyond the sealed rows. One window is too short to show where a trend
-    goes, and so would nearly always favour holding it.
+
+def _loss_ahead(runner: Runner, probe: Candidate) -> float:
+    """The mean loss of each fold's network on all the windows after it.
+
+    One window is too short to show where a trend goes, and would nearly always favour holding it.
+    This suits the trend alone, since a miss in the level that far ahead drowns all else.
     """
-    dataset, folds = runner.dataset, runner.folds.rows
-    if not dataset.split.in_time_order:
-        return trial.validation_loss
-    losses = []
+    dataset, folds, losses = runner.dataset, runner.folds.rows, []
     for at in range(len(folds)):
-        preprocessor = runner.folds.prepared(at, trial.candidate.encoding)[0]
-        network = runner.runs.load(trial.candidate, at).fitted
+        preprocessor = runner.folds.prepared(at, probe.encoding)[0]
+        network = runner.runs.load(probe, at).fitted
         for rows in (fold.validation for fold in folds[at:]):
             outputs = network.outputs(preprocessor.encode(dataset.inputs[rows]))
             predictions = preprocessor.target_scale.undo(dataset.task.predictions(outputs))
