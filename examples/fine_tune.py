@@ -36,9 +36,10 @@ def main():
     study = snugfit.fit(**data, set={"batch_size": 16}, effort="quick", out="fine-tune-study")
     print(*study.record.search, f"Advice: {study.record.recommendation.run}", sep="\n")
 
-    # The model as written, at the study's rate and with the benefit of early stopping.
-    given = snugfit.fit(**data, base=study.record.base, vary={"dropout": [DROPOUT]}, effort="quick")
-    for name, each in (("As given", given), ("The study", study)):
+    # The model as written, at the study's rate: to its last epoch, and stopped at its best.
+    alike = data | {"base": study.record.base, "vary": {"dropout": [DROPOUT]}, "effort": "quick"}
+    given, stopped = snugfit.fit(**alike, set={"patience": None}), snugfit.fit(**alike)
+    for name, each in (("As given", given), ("Stopped early", stopped), ("The study", study)):
         result = each.test()
         interval = "{low:.3f} to {high:.3f}".format(**result["interval"])
         print(
