@@ -103,6 +103,8 @@ def _is_name(column: pl.Series, rarest: float = 0.02) -> bool:
     """
     if column.dtype != pl.Float64:
         return column.dtype == pl.String
+    if (column.head(1_000) % 1 != 0).any():  # This spares most measurements the search below.
+        return False
     values = column.drop_nulls().unique().to_numpy()
     if len(values) < FEWEST_GROUPS or (values % 1).any():
         return False
