@@ -104,8 +104,10 @@ class Stepper:
             values.grad = None
         self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
         for values, master in self.masters.items():
-            # A sparse embedding gives a sparse gradient.
-            master.grad = None if values.grad is None else widened(values.grad.to_dense())
+            if (gradient := values.grad) is None:
+                master.grad = None
+            elif master is not values or gradient.is_sparse:  # As a sparse embedding's is.
+                master.grad = widened(gradient.to_dense())
         self._scaler.unscale_(self._optimizer)
 
     @torch.no_grad()
