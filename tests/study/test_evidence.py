@@ -77,6 +77,14 @@ def test_the_trees_are_scikit_learns_on_the_same_folds_and_stay_out_of_the_model
     assert not any("tree" in member.run for member in record.chosen.members)
 
 
+def test_the_trees_can_learn_a_flag_that_few_rows_have():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    X[:, 0] = np.arange(600) % 40 == 0
+    y = 20 * X[:, 0] + X[:, 1]
+    record = quick_fit((X, y), None, effort="quick", vary=None, set={"epochs": 1}).record
+    assert record.boosted_trees.validation_loss < 0.1 * y.var()
+
+
 def test_the_learning_curve_tells_whether_more_rows_help():
     generator = np.random.default_rng(0)
     X = generator.normal(size=(1200, 8))

@@ -67,7 +67,7 @@ def boosted_trees(
     As with the networks, each panel's rows come from the round that the other panels picked.
     """
     with threadpool_limits(threads if train.features.size > _CELLS_FOR_THREADS else 1, "openmp"):
-        trees = _boost(train, validation, max_iter=_MOST_ROUNDS)
+        trees = _boost(train, validation, max_iter=_MOST_ROUNDS, **_tree_size(train))
         lowest = np.full(panels.max() + 1, np.inf)
         held_out = trees.predictions(validation.features)
         for predictions in trees.by_round(validation.features):
@@ -111,14 +111,18 @@ def _boost_alone(train: TreeData, units: Ints) -> "_Trees":
     """A fifth of the units tell how many rounds to take, and then all rows are learned from."""
     _, units = np.unique(units if np.ptp(units) else np.arange(len(units)), return_inverse=True)
     is_held = np.random.default_rng(0).permutation(units.max() + 1)[units] % _PARTS == 0
-    settings = {
-        "max_features": _FEATURES_FOR_A_SPLIT,
-        "min_samples_leaf": int(np.clip(len(units) // 100, 3, 20)),
-        "max_leaf_nodes": int(np.clip(len(units) // 40, 6, 31)),
-    }
+    settings = {"max_features": _FEATURES_FOR_A_SPLIT, **_tree_size(train)}
     trial = _boost(train[~is_held], train[is_held], max_iter=_MOST_TEACHER_ROUNDS, **settings)
     best = max(int(np.argmax(trial.model.validation_score_)), 1)
     return _boost(train, None, max_iter=math.ceil(best * _PARTS / (_PARTS - 1)), **settings)
+
+
+def _tree_size(train: TreeData) -> dict[str, int]:
+    """On a small table, the usual leaves of 20 rows could not set a rare value apart."""
+    return {
+        "min_samples_leaf": int(np.clip(len(train.targets) // 100, 3, 20)),
+        "max_leaf_nodes": int(np.clip(len(train.targets) // 40, 6, 31)),
+    }
 
 
 def _boost(train: TreeData, stop_on: TreeData | None, **settings: Any) -> "_Trees":
