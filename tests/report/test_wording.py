@@ -14,7 +14,7 @@ from snugfit.report.pages import page_of, study_page
 from snugfit.report.wording import quality
 from snugfit.report.wording.caveats import study_caveats
 from snugfit.report.wording.diagnosis import worded
-from snugfit.report.wording.formatting import UNKNOWN, number
+from snugfit.report.wording.formatting import UNKNOWN, gain, number
 from snugfit.report.wording.next_step import next_command, what_next
 from snugfit.report.wording.units import in_target_units
 
@@ -38,6 +38,10 @@ STUDY = summaries.summary()
 )
 def test_numbers(value, text):
     assert number(value) == text
+
+
+def test_a_gain_that_rounds_to_nothing_has_no_sign():
+    assert [gain(change, 1.0) for change in (1e-5, 0.0, 0.002)] == ["0.0%", "0.0%", "-0.2%"]
 
 
 def test_no_skill_is_claimed_without_evidence():

@@ -1,6 +1,7 @@
 """The recommendation: its figures, its repeats, its words, and the verdicts that go with it."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -8,14 +9,18 @@ import pytest
 from support import loans, quick_fit
 
 import snugfit
+from snugfit import Recipe
 from snugfit.data.split import load_split
 from snugfit.records.summary import Interval
 from snugfit.report import terminal
 from snugfit.report.pages import study_page
+from snugfit.report.sections.effects import effects_section
 from snugfit.report.sections.sweeps import strengths_section
 from snugfit.report.wording.advice import advice
-from snugfit.report.wording.findings import would_more_rows_help
+from snugfit.report.wording.findings import what_was_chosen, would_more_rows_help
 from snugfit.report.wording.units import in_target_units
+from snugfit.study.findings import verdicts
+from snugfit.study.trials import Candidate
 
 OVERFITS = {"hidden": (32,), "epochs": 60, "lr": 0.02}
 
@@ -68,6 +73,7 @@ def test_the_answer_follows_how_good_the_model_is_and_speaks_in_shares(record, c
     assert "\n".join(["Advice", "The plain network overfit.", *lines]) in capsys.readouterr().out
     page = study_page(shown)
     assert page.index("</h1>") < page.index("</p><p>".join(lines)) < page.index("How good")
+    assert effects_section(shown).blocks[1].headings[-1] == "interval"  # It covers 90%, not 95%.
 
     unsettled = replace(
         found, finding="no detectable difference", change=Interval(-19.0, -36, 21), detectable=36.0
@@ -93,6 +99,23 @@ def test_a_sweeps_labels_agree_with_its_runs_verdicts(record):
     assert seen >= meant.keys()
 
 
+def test_a_strength_below_a_good_one_is_not_too_much(monkeypatch):
+    def trial(train, validation, **strength):
+        candidate = Candidate(Recipe(**strength))
+        return Mock(candidate=candidate, validation_loss=validation, at_kept_epoch=lambda: [train])
+
+    # The weak L2 fits its training rows less closely than the advised dropout does.
+    trials = [trial(0.8, 1, dropout=0.5), trial(0.9, 1.01, l2=0.1), trial(0.85, 1.05, l2=0.01)]
+    monkeypatch.setattr(verdicts, "_beside_the_leader", lambda *_: "good-fit")
+    found = verdicts.verdicts(
+        Mock(trials=trials, runner=Mock(trials=trials)),
+        Mock(regularizers_of=lambda candidate: candidate.recipe.regularizers),
+        "good-fit",
+        Mock(recipe=Recipe(dropout=0.5), detectable=None),
+    )
+    assert [found[one.candidate] for one in trials] == ["good-fit", "good-fit", "overfitting"]
+
+
 def test_a_baseline_that_regularization_improves_did_overfit():
     from sklearn.datasets import load_digits
 
@@ -107,6 +130,9 @@ def test_a_grid_is_stopped_early_too_and_says_when_its_best_value_is_at_an_end()
     assert record.beats_constant
     assert record.chosen.recipe.patience == record.recommendation.recipe.patience == 60
     assert "is at the end of the grid" in advice(record)[-1]
+    assert advice(record)[0] == "The plain network with lr=0.03 overfit."
+    assert f"with lr={record.chosen.recipe.lr} and early" in what_was_chosen(record)[0]
+    assert "regularizer" not in strengths_section(record).blocks[0]
     inside = quick_fit(noisy_line(300, 0), None, set=OVERFITS, vary={"l2": [1e-5, 0.03, 9]}).record
     assert (inside.recommendation.recipe.l2, inside.recommendation.at_end) == (0.03, [])
 

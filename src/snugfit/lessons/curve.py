@@ -98,7 +98,7 @@ def teach(options: LessonOptions) -> LessonResult:
         subject="Lesson: a curve through noisy points",
         headline="Validation picks the fit without a penalty."
         if best is plain
-        else "The free curve overfits. " * (effect.finding == "helped")
+        else "Left to itself, the curve overfits. " * (effect.finding == "helped")
         + f"On new points, {conclusion([effect])}",
         answers=_answers(options, plain, best, effect),
         exhibits=[Switcher("l2", [_frame(fit, train) for fit in fits])],
@@ -159,7 +159,8 @@ def _answers(
     ]
     held_back = [
         "A regularizer is anything that holds a fit back. This one, called L2, is a penalty: it "
-        "adds a strength, l2, times the sum of the squared coefficients to the loss.",
+        "adds a strength, l2, times the sum of the squared coefficients to the loss. Wild swings "
+        "need large coefficients, so the curve grows calmer.",
         f"Validation picks {best.name}. {figures(best)}",
         "Move the slider. Too strong a penalty makes the curve underfit: it misses even the wave.",
     ]

@@ -113,7 +113,7 @@ def _how_good(summary: Summary, with_recall: bool) -> Iterator[Printable]:
 
 def _every_run(summary: Summary) -> Iterator[Printable]:
     is_module, changed = summary.network == "module", settings.differences(summary.base, Recipe())
-    wanted = {*_BASICS, *changed} - {*(BUILT_IN_ONLY if is_module else ())}
+    wanted = {*_BASICS, *changed} - {*summary.varied, *(BUILT_IN_ONLY if is_module else ())}
     base = {name: value for name, value in settings.of(summary.base).items() if name in wanted}
     yield f"Base recipe: {settings.spell_all(base)}"
     yield summary.split.description

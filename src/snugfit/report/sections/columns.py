@@ -87,7 +87,8 @@ def _treatments(summary: Summary) -> TableBlock:
     encodings = {run.encoding for run in summary.runs if run.name in members}
     encodings = {summary.chosen.student.encoding} if summary.chosen.student else encodings
     notes = [
-        f"The model uses the {name} encoding, which {meaning}."
+        f"{'Part of the' if encodings != {name} else 'The'} model uses the {name} encoding, "
+        f"which {meaning}."
         for name, meaning in ENCODING_MEANINGS.items()
         if name in encodings
     ]

@@ -1,6 +1,7 @@
 """The report's section on what helped: the advice, each regularizer, and the search's steps."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from snugfit.records.errors import counted
 from snugfit.records.summary import Effect, Finding, Summary
@@ -18,6 +19,10 @@ _PICKED = (
     "The best of several runs flatters. So where several compete, each part of the rows is scored "
     "by the winner on the other parts, and the loss after can be above the best run's own."
 )
+_ADVICE_INTERVAL = (
+    "The interval allows for the doubt in the ratio of after to before, and not in their size. It "
+    "is set to cover the truth nine times in ten."
+)
 _STEPS = "Each step lets more runs compete. A step that brings no new winner is left out."
 
 
@@ -25,7 +30,7 @@ def effects_section(summary: Summary) -> Section:
     """The change in validation loss from the advice, each regularizer and each step."""
     introduction = (
         f"Each change in {summary.loss_name} is measured on the same validation rows before and "
-        "after the remedy; left of the line is better. A 95% interval that crosses the line "
+        "after the remedy; left of the line is better. An interval that crosses the line "
         "means that the rows cannot tell the two apart. A run that is not shown to beat the "
         "constant guess gets no credit, and is marked as having no skill."
     )
@@ -93,10 +98,10 @@ def _advice_table(summary: Summary) -> list[TableBlock]:
     caption = (
         f"These are means over {counted(found.repeats + 1, 'training')} of each recipe, so they "
         "differ from the figures elsewhere, which rest on one, and can detect a smaller gain. "
-    ) * bool(found.repeats) + _PICKED
+    ) * bool(found.repeats) + f"{_ADVICE_INTERVAL} {_PICKED}"
     notes = [f"against {effect.against}" for effect in effects]
     table = effects_table("The advice", "remedy", effects, caption, notes).without("against")
-    return [table] if effects else []
+    return [replace(table, headings=[*table.headings[:-1], "interval"])] if effects else []
 
 
 def _fewer_folds(summary: Summary) -> str:

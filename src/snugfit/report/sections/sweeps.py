@@ -47,11 +47,12 @@ class Contrast:
 
 def strengths_section(summary: Summary) -> Section:
     """A slider for each setting that was tried at several values."""
-    introduction = (
-        "Each regularizer alone, from off to too much. Too little leaves a wide gap between the "
-        "two losses, and too much raises both. Move a slider to see how that run trained."
-    )
-    blocks = [family_slider(summary, family) for family in longest_families(summary)]
+    families = longest_families(summary)
+    introduction = "Each slider changes one setting alone, and shows how that run trained." + (
+        " Too little of a regularizer leaves a wide gap between the two losses, and too much "
+        "raises both."
+    ) * any(family.setting in REGULARIZERS for family in families)
+    blocks = [family_slider(summary, family) for family in families]
     return Section("Strengths", [introduction, *blocks] if blocks else [])
 
 

@@ -12,7 +12,9 @@ def advice(summary: Summary, explain: bool = False) -> list[str]:
     """The answer in a few short lines. `explain` says what the verdict means."""
     verdict = explained(summary.verdict) if explain else f"{VERDICT_PHRASES[summary.verdict]}."
     baseline = next(run.recipe for run in summary.runs if run.role == "baseline")
-    sentences = [f"The {'baseline' if baseline.regularizers else 'plain network'} {verdict}"]
+    subject = "baseline" if baseline.regularizers else "plain network"
+    subject = " with ".join([subject, *varied_settings(baseline, summary)])
+    sentences = [f"The {subject} {verdict}"]
     if found := summary.recommendation:
         sentences += [_stopping(found, summary.loss_name), *_remedy(found, baseline, summary)]
         sentences += [
@@ -29,6 +31,13 @@ def regularizer(name: str, recipe: Recipe, explain: bool = False) -> str:
     strength += (" epoch long" if recipe.ema == 1 else " epochs long") * (name == "ema")
     strength += " toward the start" * (name == "l2" and recipe.l2_toward == "start")
     return f"{REGULARIZERS[name].title}{strength}" + f" ({REGULARIZERS[name].meaning})" * explain
+
+
+def varied_settings(recipe: Recipe, summary: Summary) -> list[str]:
+    """Its values of what was varied besides regularizers, as `["lr=0.1"]`; or an empty list."""
+    names = {*summary.varied} - {*REGULARIZERS, "l2_toward"}
+    own = {name: value for name, value in settings.of(recipe).items() if name in names}
+    return [settings.spell_all(own)] if own else []
 
 
 def _stopping(found: Recommendation, loss_name: str) -> str:
@@ -65,7 +74,8 @@ def _remedy(found: Recommendation, baseline: Recipe, summary: Summary) -> list[s
         return ["The rows cannot settle whether anything does better.", guess, could_show]
     cuts = f"cuts its {summary.loss_name} by"
     if found.stopping:
-        cuts = "cuts another" if found.stopping.change.estimate < 0 else "beats stopping early by"
+        has_helped = found.stopping.change.estimate < 0
+        cuts = "cuts another" if has_helped else "beats early stopping alone by"
     subject = remedy if others else capitalized(remedy)
     return [f"{subject} {cuts} {amount}{_as_well(found)}."]
 

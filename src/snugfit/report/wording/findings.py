@@ -2,7 +2,7 @@
 
 from snugfit.records.errors import counted, listing
 from snugfit.records.summary import Choice, Finding, Summary
-from snugfit.report.wording.advice import regularizer
+from snugfit.report.wording.advice import regularizer, varied_settings
 from snugfit.report.wording.formatting import joined, with_interval
 from snugfit.report.wording.quality import known_values
 
@@ -96,7 +96,7 @@ def _choice(summary: Summary, explain: bool) -> str:
         return "The constant guess, which ignores the inputs: no network did better."
     recipe = chosen.recipe
     restraints = [regularizer(name, recipe, explain) for name in recipe.regularizers]
-    uses = joined(restraints) or "no regularizer"
+    uses = joined([*varied_settings(recipe, summary), *(restraints or ["no regularizer"])])
     kind = "linear model" if summary.network == "built-in" and not recipe.hidden else "network"
     if len(chosen.members) > 1:
         runs = {run.name for run in summary.runs}

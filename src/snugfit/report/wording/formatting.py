@@ -60,8 +60,8 @@ def gain(change: float, reference: float) -> str:
     """A fall in loss as a share, such as `17%`. A loss of 0 or less has no shares."""
     if reference <= 0:
         return number(-change, 3)
-    share = min(-change / reference, 1) + 0.0
-    return f"{share:.0%}" if 0.015 <= abs(share) < 0.99 else f"{share:.1%}"
+    share = min(-change / reference, 1)
+    return f"{share:.0%}" if 0.015 <= abs(share) < 0.99 else f"{share:z.1%}"
 
 
 def gain_with_ends(change: Interval, reference: float) -> str:

@@ -43,6 +43,7 @@ def verdicts(
 
     Among runs that differ in their regularizers alone, the advised one marks the right amount. One
     that does worse has too little if it fits its training rows more closely, and else too much.
+    Where its own sweep has a run as good as the advised one, it is held against that.
     """
     trials = experiment.runner.trials
     found = {trial.candidate: _beside_the_leader(trial, experiment) for trial in trials}
@@ -50,8 +51,12 @@ def verdicts(
     for trial in alike:
         if trial.candidate.recipe.patience or found[trial.candidate] in _BEYOND_HELP:
             continue
-        right = next((one for one in alike if one.candidate.recipe == advice.recipe), alike[0])
-        if trial.validation_loss > as_good(right.validation_loss, advice.detectable) > 0:
+        advised = next((one for one in alike if one.candidate.recipe == advice.recipe), alike[0])
+        level = as_good(advised.validation_loss, advice.detectable)
+        if trial.validation_loss > level > 0:
+            used = search.regularizers_of(trial.candidate)
+            sweep = (one for one in alike if search.regularizers_of(one.candidate) == used)
+            right = next((one for one in sweep if one.validation_loss <= level), advised)
             fits_closer = trial.at_kept_epoch()[0] < right.at_kept_epoch()[0]
             found[trial.candidate] = "overfitting" if fits_closer else "underfitting"
         elif baseline == "overfitting" and _is_cure(trial, alike, search):

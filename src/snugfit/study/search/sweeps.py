@@ -56,7 +56,8 @@ def run_sweeps(search: Search, runner: Runner, races: bool = False) -> dict[str,
         step += f", on {folds} of the {runner.folds.count} folds"
     search.steps.append(f"{step}.")
     if len(combined) > 1:
-        search.steps.append(f"The best strengths ({settings.spell_all(combined)}) were combined.")
+        strengths = settings.spell_all(combined)
+        search.steps.append(f"The first round's best strengths ({strengths}) were combined.")
     return combined
 
 
