@@ -91,11 +91,19 @@ def plain_module(ensemble: Ensemble, info: ModuleInfo) -> "nn.Module":
         raise SnugfitError(FACTORY_NEEDED)
     module = fitted.module()
     if info.final_layer is not None:
-        last = dict(module.get_submodule(info.final_layer).named_parameters())
+        last: Any = module.get_submodule(info.final_layer)
+        limits, reach = torch.finfo(last.bias.dtype), abs(units.centre) + 5 * units.scale
+        # In bfloat16, answers near 1,000 would move in steps of 4. float16 ends at 65,504.
+        if limits.bits == 16 and reach > min(units.scale / 10 / limits.eps, limits.max):
+            last.float().register_forward_pre_hook(_in_own_type)
         with torch.no_grad():
-            last["weight"].mul_(units.scale)
-            last["bias"].mul_(units.scale).add_(units.centre)
+            last.weight.mul_(units.scale)
+            last.bias.mul_(units.scale).add_(units.centre)
     return module
+
+
+def _in_own_type(layer: Any, inputs: Any) -> Any:
+    return inputs[0].to(layer.weight.dtype)
 
 
 def save_weights(module: "nn.Module", path: Path) -> None:

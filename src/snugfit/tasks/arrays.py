@@ -49,6 +49,8 @@ class Arrays(Task):
     class_count: int = 2
     class_axis: int = 1
     """In a batch of outputs: 1, as in PyTorch, or -1."""
+    ignored: int = IGNORED
+    """The class that counts for nothing: the `ignore_index` of the user's loss, if it has one."""
     has_own_loss: bool = False
     has_metrics: bool = False
     """Whether the outputs mean what `form` takes them to. Under the user's loss they may not."""
@@ -151,7 +153,7 @@ class Arrays(Task):
 
 @dataclass(frozen=True)
 class Values:
-    """What the targets hold, besides NaN and `IGNORED`."""
+    """What the targets hold, besides NaN and the ignored class."""
 
     low: float
     high: float

@@ -72,15 +72,15 @@ def inspect_module(
         batch = first_rows(fold)
         shape = tuple(logits_of(raw := evaluated(module, batch)).shape[1:])
         own = OwnScorer(task, OwnLoss.of(function, CPU), shape) if loss and not arrays else None
-        scales = may_standardize(task, module) and (
-            not own or own.wants_the_targets(fold.train.targets)
-        )
+        is_direct = _gives_targets(task) and (not own or own.wants_the_targets(fold.train.targets))
+        scales = is_direct and may_standardize(task, module)
         final_layer = final_linear_layer(module, batch) if scales else None
-    targets = as_array(batch.labels) if arrays and scales else fold.train.targets
-    if scales and final_layer is None and (size := np.nanmean(abs(targets))) > _LARGE:
+    targets = as_array(batch.labels) if arrays and is_direct else fold.train.targets
+    if is_direct and final_layer is None and (size := np.nanmean(abs(targets))) > _LARGE:
         message = (
-            f"The module does not end in nn.Linear, so it must learn a target of about {size:,.0f} "
-            "unscaled, which can take very long. End it in one nn.Linear, or scale the target."
+            f"The module must learn a target of about {size:,.0f} unscaled, which can take very "
+            "long. Scale the target. snugfit does that only for a module that ends in a plain "
+            "nn.Linear and does not compute the loss itself, and for arrays only in float32."
         )
         notices.append(Notice("unscaled-target", message))
     signature = own.signature() if own else 0.0
@@ -105,16 +105,16 @@ def inspect_module(
 
 
 def may_standardize(task: Task, module: nn.Module) -> bool:
+    # Half precision could not hold the weights once they are scaled back.
+    is_half = Placement.of(module).floats in (torch.bfloat16, torch.float16)
+    is_fixed = isinstance(task, Arrays) and (task.whole_output or is_half)
+    return _gives_targets(task) and not is_fixed
+
+
+def _gives_targets(task: Task) -> bool:
     """Whether the module's outputs are the very numbers that it is to predict."""
     if isinstance(task, Arrays):
-        # Half precision could not hold the weights once they are scaled back.
-        is_wide = Placement.of(module).floats in (torch.float32, torch.float64)
-        return (
-            task.has_metrics
-            and not task.whole_output
-            and is_wide
-            and may_standardize(task.element, module)
-        )
+        return task.has_metrics and _gives_targets(task.element)
     return isinstance(task, Regression) and not task.definition.log_link
 
 

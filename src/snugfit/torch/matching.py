@@ -48,10 +48,12 @@ def array_task(
     `start` builds the module for a fold, and `every` are all the study's rows. `function` is the
     user's loss, and at most `evaluated_rows` are to be evaluated at once.
     """
-    values, first = _values(every), tensors_in(targets_of(first_rows(fold), CPU))[0]
+    ignored = getattr(function, "ignore_index", IGNORED)
+    values, first = _values(every, ignored), tensors_in(targets_of(first_rows(fold), CPU))[0]
     has_ids = values.are_whole and not values.are_floats and values.high > 1
     size = int(values.high) + 1 if has_ids and asked != "regression" else first[0].numel()
-    plain = Arrays(size=size, shape=tuple(first.shape[1:]), has_own_loss=function is not None)
+    shape, has_own_loss = tuple(first.shape[1:]), function is not None
+    plain = Arrays(size=size, shape=shape, ignored=ignored, has_own_loss=has_own_loss)
     # A module that averages a batch's loss itself cannot weight its rows.
     may_show = (False, True) if (fold.train.weights == 1).all() else (False,)
     failures = []
@@ -130,7 +132,7 @@ def _matched(
     )
 
 
-def _values(every: Iterable[Rows]) -> Values:
+def _values(every: Iterable[Rows], ignored: int) -> Values:
     found = []
     batches = (one for rows in every for one in Reader(rows).read(in_order(len(rows), 64), 0))
     with forked(0):
@@ -141,7 +143,7 @@ def _values(every: Iterable[Rows]) -> Values:
                     "This module's outputs are not one class or number for each row, so its loss "
                     "gets the targets as they are, and they must be numbers. Number the classes."
                 )
-            kept = np.asarray(part[(part == part) & (part != np.int64(IGNORED))], float)
+            kept = np.asarray(part[(part == part) & (part != np.int64(ignored))], float)
             ends = kept.min(initial=np.inf), kept.max(initial=-np.inf)
             kinds = (kept % 1 == 0).all(), part.dtype.kind == "f"
             found.append((*ends, *kinds, hot_places(batch.labels) is not None))
@@ -153,16 +155,21 @@ def _values(every: Iterable[Rows]) -> Values:
 def _means_the_usual(task: Arrays, own: OwnLoss, raw: Any, targets: Tensor) -> bool:
     """Whether the user's loss favours the outputs that the usual one does, so metrics make sense.
 
-    It does not if the outputs are logarithms, say, or predict the token after each target.
+    It does not if the outputs are logarithms, say, or predict the token after each target, or if
+    it ignores places that the metrics would count.
     """
     theirs, usual = ArrayLoss(task, own), ArrayLoss(task)
+    outputs, wanted, counted = usual.elements(raw, targets)
     if task.whole_output:
-        _, _, counted = usual.elements(raw, targets)
         sizes = counted.reshape(len(counted), -1).sum(dim=1)
         pooled = (usual.per_row(raw, targets) * sizes).sum() / sizes.sum()
         return bool(theirs.mean(raw, targets).isclose(pooled, rtol=1e-4))
-    outputs, wanted, _ = usual.elements(raw, targets)
     if task.form == "classes":
+        with torch.enable_grad():
+            even = torch.full_like(raw, 1 / task.class_count, requires_grad=True)
+            (slopes,) = torch.autograd.grad(theirs.mean(even, targets), even)
+        if not usual.elements(slopes, targets)[0][counted.flatten()].any(dim=1).all():
+            return False
         places = torch.zeros_like(outputs).scatter_(1, wanted.long()[:, None], _SURE)
         ideal = places.view(raw.movedim(task.class_axis, -1).shape).movedim(-1, task.class_axis)
     else:

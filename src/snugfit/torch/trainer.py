@@ -76,7 +76,8 @@ class _Units:
 
     layer: str
     centre: Floats
-    scale: float
+    scale: Floats
+    """One for each output, so that a target in small units is not lost beside one in large."""
 
     @staticmethod
     def of(module: nn.Module, name: str, fold: Fold) -> "_Units":
@@ -85,15 +86,17 @@ class _Units:
         batches = [targets_of(batch, CPU).reshape(-1, layer.out_features) for batch in sample]
         targets = torch.cat(batches).double()
         centre = targets.nanmean(dim=0).nan_to_num()
-        scale = float((targets - centre).square().nanmean().sqrt()) or 1.0
-        shift = centre.to(layer.get_parameter("bias"))
+        variances = (targets - centre).square().nanmean(dim=0)
+        # An output that is constant in the sample may vary in the other rows.
+        spread = variances.where(variances > 0, float(variances.nanmean()) or 1.0).sqrt()
+        shift, scale = (one.to(layer.get_parameter("bias")) for one in (centre, spread))
         layer.register_forward_hook(lambda _, __, outputs: outputs * scale + shift)
-        return _Units(name, as_array(shift), scale)
+        return _Units(name, as_array(shift), as_array(scale))
 
     def folded_into(self, state: State) -> State:
         weight, bias = (f"{self.layer}.{name}".removeprefix(".") for name in ("weight", "bias"))
-        scaled = {name: state[name] * self.scale for name in (weight, bias)}
-        return state | scaled | {bias: scaled[bias] + self.centre}
+        scaled = {weight: state[weight] * self.scale[:, None]}
+        return state | scaled | {bias: state[bias] * self.scale + self.centre}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -145,7 +148,8 @@ class ModuleTrainer:
         loss: TorchLoss = TaskLoss(job.task)
         units = anatomy.final_layer is not None and _Units.of(module, anatomy.final_layer, fold)
         if isinstance(job.task, Arrays):
-            loss = ArrayLoss(job.task, own, unit=job.task.loss_unit(units.scale if units else 1))
+            scale = float((units.scale**2).mean()) ** 0.5 if units else 1
+            loss = ArrayLoss(job.task, own, unit=job.task.loss_unit(scale))
         elif own:
             loss = own.standardized(*fold.units, job.task.loss_unit(fold.units[1]))
 

@@ -206,6 +206,7 @@ def test_arrays_and_lists(read):
         (([[1, 2], [3]], [0, 1]), "equally long"),
         ((np.ones((3, 1)), [0, 1]), "3 rows and y has 2"),
         ((np.ones((2, 1)), np.ones((2, 2))), "one column"),
+        ((np.ones((3, 2)), ["x0", "x1"]), "one target; got 2 names"),
         ((np.ones((2, 1), dtype=complex), [0, 1]), "Complex"),
         ((pd.DataFrame([[1, 2]], columns=["a", "a"]), [0]), "repeats 'a'"),
     ],

@@ -297,3 +297,30 @@ def test_groups_and_times_are_given_for_each_row(source, tmp_path):
         assert len(study.model.predict(X.numpy())) == 260
     with pytest.raises(SnugfitError, match="each of the data's 260 rows; got 9"):
         brief((X, X[:, :2]), model=nn.Linear, group=groups[:9])
+
+
+@pytest.mark.parametrize("ignored", [0, 255])
+def test_what_the_loss_ignores_counts_in_no_figure(ignored):
+    masks = (MASKS + 1).where(IMAGES[:, 0].flip(0) > 0, ignored)
+    function = partial(F.cross_entropy, ignore_index=ignored)
+    for loss in (nn.CrossEntropyLoss(ignore_index=ignored), function):
+        study = fit(IMAGES, masks, lambda: nn.Conv2d(1, 4, 1), loss=loss)
+        result, outputs = study.test(), outputs_of(study, IMAGES)
+        assert result["loss"] == pytest.approx(by_row(function, outputs, masks[TEST]), rel=1e-3)
+        right = by_row(
+            lambda z, y: (z.argmax(1) == y)[y != ignored].float().mean(), outputs, masks[TEST]
+        )
+        # A function does not say what it ignores, so it gets no accuracy.
+        expected = None if loss is function else pytest.approx(right)
+        assert result["metrics"].get("accuracy") == expected
+
+
+def test_a_target_in_small_units_is_learned_beside_one_in_large():
+    targets = X[:, :3] * torch.tensor([1000, 0.1, 0])
+    errors = (outputs_of(fit(X, targets, nn.Linear), X) - targets[TEST]).square().mean(0)
+    assert (errors[:2] < 0.1 * targets.var(0)[:2]).all()
+
+
+def test_numbers_that_cannot_be_standardized_are_named():
+    study = fit(X, 30 + 10 * X[:, :2], lambda: nn.Linear(6, 2).bfloat16())
+    assert "unscaled-target" in [notice.kind for notice in study.record.notices]

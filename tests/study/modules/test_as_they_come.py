@@ -276,3 +276,24 @@ def test_in_time_order_a_large_module_keeps_the_weights_of_its_choice(seed, monk
     small = quick_fit(data, "y", model=net, **options)
     monkeypatch.setattr("snugfit.study.store.runs._LARGE_FILE", 0)
     assert quick_fit(data, "y", model=net, **options).record.chosen == small.record.chosen
+
+
+@pytest.mark.parametrize(
+    ("dtype", "centre", "scale", "widened"),
+    [(torch.bfloat16, 1000, 3, True), (torch.float16, 0, 5e4, True), (torch.bfloat16, 3, 1, False)],
+)
+def test_a_module_in_half_precision_answers_as_it_was_judged(dtype, centre, scale, widened):
+    study = fit(lambda: nn.Linear(6, 1).to(dtype), data=(X, centre + scale * X[:, 0]))
+    own = study.model.module(X.to(dtype)).detach().flatten()
+    assert own.dtype == (torch.float32 if widened else dtype)
+    np.testing.assert_allclose(study.model.predict(X), own.float(), atol=0.05 * scale)
+
+
+def test_a_module_that_does_better_without_its_dropout_did_not_overfit():
+    def net():
+        return nn.Sequential(nn.Linear(6, 32), nn.ReLU(), nn.Dropout(0.8), nn.Linear(32, 2))
+
+    summary = fit(net, set={"epochs": 4, "lr": 0.01}).summary()
+    advice = summary["recommendation"]
+    assert (advice["finding"], advice["recipe"]["dropout"]) == ("helped", 0)
+    assert summary["verdict"] != "overfitting"

@@ -21,6 +21,7 @@ from snugfit.records.errors import SnugfitError, counted
 _WIDEST_DENSE = 256
 """A sparse matrix with more columns stays sparse, as one column that is named for its width."""
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_SEVERAL = "For several targets, use MultiOutputRegressor(SnugRegressor()), or arrays with model=."
 
 
 def open_parquet(path: Path) -> Cells:
@@ -99,6 +100,8 @@ def with_target(cells: Cells, name: str, y: Any) -> Cells:
     target = _from_vector(y).alias(name)
     rows = sum(block.frame.height for block in cells.blocks())
     if target.len() != rows:
+        if target.len() > 1 and set(target) <= set(cells.names):
+            raise SnugfitError(f"A table has one target; got {target.len()} names. {_SEVERAL}")
         raise SnugfitError(
             f"y needs one value for each row of X. X has {counted(rows, 'row')} and y has "
             f"{counted(target.len(), 'value')}."
@@ -146,10 +149,7 @@ def _from_vector(y: Any) -> pl.Series:
         return _from_series(given)
     array = _array(y)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
-        raise SnugfitError(
-            f"y must be one column of values; got the shape {array.shape}. For several targets, "
-            "use scikit-learn's MultiOutputRegressor(SnugRegressor()), or arrays with model=."
-        )
+        raise SnugfitError(f"y must be one column; got the shape {array.shape}. {_SEVERAL}")
     return _from_array(array.reshape(-1))
 
 

@@ -28,7 +28,9 @@ def baseline_diagnosis(
         for one in filter(None, [*effects, advice.stopping])
         if one.finding == "helped" and one.change.estimate < (1 - _CLOSE) * (one.reference or 0)
     ]
+    # The advice may be to take a module's own dropout away, which is no sign of overfitting.
     is_regularized = advice.recipe.without() == recipe.without()
+    is_regularized &= advice.recipe.dropout >= recipe.dropout
     if found.verdict in ("overfitting", *_BEYOND_HELP):
         return found
     if cures or (advice.finding == "helped" and is_regularized):

@@ -104,8 +104,10 @@ class Search:
                 self._policy.explore(self, runner)
         if not runner.trials.contenders():
             raise SnugfitError(
-                "Every run diverged: its loss blew up or became NaN. Lower lr, which was "
-                f"{min(trial.candidate.recipe.lr for trial in runner.trials):g} at its lowest."
+                "Every run diverged: its loss blew up or became NaN, or never came near the "
+                "constant guess's. Lower lr, which was "
+                f"{min(trial.candidate.recipe.lr for trial in runner.trials):g} at its lowest. "
+                "For a module of your own, also scale the inputs and targets to about 1."
             )
 
     def eligible(self, trials: list[Trial]) -> list[Trial]:

@@ -72,7 +72,7 @@ class ArrayLoss(TorchLoss):
         logits, task = logits_of(raw), self.task
         if task.form == "classes" and targets.shape == logits.shape:
             targets = targets.argmax(task.class_axis)
-        counted = ~targets.isnan() & ((targets != IGNORED) | (task.form == "numbers"))
+        counted = ~targets.isnan() & ((targets != task.ignored) | (task.form == "numbers"))
         width = task.class_count if task.form == "classes" else 1
         outputs = (logits.movedim(task.class_axis, -1) if width > 1 else logits).reshape(-1, width)
         return outputs, targets.where(counted, 0).flatten(), counted
@@ -106,7 +106,7 @@ class ArrayLoss(TorchLoss):
         """PyTorch's losses give 0 for ignored places, so padding would lower a plain mean."""
         first = tensors_in(targets)[0]
         is_aligned = losses.numel() == first.numel() and not first.is_floating_point()
-        counted = first != IGNORED if is_aligned else torch.ones_like(losses, dtype=torch.bool)
+        counted = first != self.task.ignored if is_aligned else torch.ones_like(losses).bool()
         return _row_means(losses, counted.reshape(len(first), -1))
 
 
