@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from scipy import sparse
 from support import quick_fit
 
@@ -131,6 +132,25 @@ def test_a_study_of_format_2_opens_whole(tmp_path, monkeypatch):
     for name, expected in json.loads(Path("expected.json").read_text()).items():
         np.testing.assert_allclose(found[name], expected, atol=1e-4)
     assert study.refit(progress=False).predict(rows).shape == (5,)
+
+
+def test_studies_of_format_3_open_whole(tmp_path, monkeypatch):
+    """One has a key, and one a module with several targets."""
+    monkeypatch.chdir(shutil.copytree(FORMAT_1.with_name("format-3"), tmp_path / "third"))
+    study, rows = snugfit.load("study"), pl.read_csv("sales.csv")
+    assert holds(study.summary(), json.loads(Path("study/summary.json").read_text()))
+    module = snugfit.load("module", model=lambda: torch.nn.Linear(3, 2))
+    found = {
+        "predictions": study.model.predict(rows),
+        "intervals": study.model.predict_interval(rows),
+        "test_loss": study.test()["loss"],
+        "known_loss": study.test()["known_values"]["loss"]["estimate"],
+        "module_predictions": module.model.predict(np.eye(3, dtype=np.float32)),
+        "module_test_loss": module.test()["loss"],
+    }
+    for name, expected in json.loads(Path("expected.json").read_text()).items():
+        np.testing.assert_allclose(found[name], expected, atol=1e-4)
+    assert study.refit(progress=False).predict(rows).shape == (len(rows),)
 
 
 def test_a_study_of_a_sparse_matrix_in_format_2_opens_whole(tmp_path, monkeypatch):

@@ -29,7 +29,8 @@ def test_hundreds_of_shops_are_each_learned():
     shop, x = generator.integers(0, 400, 4000), generator.normal(size=4000)
     y = generator.normal(size=400)[shop] + x + generator.normal(0, 0.1, 4000)
     data = pl.DataFrame({"shop": [f"S{one}" for one in shop], "x": x, "y": y})
-    assert quick_fit(data, "y").test()["metrics"]["r2"] > 0.98
+    known = quick_fit(data, "y").test()["known_values"]
+    assert known["loss"]["estimate"] < 0.02 * known["constant_loss"]
 
 
 def test_a_category_of_noise_brings_no_claim_of_skill():

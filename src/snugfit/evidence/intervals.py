@@ -64,13 +64,16 @@ class Sample:
         return [float(mean) for mean in totals / weights]
 
     def gains_steadily(self, losses: Floats, reference: Floats) -> bool:
-        """Whether a new stretch of time would show a gain too, by a 95% prediction interval."""
+        """Whether a new stretch of time would show a gain too, with 99% confidence.
+
+        That is strict because a random walk's periods resemble each other more than its next one.
+        """
         after, before = (np.array(self.period_losses(each)) for each in (losses, reference))
         if len(after) < FEWEST_PERIODS or min(after.min(), before.min()) <= 0:
             return False
         ratios = np.log(after / before)
         spread = ratios.std(ddof=1) * math.sqrt(1 + 1 / len(ratios))
-        return bool(ratios.mean() + scipy.special.stdtrit(len(ratios) - 1, 0.975) * spread < 0)
+        return bool(ratios.mean() + scipy.special.stdtrit(len(ratios) - 1, 0.99) * spread < 0)
 
     def loss_interval(self, losses: Floats, folds: int = 1) -> Interval:
         """For a mean loss. Losses have a long upper tail, so it is symmetric in the logarithm.
