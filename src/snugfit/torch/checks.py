@@ -65,7 +65,7 @@ def inspect_module(
     loss = None if function is None else OwnLoss.of(function, device)
     notices = check_module(module, fold, loss, rates)
     for name, rows in judged.items():
-        check_evaluation_rows(name, rows, module, fold.task)
+        check_evaluation_rows(name, rows, module, fold.task, loss)
 
     task, arrays = fold.task, fold.task if isinstance(fold.task, Arrays) else None
     with forked(fold.seed, device):
@@ -119,10 +119,13 @@ def _gives_targets(task: Task) -> bool:
 
 
 def check_evaluation_rows(
-    name: str, rows: Rows, module: nn.Module, task: Task | None = None
+    name: str, rows: Rows, module: nn.Module, task: Task | None = None, loss: OwnLoss | None = None
 ) -> None:
     with forked(0):
-        evaluated(module, next(Reader(rows, task).read(in_order(len(rows), _CHECKED_ROWS)[:1], 0)))
+        batch = next(Reader(rows, task).read(in_order(len(rows), _CHECKED_ROWS)[:1], 0))
+        raw = evaluated(module, batch)
+        if isinstance(task, Arrays):
+            ArrayLoss(task, loss).scores(raw, batch)
     if not reads_alike(rows, 1, 2):
         raise SnugfitError(
             f"Rows that a model is judged on must be the same at every read, and the {name} items "

@@ -324,3 +324,18 @@ def test_a_target_in_small_units_is_learned_beside_one_in_large():
 def test_numbers_that_cannot_be_standardized_are_named():
     study = fit(X, 30 + 10 * X[:, :2], lambda: nn.Linear(6, 2).bfloat16())
     assert "unscaled-target" in [notice.kind for notice in study.record.notices]
+
+
+def test_held_out_targets_of_another_kind_are_refused():
+    labels = X[:, :3] > 0
+    study = fit(X, labels, nn.Linear)
+    with pytest.raises(SnugfitError, match="from 0 to 1; found 2"):
+        study.model.evaluate((X, 2 * labels))
+    with pytest.raises(SnugfitError, match=r"failed on the shape \(2,\)"):
+        brief((X[TRAIN], labels[TRAIN]), test=(X[TEST], labels[TEST, :2]), model=nn.Linear)
+
+
+def test_labels_of_minus_100_are_ignored_under_a_loss_of_ones_own():
+    labels = (X[:, :3] > 0).float().where(X[:, 3:] < 1, -100)
+    own, usual = (fit(X, labels, nn.Linear, loss=one) for one in (nn.BCEWithLogitsLoss(), None))
+    assert own.test()["loss"] == pytest.approx(usual.test()["loss"], rel=1e-3)

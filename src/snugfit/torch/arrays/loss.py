@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from snugfit.records.arrays import Floats
+from snugfit.records.errors import SnugfitError
 from snugfit.tasks import Arrays
 from snugfit.tasks.arrays import IGNORED
 from snugfit.torch.data import Batch, as_array
@@ -65,7 +66,18 @@ class ArrayLoss(TorchLoss):
 
     @torch.no_grad()
     def scores(self, raw: Any, batch: Batch) -> Floats:
-        return as_array(self.judge(raw, targets_of(batch, logits_of(raw).device))[1]).astype(float)
+        """As `judge`, for rows whose targets may not have been checked."""
+        task, targets = self.task, targets_of(batch, logits_of(raw).device)
+        rule = f"The targets must be like those that the model is fitted on, {task.description}"
+        if task.has_metrics and task.form != "numbers":
+            wanted, last = self.elements(raw, targets)[1], task.class_count - 1
+            if len(odd := wanted[wanted != wanted.long().clamp(0, last)]):
+                raise SnugfitError(f"{rule}, from 0 to {last}; found {odd[0]:g}. Number them so.")
+        try:
+            return as_array(self.judge(raw, targets)[1]).astype(float)
+        except (RuntimeError, ValueError, IndexError) as error:
+            shape = tuple(tensors_in(targets)[0].shape[1:])
+            raise SnugfitError(f"{rule}. The loss failed on the shape {shape}: {error}") from error
 
     def elements(self, raw: Any, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """`[elements, classes or 1]` outputs, their targets, and `[rows, ...]` which ones count."""
@@ -105,7 +117,8 @@ class ArrayLoss(TorchLoss):
     def _row_means(self, losses: Tensor, targets: Any) -> Tensor:
         """PyTorch's losses give 0 for ignored places, so padding would lower a plain mean."""
         first = tensors_in(targets)[0]
-        is_aligned = losses.numel() == first.numel() and not first.is_floating_point()
+        is_marked = self.task.form == "labels" or not first.is_floating_point()
+        is_aligned = is_marked and losses.numel() == first.numel()
         counted = first != self.task.ignored if is_aligned else torch.ones_like(losses).bool()
         return _row_means(losses, counted.reshape(len(first), -1))
 
