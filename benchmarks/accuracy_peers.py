@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from snugfit import SnugClassifier, SnugRegressor, fit
+from snugfit import SnugClassifier, SnugRegressor, fit, fit
 
 
 def predictions(model, X, y, X_test, has_classes):
@@ -50,6 +50,12 @@ def snugfit_sealed(X, y, X_test, has_classes):
 def snugfit(X, y, X_test, has_classes, effort="normal"):
     model = (SnugClassifier if has_classes else SnugRegressor)(effort=effort, n_jobs=1)
     return predictions(model, X, y, X_test, has_classes)
+
+
+def snugfit_single(X, y, X_test, has_classes):
+    task = "classification" if has_classes else "regression"
+    model = fit(X, y, task=task, single=True, test_fraction=0, jobs=1, progress=False).model
+    return model.predict_proba(X_test) if has_classes else model.predict(X_test)
 
 
 def catboost(X, y, X_test, has_classes):
@@ -112,6 +118,7 @@ CONTESTANTS = {
     "snugfit": snugfit,
     "snugfit-quick": partial(snugfit, effort="quick"),
     "snugfit-sealed": snugfit_sealed,
+    "snugfit-single": snugfit_single,
     "catboost": catboost,
     "lightgbm-5fold": lightgbm,
     "realmlp": realmlp,

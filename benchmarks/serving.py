@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -53,6 +54,7 @@ def race(name):
     X, y = (table := TABLES[name]).load()
     X, task = without_blank_text(X), "classification" if table.has_classes else "regression"
     model = snugfit.fit(X, y, task=task, progress=False).model
+    single = snugfit.fit(X, y, task=task, single=True, progress=False).model
     trees = (CatBoostClassifier if table.has_classes else CatBoostRegressor)(
         cat_features=text_columns(X), verbose=0, allow_writing_files=False
     ).fit(X, y)
@@ -60,7 +62,7 @@ def race(name):
     listed = list(row.values())
     one = [lambda: model.predict(row), exported(model, row), lambda: trees.predict(listed)]
     figures = [1e3 * taken for taken in seconds(one, 300)]
-    figures += seconds([lambda: model.predict(many), lambda: trees.predict(many)], 1)
+    figures += seconds([partial(each.predict, many) for each in (model, single, trees)], 1)
     figures += seconds([lambda: model.explain(X[:1000])], 1)
     cells = " | ".join(f"{figure:.2f}" for figure in figures)
     print(f"| {name} | {len(model.ensemble.members)} | {cells} |", flush=True)
@@ -69,8 +71,8 @@ def race(name):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", snugfit.SnugfitWarning)
     print(
-        "| Table | Networks | One row, ms | As ONNX | CatBoost | A million rows, s | CatBoost "
-        "| Explaining 1,000 rows, s |\n|---" + "|--:" * 7 + "|"
+        "| Table | Networks | One row, ms | As ONNX | CatBoost | A million rows, s | `--single` "
+        "| CatBoost | Explaining 1,000 rows, s |\n|---" + "|--:" * 8 + "|"
     )
     for name in sys.argv[1:] or ["credit", "lending", "hotels", "computers"]:
         race(name)
