@@ -47,8 +47,8 @@ def race_student(search: Search, runner: Runner) -> None:
     label = f"Learning from {teacher}"
     runner.train([student], label, runner.folds.experiment)
     search.steps.append(
-        f"Predictions by {teacher} added to the networks', so on each fold such trees labelled "
-        "made-up rows for one more network to learn from."
+        f"The blend did better with {teacher} mixed in. So such trees, grown on a fold's training "
+        "rows, labelled made-up rows for one more network to learn from."
     )
     trial = runner.trials.of(student, runner.folds.experiment)
     if not trial.diverged and _gain(selector, blend, runner.runs.predictions(trial)) > 0:
