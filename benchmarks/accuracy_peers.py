@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from snugfit import SnugClassifier, SnugRegressor, fit, fit
+from snugfit import SnugClassifier, SnugRegressor, fit
 
 
 def predictions(model, X, y, X_test, has_classes):
