@@ -108,8 +108,9 @@ def _answers(found: Evaluation) -> Iterator[Answer]:
         mix *= found.known_share is not None
         yield Answer(
             "When shipped",
-            f"It was {number(before.loss.estimate)} on {counted(before.rows, rows)}{mix}. "
-            f"Allowing for the noise in both, that is a change of {with_interval(found.change)}.",
+            f"Its {found.loss_name} was {number(before.loss.estimate)} on "
+            f"{counted(before.rows, rows)}{mix}. Allowing for the noise in both, that is a change "
+            f"of {with_interval(found.change)}.",
         )
     if found.finding == "worse":
         yield from _remedy(found.moved)

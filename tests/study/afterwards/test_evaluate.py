@@ -154,6 +154,7 @@ def test_the_words_claim_no_more_than_the_rows_show(folder):
     study = snugfit.load(folder)
     found = study.evaluation(loans(seed=1), ReadOptions())
     assert "The model still holds" in words(found)
+    assert "Its RMSE was" in words(found)
     assert "total_ratio" in telling_metrics(found, False)
     both_signs = loans(seed=1).with_columns(pl.col("loss") - pl.col("loss").quantile(0.1))
     assert study.evaluate(both_signs)["metrics"]["total_ratio"] is None
