@@ -99,7 +99,7 @@ def test_changed_data_is_noticed(tmp_path):
 def test_earlier_test_rows_that_would_split_groups_are_drawn_again(tmp_path):
     data = loans().with_columns(patient=pl.int_range(300) % 50)
     quick_fit(data, out=tmp_path)
-    assert "test-rows-redrawn" in notices(quick_fit(data, out=tmp_path, group="patient"))
+    assert "test-rows-new" in notices(quick_fit(data, out=tmp_path, group="patient"))
     assert data["patient"][sealed(tmp_path)].n_unique() == 10
 
 

@@ -21,6 +21,8 @@ from snugfit.records.summary import Finding, Interval
 from snugfit.study.runner import Runner
 from snugfit.study.trials import Trial
 
+_FEWEST_ROWS_FOR_SKILL = 10
+"""A few losses do not show their long tail, so no interval from them can be trusted."""
 _ROWS_TO_BLEND_ON = 30_000
 
 
@@ -65,6 +67,8 @@ class Selector:
         In time order, a lucky guess at a level that wanders is no skill. So they must beat each
         period's own constant, or else gain so steadily that a new period would show it too.
         """
+        if len(self.rows) < _FEWEST_ROWS_FOR_SKILL:
+            return False
         periods = self.dataset.truth(self.rows).against_periods(losses)
         constant = self.constant.losses
         if self.dataset.split.structure.times is None:

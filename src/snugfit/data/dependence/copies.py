@@ -48,6 +48,17 @@ def propose_copies(codes: Ints) -> tuple[Ints, Ints]:
     return pairs.rows[:, telling & (pairs.differences == 0)], pairs.rows[:, telling]
 
 
+def coinciding(neighbours: Ints, distances: Floats) -> Ints:
+    """`[2, pairs]` of rows at one point, from their `nearest`. These are the copies of tensors."""
+    is_same = distances < _rounding(distances)
+    return np.array([np.nonzero(is_same)[0], neighbours[is_same]])
+
+
+def _rounding(distances: Floats) -> float:
+    """How far apart rounding may leave equal rows."""
+    return 1e-2 * float(np.median(distances[:, -1]))
+
+
 def propose_clusters(points: Floats, neighbours: Ints, distances: Floats) -> Ints:
     """`[2, pairs]` of rows, from points and their `nearest`.
 
@@ -67,8 +78,7 @@ def _before_jump(distances: Floats) -> Mask:
     far off with the chance `r ** (-k * d)`. The median jump gives `d`.
     """
     ranks = np.arange(1, distances.shape[1])
-    # Rounding leaves equal rows a little apart, and that is no distance to compare with.
-    floored = distances + 1e-2 * np.median(distances[:, -1]) + 1e-9
+    floored = distances + _rounding(distances) + 1e-9
     jumps = np.diff(np.log(floored))
     dimensions = np.log(2) / max(np.median(ranks * jumps), 1e-3)
     surprise = np.where(jumps > np.log(_LEAST_JUMP), ranks * jumps * dimensions, 0)

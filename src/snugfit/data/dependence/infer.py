@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from snugfit.data.columns.text import is_free_text
 from snugfit.data.dependence import holdout, points
-from snugfit.data.dependence.copies import propose_clusters, propose_copies
+from snugfit.data.dependence.copies import coinciding, propose_clusters, propose_copies
 from snugfit.data.dependence.holdout import Axis, CheapModel, Gap
 from snugfit.data.dependence.keys import (
     FEW_ROWS,
@@ -225,6 +225,8 @@ def _alike_rows(rows: Rows) -> Iterator[tuple[DependenceKind, Ints]]:
             (exact, near), some = propose_copies(value_codes(rows.inputs)), np.arange(len(rows))
         yield "copies", some[exact]
         yield "near copies", some[near]
+    elif rows.views:
+        yield "copies", coinciding(*rows.nearest[0])
     for at in range(len(rows.views)):
         links = propose_clusters(sample.points[at], *sample.nearest[at])
         if links.size and sample is not rows:

@@ -16,8 +16,8 @@ _LOOKED_FOR = {
 }
 _RELATED = {
     "key": "rows with the same {}",
-    "copies": "duplicate rows",
-    "near copies": "duplicate rows, some differing in a column or two",
+    "copies": "copies of a row",
+    "near copies": "copies of a row, some differing in a column or two",
     "clusters": "rows that are nearly the same",
     "order": "rows that follow each other",
 }
@@ -25,6 +25,7 @@ _NEW_ROWS = {
     "order": "new stretches of rows",
     "clusters": "new rows that are no repeat of a training row",
 }
+_COPIES = ("copies", "near copies")
 _NOTICE_KINDS = {"key": "repeated-entities", "time": "drift", "order": "row-order"}
 
 
@@ -68,7 +69,9 @@ def dependence_notices(checks: Sequence[DependenceCheck], repeats: int) -> list[
         done = f"The split runs forward in time by {_names(first.columns)}"
     else:
         done = f"The split keeps together {_related(found)}"
-        done += f" ({counted(repeats, 'repeat')})" * (found[-1].kind != "order")
+        done += f": {counted(repeats, 'duplicate row')} in all" * all(
+            c.kind in _COPIES for c in found
+        )
     message = (
         f"{done}. Dealt at random, a quick model's error looked {first.hidden:.0%} lower than it "
         "is. --independent undoes this."
