@@ -339,3 +339,9 @@ def test_labels_of_minus_100_are_ignored_under_a_loss_of_ones_own():
     labels = (X[:, :3] > 0).float().where(X[:, 3:] < 1, -100)
     own, usual = (fit(X, labels, nn.Linear, loss=one) for one in (nn.BCEWithLogitsLoss(), None))
     assert own.test()["loss"] == pytest.approx(usual.test()["loss"], rel=1e-3)
+
+
+def test_the_constant_guess_for_a_thinly_seen_vocabulary_is_no_worse_than_an_even_one():
+    words = torch.randint(0, 1000, (260, 2), generator=torch.Generator().manual_seed(0))
+    study = fit(X.view(260, 2, 3), words, lambda: nn.Linear(3, 1000), set={"epochs": 1})
+    assert study.test()["constant_loss"] == pytest.approx(np.log(1000), abs=0.02)

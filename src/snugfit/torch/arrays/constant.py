@@ -92,9 +92,11 @@ class ConstantOutputs:
         half = 0.0 if task.form == "numbers" else 0.5
         total, count = (one.sum(tuple(axes), keepdims=True) for one in (totals, counts))
         overall, seen = (total + half) / (count + 2 * half), np.maximum(counts, 1)
+        if task.form == "classes":
+            overall = _class_shares(total)
         means = np.where(counts > 0, totals / seen, overall)
         noise = np.mean(np.maximum(squares / seen - means**2, 0) / np.maximum(seen - 1, 1))
-        spread = np.mean((means - overall) ** 2)
+        spread = np.mean((means - total / np.maximum(count, 1)) ** 2)
         kept = (1 - noise / spread if spread > noise else 0) * seen / (seen + 2 * half)
         best = torch.tensor(overall + kept * (means - overall)).flatten()
         if task.form == "labels":
@@ -148,6 +150,17 @@ def by_row(raw: Any, task: Arrays) -> list[Tensor]:
     others = [] if task.has_inner_loss else tensors_in(raw)
     floats = (one for one in others if one.is_floating_point() and one is not logits)
     return [logits, *(one for one in floats if one.shape[:1] == logits.shape[:1])]
+
+
+def _class_shares(counts: Floats) -> Floats:
+    """With the added count that best predicts each element from the others.
+
+    No fixed one would do, since most of a vocabulary can be rare or missing.
+    """
+    added, seen = np.geomspace(1 / counts.size, 100, 30)[:, None], counts[counts > 0]
+    left_out = (seen - 1 + added) / (seen.sum() - 1 + added * counts.size)
+    smoothed: Floats = counts + added[np.argmax(np.log(left_out) @ seen)]
+    return smoothed / float(smoothed.sum())
 
 
 def _pooled(values: Tensor, shape: Sequence[int]) -> Tensor:
