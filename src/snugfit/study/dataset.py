@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from snugfit.data.columns.date import YEAR
+from snugfit.data.dependence.infer import Dependence
 from snugfit.data.encoding import MOST_ONE_HOT, Encoding, learn_encoder
 from snugfit.data.features import Features
 from snugfit.data.folds import FoldRows, Structure, clusterings
@@ -25,7 +26,7 @@ from snugfit.model.module import UNBOUNDED
 from snugfit.records import limits
 from snugfit.records.arrays import Floats, Ints
 from snugfit.records.network import Fitted
-from snugfit.records.summary import DataSummary, Notice, SecondFigure
+from snugfit.records.summary import ColumnNote, DataSummary, Notice, SecondFigure, SplitSummary
 from snugfit.report.wording.split import dependence_notices, holds_for
 from snugfit.study import checks
 from snugfit.study.options import Options, Sources
@@ -280,43 +281,24 @@ def make_dataset(
 
     Without `folds`, their number follows the rows.
     """
-    table, target, given = raw.table, raw.table.target, raw.given
-    structure, found = find_structure(table, given, options, raw.sketches)
-    key = found.key[0] if found.is_named else None
-    serves_both = bool(key) and is_built_in  # A user's module is one network.
-    group = list(found.key or filter(None, [options.roles.group]))
-    time = found.order.column if found.order else options.roles.time
-    folds = folds or _default_folds(structure, given, options.test_fraction)
-    plan = SplitPlan(options.test_fraction, folds, options.seed, bool(group), serves_both)
-    split, split_notices = make_split(structure, given, plan, seal)
-    described = replace(split.summary, group=group, time=time, checks=found.checks)
-    described = replace(described, holds_for=holds_for(described))
-    split = replace(split, summary=described, positions=table.positions)
-    repeats = len(given.main) - structure.count_units(given.main)
+    table, target = raw.table, raw.table.target
+    structure, found = find_structure(table, raw.given, options, raw.sketches)
+    plan = SplitPlan(
+        options.test_fraction,
+        folds or _default_folds(structure, raw.given, options.test_fraction),
+        options.seed,
+        has_key=bool(found.key or options.roles.group),
+        introduces=found.is_named and is_built_in,  # A user's module is one network.
+    )
+    split, split_notices = make_split(structure, raw.given, plan, seal)
+    split = replace(split, summary=_described(split, found, options), positions=table.positions)
+    repeats = len(raw.given.main) - structure.count_units(raw.given.main)
     notices = [*table.notices, *dependence_notices(found.checks, repeats), *split_notices]
 
-    sample, notes = unrelated_sample(table.frame, structure, split.pool), []
+    sample, notes = unrelated_sample(table.frame, structure, split.pool), list[ColumnNote]()
     reader: TableReader | ArrayReader = ArrayReader()
     if raw.tensors is None:
-        roles = replace(options.roles, target=target.name, task=target.task, time=time)
-        rows = np.sort(for_known_keys(split).pool if serves_both else split.pool)
-        left_out = () if is_built_in else found.identifiers
-        screening = screen(
-            table.frame, table.columns, roles, table.frame[sample], rows, key, left_out
-        )
-        require_inputs(screening)
-        features, notes = screening.features, screening.notes
-        if key and serves_both:
-            features = features.keyed(key, found.identifiers)
-        inputs = sum(min(len(one.categories), MOST_ONE_HOT) or one.width for one in features.inputs)
-        limits.INPUT_CELLS.check(inputs * len(split.pool) * len(split.folds))
-        reader = TableReader(
-            features,
-            tuple(column.name for column in table.columns),
-            target=target.name,
-            unknown_targets=target.unknown,
-            encoding=table.encoding,
-        )
+        reader, notes = _table_reader(table, split, found, options, sample, is_built_in)
     summary = DataSummary(
         source=table.source,
         reading=table.reading,
@@ -341,6 +323,40 @@ def make_dataset(
     notices += checks.wild_targets(targets, split, summary.target, dataset.task)
     notices += checks.too_few_rows(targets, split, dataset.task)
     return replace(dataset, notices=notices, leaks=tuple(leaks))
+
+
+def _described(split: Split, found: Dependence, options: Options) -> SplitSummary:
+    """The split's summary, with what it was made by and which rows its figures hold for."""
+    summary = replace(
+        split.summary,
+        group=list(found.key or filter(None, [options.roles.group])),
+        time=found.order.column if found.order else options.roles.time,
+        checks=found.checks,
+    )
+    return replace(summary, holds_for=holds_for(summary))
+
+
+def _table_reader(
+    table: Table, split: Split, found: Dependence, options: Options, sample: Ints, is_built_in: bool
+) -> tuple[TableReader, list[ColumnNote]]:
+    """The reader of the columns that the model is to use, and a note on every column."""
+    target, key = table.target, found.key[0] if found.is_named and is_built_in else None
+    roles = replace(options.roles, target=target.name, task=target.task, time=split.summary.time)
+    rows = np.sort(for_known_keys(split).pool if key else split.pool)
+    left_out = () if is_built_in else found.identifiers
+    screening = screen(table.frame, table.columns, roles, table.frame[sample], rows, key, left_out)
+    require_inputs(screening)
+    features = screening.features.keyed(key, found.identifiers) if key else screening.features
+    inputs = sum(min(len(one.categories), MOST_ONE_HOT) or one.width for one in features.inputs)
+    limits.INPUT_CELLS.check(inputs * len(split.pool) * len(split.folds))
+    reader = TableReader(
+        features,
+        tuple(column.name for column in table.columns),
+        target=target.name,
+        unknown_targets=target.unknown,
+        encoding=table.encoding,
+    )
+    return reader, screening.notes
 
 
 def _weights(frame: pl.DataFrame, options: Options) -> Floats:

@@ -60,42 +60,34 @@ def propose_times(inputs: pl.DataFrame) -> list[Order]:
 
     A date of birth or a year of building describes a row, and does not say when it was recorded.
     """
+    columns = [column for column in inputs if column.dtype in (pl.Float64, pl.Datetime)]
+    has_calendar = any(_TIME_AMONG.search(words_of(c.name)) and _year_length(c) for c in columns)
+    found = filter(None, (_as_order(column, has_calendar) for column in columns))
 
     def rank(order: Order) -> tuple[bool, bool]:
         return not order.is_followed, inputs[order.column].dtype != pl.Datetime
 
-    found, has_calendar = (
-        [],
-        any(
-            c.dtype in (pl.Float64, pl.Datetime)
-            and _TIME_AMONG.search(words_of(c.name))
-            and _year_length(c)
-            for c in inputs
-        ),
-    )
-    for column in inputs:
-        name = words_of(column.name)
-        if column.dtype not in (pl.Float64, pl.Datetime) or BIRTH.search(name):
-            continue
-        year = _year_length(column)
-        if _MADE.search(name) or not (year or _TIME_AMONG.search(name)):
-            continue
-        times = as_number(column)
-        least = _LEAST_TIMES if year else MANY_VALUES
-        if times.null_count() > _MOST_BLANKS * len(times) or times.n_unique() < least:
-            continue
-        known = times.drop_nulls().to_numpy()
-        is_followed = _direction(known) > (0.5 if year else 0.99)
-        # Beside a year or a date, a week's number starts again, and so says nothing of the order.
-        is_day_of_month = name == "day" and known.max() <= _DAYS_IN_MONTH
-        counts_time = _COUNTER.fullmatch(name) and not (year or has_calendar or is_day_of_month)
-        if (
-            is_followed
-            or counts_time
-            or (year and _is_record(known, year, name, column.dtype == pl.Datetime))
-        ):
-            found.append(Order(column.name, times.fill_null(known.min()).to_numpy(), is_followed))
     return sorted(found, key=rank)[:_MOST_COLUMNS]
+
+
+def _as_order(column: pl.Series, has_calendar: bool) -> Order | None:
+    """`has_calendar` says that the table has a year or a date, within which weeks start again."""
+    name, year = words_of(column.name), _year_length(column)
+    if BIRTH.search(name) or _MADE.search(name) or not (year or _TIME_AMONG.search(name)):
+        return None
+    times, least = as_number(column), _LEAST_TIMES if year else MANY_VALUES
+    if times.null_count() > _MOST_BLANKS * len(times) or times.n_unique() < least:
+        return None
+    known = times.drop_nulls().to_numpy()
+    if year:
+        is_followed = _direction(known) > 0.5
+        is_time = _is_record(known, year, name, column.dtype == pl.Datetime)
+    else:
+        is_followed = _direction(known) > 0.99
+        starts_again = has_calendar or (name == "day" and known.max() <= _DAYS_IN_MONTH)
+        is_time = bool(_COUNTER.fullmatch(name)) and not starts_again
+    filled = times.fill_null(known.min()).to_numpy()
+    return Order(column.name, filled, is_followed) if is_followed or is_time else None
 
 
 def without_trends(frame: pl.DataFrame, orders: Sequence[Order]) -> pl.DataFrame:
