@@ -13,7 +13,7 @@ from snugfit.records.summary import Finding, Interval
 FEWEST_PERIODS = 5
 """Fewer periods than this cannot show how a figure moves from one period to the next."""
 _WIDEST_LOGARITHM = 30
-_PERIOD_DEVIATIONS = np.array([-2.0, 3.5])
+_PERIOD_DEVIATIONS = np.array([-2.0, 4.5])
 """A random walk's next period lies within so many standard deviations nine times in ten. The future
 is more often harder than the past than easier."""
 
