@@ -132,7 +132,8 @@ def propose_stretches(inputs: pl.DataFrame, target: pl.Series, points: Floats) -
 
 def _year_length(column: pl.Series) -> float | None:
     """A year's length in the unit of `as_number`, if the column holds times of the calendar."""
-    low, high = as_number(column).min(), as_number(column).max()
+    numbers = as_number(column)
+    low, high = numbers.min(), numbers.max()
     if not isinstance(low, float) or not isinstance(high, float):
         return None
     if column.dtype == pl.Datetime:

@@ -7,6 +7,7 @@ import polars as pl
 
 from snugfit.data.columns.text import is_free_text
 from snugfit.records.arrays import Floats, Ints
+from snugfit.records.inputs import csr_rows
 
 NEIGHBOURS = 24
 _DIMENSIONS = 64
@@ -155,10 +156,7 @@ def _projected(
     lengths: pl.Series, columns: Ints, values: Floats, generator: np.random.Generator
 ) -> Floats:
     """Sparse rows with so many entries each, as short dense rows of length 1."""
-    from scipy.sparse import csr_array  # Slow to import, and predicting needs none of SciPy.
-
     random = generator.standard_normal((_SLOTS, _DIMENSIONS), np.float32)
-    starts = np.concatenate([[0], lengths.to_numpy().cumsum(dtype=np.int64)])
-    entries = np.nan_to_num(values).astype(np.float32), columns % _SLOTS, starts
-    vectors = csr_array(entries, (len(lengths), _SLOTS)) @ random
+    sparse = csr_rows(lengths.to_numpy(), columns % _SLOTS, np.nan_to_num(values), _SLOTS)
+    vectors = sparse @ random
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30))

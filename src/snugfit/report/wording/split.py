@@ -56,8 +56,7 @@ def holds_for(split: SplitSummary, known: Sequence[str] = ()) -> str:
         return f"The rows were split as you asked, so {claim}."
     if not split.checks:
         return f"The rows were taken to be independent, so {claim}."
-    tested = {_LOOKED_FOR[check.kind].format(_names(check.columns)): 0 for check in split.checks}
-    return f"Tests for {joined(list(tested))} found no clear dependence, so {claim}."
+    return f"Tests for {_listed(split.checks, _LOOKED_FOR)} found no clear dependence, so {claim}."
 
 
 def dependence_notices(checks: Sequence[DependenceCheck], repeats: int) -> list[Notice]:
@@ -82,7 +81,13 @@ def dependence_notices(checks: Sequence[DependenceCheck], repeats: int) -> list[
 def _related(found: Sequence[DependenceCheck]) -> str:
     kinds = {check.kind for check in found}
     shown = [check for check in found if check.kind != "copies" or "near copies" not in kinds]
-    return joined(list({_RELATED[check.kind].format(_names(check.columns)): 0 for check in shown}))
+    return _listed(shown, _RELATED)
+
+
+def _listed(checks: Sequence[DependenceCheck], phrases: dict[str, str]) -> str:
+    """Several checks may have one phrase, which is said once."""
+    said = (phrases[check.kind].format(_names(check.columns)) for check in checks)
+    return joined(list(dict.fromkeys(said)))
 
 
 def _names(columns: Sequence[str]) -> str:
