@@ -33,10 +33,15 @@ def as_onnx_inputs(session, rows):
 
 
 @pytest.mark.parametrize("encoding", ["plain", "bins", "whitened"])
-def test_the_stack_gives_what_its_networks_give_one_by_one(study, fresh, encoding):
+@pytest.mark.parametrize("cells_for_engine", [1, 10**9])
+def test_the_stack_and_the_engine_give_what_the_networks_give_one_by_one(
+    study, fresh, encoding, cells_for_engine, monkeypatch
+):
     """With networks of random weights, so that every input counts."""
     from snugfit.records.network import Network
 
+    monkeypatch.setattr("snugfit.model.ensemble._CELLS_FOR_ENGINE", cells_for_engine)
+    monkeypatch.setattr("snugfit.model.ensemble._LEAST_ROWS_AT_ONCE", 70)
     dataset, generator, members = study._dataset, np.random.default_rng(0), []
     for at, rows in enumerate(dataset.split.folds):
         preprocessor, fold = dataset.prepare(rows, encoding, at)
@@ -77,6 +82,12 @@ def test_dicts_arrays_and_small_frames_predict_as_a_table_does(study, fresh):
     loud = {name.upper(): value for name, value in row.items()} | {"INCOME": f"${row['income']}"}
     for one in (row, loud):
         np.testing.assert_allclose(answers(model, one), expected[19:20], atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+def test_pandas_text_of_any_dtype_predicts_as_in_polars(study, fresh, dtype):
+    rows = fresh.to_pandas().astype(dict.fromkeys(["town", "postcode"], dtype))
+    np.testing.assert_array_equal(answers(study.model, rows), answers(study.model, fresh))
 
 
 def test_a_dict_gets_the_same_warnings_and_refusals_as_a_table(study, fresh):

@@ -159,7 +159,9 @@ class Features:
         if len(values) >= _MOVED_ROWS or found[2].any():
             sizes = np.abs(values)
             found += [values < ends[2], values > ends[3], (sizes < ends[4]) | (sizes > ends[5])]
-        counts[: len(found)] = np.array(found).sum(axis=1)
+        # Packed, the cells are counted eight at a time.
+        packed = np.packbits([cells.T for cells in found], axis=2)
+        counts[: len(found)] = np.bitwise_count(packed).sum(axis=2)
         for bag in features.bags:
             counts[0, self.owners[bag.feature]] = bag.blanks
         counts[0] *= never_blank

@@ -31,6 +31,7 @@ from snugfit.records.errors import SnugfitError, counted, listing, warn
 from snugfit.records.evaluation import Reference
 from snugfit.records.storage import check_may_replace, plain_data
 from snugfit.records.summary import Label, Notice
+from snugfit.records.threads import one_ahead
 from snugfit.tasks import Arrays, Classification, Regression, Task
 from snugfit.torch.optional import ModuleInfo, import_named
 
@@ -240,7 +241,9 @@ class Model:
     ) -> int:
         """Write a file's rows with their predictions, in its own dialect. Returns their number."""
         check_may_replace(out)
-        first, dialect = next(chunks := self._scored(data, options, tell, level, reasons))
+        first, dialect = next(
+            chunks := one_ahead(self._scored(data, options, tell, level, reasons))
+        )
         names = self._explained().features.names if reasons else []
         dialect = dialect.fit_for("".join([*map(str, self.classes), *names]))
         if data.suffix.lower() == ".tsv":  # Its name asked for the tabs, and that of `out` may not.

@@ -63,9 +63,11 @@ class Classification(Task):
 
     def predictions(self, outputs: Floats) -> Floats:
         values = outputs.astype(np.float64)
-        with np.errstate(invalid="ignore"):  # A diverged run's outputs stay NaN, quietly.
+        # A diverged run's outputs stay NaN, quietly.
+        with np.errstate(invalid="ignore", over="ignore"):
             if self.outputs == 1:
-                values = np.concatenate([values * 0, values], axis=1)
+                against: Floats = np.exp(np.concatenate([values, values * -1], axis=1))
+                return 1 / (against + 1)
             odds = np.exp(values - values.max(axis=1, keepdims=True))
         probabilities: Floats = odds / odds.sum(axis=1, keepdims=True)
         return probabilities

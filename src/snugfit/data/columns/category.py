@@ -49,6 +49,9 @@ class Category(Column, frozen=True):
         return self
 
     def cast(self, given: pl.Series) -> pl.Series:
+        return _per_distinct(self._spelt)(given if given.dtype == pl.String else trimmed(given))
+
+    def _spelt(self, given: pl.Series) -> pl.Series:
         text = as_category(trimmed(given))
         if self.coded:
             text = text.set(is_blank_word(text).fill_null(False), None)
@@ -61,9 +64,10 @@ class Category(Column, frozen=True):
         return replace(super().fitted(values), categories=listed_values(values))
 
     def feature(self, values: pl.Series) -> pl.Series:
-        listed = pl.Series(self.categories, dtype=pl.String)
-        places = pl.int_range(len(listed), eager=True).cast(pl.Float64)
-        positions = values.replace_strict(listed, places, default=UNLISTED, return_dtype=pl.Float64)
+        positions = values.cast(self._listed, strict=False).to_physical().cast(pl.Float64)
+        if positions.null_count() == values.null_count():
+            return positions
+        positions = positions.fill_null(UNLISTED)
         unlisted = values.filter(positions == UNLISTED).drop_nulls().unique()
         if len(unlisted):
             keys = zip(unlisted, spelling_key(unlisted), strict=True)
@@ -133,6 +137,10 @@ class Category(Column, frozen=True):
         if key in self._truths:
             return self._truths[key]
         return self._places_by_key.get(key, UNLISTED) if are_typos([text]) else UNLISTED
+
+    @cached_property
+    def _listed(self) -> pl.Enum:
+        return pl.Enum(self.categories)
 
     @cached_property
     def _places(self) -> dict[str, float]:

@@ -15,7 +15,8 @@ from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.summary import Notice
 
-BLOCK_CELLS = 500_000
+BLOCK_CELLS = 2_000_000
+_FIRST_IS_SHORTER = 8
 HEAD_ROWS = 100
 """The header is looked for in this many rows."""
 
@@ -100,7 +101,9 @@ def block_height(width: int, is_first: bool = False) -> int:
     A text file's first block is kept short: its cells are all parsed as text, which is slow.
     """
     usual = BLOCK_CELLS // max(width, 1)
-    return max(usual, 200) if is_first else max(usual, min(10 * usual, 2_000), 200)
+    return (
+        max(usual // _FIRST_IS_SHORTER, 200) if is_first else max(usual, min(5 * usual, 2_000), 200)
+    )
 
 
 def check_size(rows: int, columns: int) -> None:

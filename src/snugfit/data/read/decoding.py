@@ -1,6 +1,7 @@
 """Turning the bytes of a table or a log into lines of text."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from itertools import filterfalse
@@ -88,10 +89,10 @@ def _sample(path: Path) -> bytes:
         text = file.readline() + file.readline()
         if "\0" in text:  # UTF-16 and binary files cannot be cut into words byte by byte.
             return (text + file.read(_SAMPLE_BYTES)).encode("latin-1")
-        for line in filterfalse(str.isascii, file):
-            text += line
-            if len(text) > _SAMPLE_BYTES:
-                break
+        # Lines are read many at a time, since nearly all of most files is ASCII.
+        while len(text) <= _SAMPLE_BYTES and (lines := file.read(_SAMPLE_BYTES) + file.readline()):
+            if not lines.isascii():
+                text += "".join(filterfalse(str.isascii, io.StringIO(lines, newline="")))
     words = dict.fromkeys(re.findall(r"[^\t\r\n\x1b ,;0-9]+", text))
     return ",".join(filterfalse(str.isascii, words)).encode("latin-1")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -182,6 +183,13 @@ def _from_series(column: nw.Series[Any]) -> pl.Series:
         return _from_array(column.to_numpy())
     if (dtype.is_integer() or dtype == nw.Boolean) and not column.null_count():
         return _from_array(column.to_numpy())
+    if column.implementation.is_pandas() and dtype in (nw.String, nw.Categorical, nw.Enum):
+        with suppress(TypeError):  # A cell of a column of objects may be a list.
+            places, distinct = column.to_native().factorize()
+            texts = distinct.tolist()
+            # Other values, such as 1 and True, may differ though they count as equal.
+            if set(map(type, texts)) == {str}:
+                return pl.Series([*texts, None], dtype=pl.String).gather(places)
     return series_of(column.to_list())
 
 

@@ -23,17 +23,19 @@ _LONG_BLOCK = 1_000
 """In a block of fewer rows, checking a column of words by itself costs more than it saves."""
 
 
-def add_block(table: TableProfile, block: Block) -> list[int]:
-    """Count a block's cells. Returns the places of the columns that held plain decimals alone."""
+def add_block(table: TableProfile, block: Block) -> dict[int, pl.Series]:
+    """Count a block's cells. Returns the columns of plain decimals alone as floats, by place."""
     table.forget_styles()
-    texts, decimals = [], []
+    texts, decimals = [], dict[int, pl.Series]()
     for place, column in enumerate(block.frame):
         if (cells := table.columns.get(column.name)) is None:
             cells = table.columns[column.name] = ColumnProfile(column.dtype)
         if column.dtype in (pl.Int64, pl.UInt64) and (column >= 10**16).any():
             cells.has_long_codes = True
-        if cells.dtype == pl.String and _add_plain(cells, column):
-            decimals += [place] * cells.has_decimals
+        if column.name in table.labels:
+            continue
+        if cells.dtype == pl.String and (plain := _add_plain(cells, column)) is not None:
+            decimals |= {place: plain} if cells.has_decimals else {}
         elif cells.dtype in TEXT_DTYPES:
             texts.append(column)
     shapes = _shapes(texts, block.rows).rows() if texts else []
@@ -57,26 +59,29 @@ def add_block(table: TableProfile, block: Block) -> list[int]:
     return decimals
 
 
-def _add_plain(cells: ColumnProfile, column: pl.Series) -> bool:
-    """Count the column in one step if it goes on with plain numbers or words. Says if it did."""
+def _add_plain(cells: ColumnProfile, column: pl.Series) -> pl.Series | None:
+    """Count the column in one step if it goes on with plain numbers or words, and return it.
+
+    Decimals are returned as floats.
+    """
     if cells.has_decimals:
-        values = column if column.dtype.is_float() else column.cast(pl.Float64, strict=False)
         shape: Shape = "point"
-        if values.null_count() > column.null_count() or not math.isfinite(values.sum()):
-            return False
+        blanks, column = column.null_count(), column.cast(pl.Float64, strict=False)
+        if column.null_count() > blanks or not math.isfinite(column.sum()):
+            return None
     elif cells.counts.keys() == {"whole"} and cells.units.keys() == {""}:
         shape, lengths = "whole", column.str.len_bytes().drop_nulls().to_numpy()
         if not len(lengths) or not column.str.contains(_WHOLE).all():
-            return False
+            return None
         cells.lengths.update((int(lengths.min()), int(lengths.max())))
     elif cells.counts.keys() == {"text"} and column.len() >= _LONG_BLOCK:
         shape, distinct = "text", trimmed(column.unique().drop_nulls())
         if not (~is_blank_word(distinct) & distinct.str.contains(_WORDS)).all(ignore_nulls=False):
-            return False
+            return None
     else:
-        return False
+        return None
     cells.counts[shape] += column.count()
-    return True
+    return column
 
 
 def _shapes(columns: list[pl.Series], rows: pl.Series) -> pl.DataFrame:

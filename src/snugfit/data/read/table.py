@@ -5,7 +5,6 @@ one. A source is read once, and its text is never all in memory.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -29,6 +28,7 @@ from snugfit.data.read.target import encode_like, encode_target, labelled_rows
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Notice
+from snugfit.records.threads import one_ahead
 
 Source: TypeAlias = Any
 """A path, a pandas or polars frame, a 2-D array or a list of rows."""
@@ -174,13 +174,7 @@ def read_chunks(
     `positional` gives the names of an array's columns, in order. A thread reads the next chunk
     while the caller works on this one.
     """
-    chunks = _chunks(source, columns, options, tell, positional, usual_encoding)
-    with ThreadPoolExecutor(1) as reader:
-        chunk = next(chunks, None)
-        while chunk:
-            following = reader.submit(next, chunks, None)
-            yield chunk
-            chunk = following.result()
+    return one_ahead(_chunks(source, columns, options, tell, positional, usual_encoding))
 
 
 def _chunks(
@@ -205,8 +199,8 @@ def _chunks(
         dialect = replace(cells.dialect, decimal_comma=profile.has_decimal_commas)
         if len(given_names) == 1:  # A lone column shows no delimiter.
             dialect = replace(dialect, delimiter=";" if dialect.decimal_comma else ",")
-        for block in blocks:
-            original = pl.DataFrame(dict(zip(given_names, block.frame, strict=True)))
+        for given, block in blocks:
+            original = pl.DataFrame(dict(zip(given_names, given, strict=True)))
             yield TypedRows(original, converter.convert(block), dialect)
             for notice in (*block.notices, *converter.take_notices()):
                 tell(notice)
@@ -221,12 +215,15 @@ def _labels(columns: Sequence[Column]) -> set[str]:
 
 def _settled(
     cells: Cells, profile: TableProfile, columns: Sequence[Column]
-) -> Iterator[list[Block]]:
-    """The blocks, each held back for as long as later rows could change how it is read."""
-    held = []
+) -> Iterator[list[tuple[pl.DataFrame, Block]]]:
+    """The blocks, each held back for as long as later rows could change how it is read.
+
+    Each comes as it was given, and with the numbers that counting its cells has already parsed.
+    """
+    held, numbers = [], {column.name for column in columns if isinstance(column, Number)}
     for block in cells.blocks():
-        add_block(profile, block)
-        held.append(block)
+        parsed = [one for one in add_block(profile, block).values() if one.name in numbers]
+        held.append((block.frame, replace(block, frame=block.frame.with_columns(parsed))))
         if all(column.is_settled(profile.columns[column.name]) for column in columns):
             yield held
             held = []

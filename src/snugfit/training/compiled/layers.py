@@ -13,6 +13,7 @@ from snugfit.training.compiled.layout import PITCH, Net, RowArrays, RowBuffers, 
 from snugfit.training.compiled.matmul import COLUMN_MULTIPLE, Matrix, flipped, matrix
 from snugfit.training.jit import kernel
 
+NO_STEP = -1
 _TURN_FROM = 160 * 160
 """A larger matrix is transposed before use, because its columns no longer stay in the cache."""
 
@@ -30,7 +31,7 @@ def forward(
 
     Each hidden unit has a dropout draw of its own at each step, and the chunk starts at row `first`
     of its batch. So a mask depends neither on the padding nor on how a batch is cut into chunks.
-    A `step` of -1 only predicts.
+    A `step` of `NO_STEP` only predicts.
     """
     extras = activations.SLOPES_AND_DROPOUT if settings.dropout else activations.SLOPES
     how = settings.activation, extras if step >= 0 else activations.NO_SLOPES

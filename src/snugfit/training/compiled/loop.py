@@ -150,7 +150,12 @@ def advance(state: State, chunks: int) -> bool:
                 lookups.sum_ramps(table)
             lookups.forward(source, chunk.rows[:columns], net, table)
         layers.forward(
-            net, settings, columns, looked_up, step if learning else -1, position - start
+            net,
+            settings,
+            columns,
+            looked_up,
+            step if learning else layers.NO_STEP,
+            position - start,
         )
         share = np.float32(1 / (end - start))
         is_soft = source.targets.shape[1] > 1

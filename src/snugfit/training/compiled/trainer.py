@@ -10,7 +10,7 @@ from snugfit.records.arrays import Floats, Mask
 from snugfit.records.network import Network
 from snugfit.records.recipe import Recipe
 from snugfit.tasks import Regression
-from snugfit.training.compiled import layout, losses
+from snugfit.training.compiled import inference, layout, losses
 from snugfit.training.compiled.loop import EPOCH, LAST_EPOCH, POSITION, Record, State, advance
 from snugfit.training.protocol import Examples, Fold, Job, OnProgress, Run
 from snugfit.training.schedule import starting_layers
@@ -30,8 +30,12 @@ class CompiledTrainer:
     def prepare(self, announce: Callable[[str], None]) -> None:
         one_row = Examples(np.zeros((1, 1), np.float32), np.zeros(1), np.ones(1))
         job = Job((Recipe(hidden=(), epochs=1),), Fold(Regression(), one_row, None, seed=0))
-        with event.install_listener("numba:compile", _Announcer(announce)):
+        with event.install_listener("numba:compile", announcer := _Announcer(announce)):
             advance(_start(job), 0)
+        if announcer.has_spoken:  # While the kernels are at hand, this takes little time.
+            inference.outputs(
+                Network(starting_layers(job.recipe, job.fold), "relu"), one_row.inputs
+            )
 
     def train(self, job: Job, on_progress: OnProgress) -> list[Run]:
         state = _start(job)
@@ -95,7 +99,7 @@ def _start(job: Job) -> State:
 
 def _measured_epochs(job: Job) -> Mask:
     """Where the training loss is measured: at every epoch, or else ever further apart."""
-    if job.needs_curves or job.fold.validation is None:
+    if job.needs_curves:
         return np.ones(job.epochs, bool)
     some = np.geomspace(1, job.epochs, _FEW_POINTS).round()
     return np.isin(np.arange(1, job.epochs + 1), some)
@@ -120,12 +124,12 @@ class _Announcer(event.Listener):
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
-        self._spoken = False
+        self.has_spoken = False
 
     def on_start(self, _: object) -> None:
-        if not self._spoken:
+        if not self.has_spoken:
             self._announce("Compiling the training engine. This takes some seconds, only once.")
-        self._spoken = True
+        self.has_spoken = True
 
     def on_end(self, _: object) -> None:
         pass
