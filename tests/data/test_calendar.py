@@ -101,6 +101,14 @@ def test_encode_and_a_refit_keep_what_the_study_decided(holidays):
     assert holiday < usual - 2
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("dip", [0, 8])
+def test_a_wandering_level_neither_hides_holidays_nor_makes_them_up(seed, dip):
+    walk = np.random.default_rng(seed).normal(0, 0.05, 365 * 8 + 1).cumsum()
+    table = daily(lambda day, years: walk[round(years * 365)] - dip * (day.day == day.month < 7))
+    assert date_of(quick_fit(table, "y", time="when")).has_calendar == bool(dip)
+
+
 def test_a_trend_goes_on_unless_the_validation_rows_show_it_turning():
     def fitted(level):
         return date_of(quick_fit(daily(level, years=4), "y", time="when", folds=1))

@@ -9,6 +9,7 @@ import time
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from snugfit.data.columns.date import YEAR, Date
@@ -61,7 +62,7 @@ def settle_dates(runner: Runner, frame: pl.DataFrame, options: Options) -> Runne
         best = tried(runner.dataset, "plain")
         for choice, names in choices.items():
             other = tried(_switched_on(best.dataset, choice, names, frame, options), choice)
-            loss = _loss_ahead if choice == "is_held" else _validation_loss
+            loss = _loss_ahead if choice == "is_held" else _loss_at_known_level
             before = loss(best, probe)
             if loss(other, probe) < before - _CLEAR_GAIN * abs(before):
                 best = other
@@ -72,8 +73,19 @@ def settle_dates(runner: Runner, frame: pl.DataFrame, options: Options) -> Runne
     return settled
 
 
-def _validation_loss(runner: Runner, probe: Candidate) -> float:
-    return runner.trials.of(probe).validation_loss
+def _loss_at_known_level(runner: Runner, probe: Candidate) -> float:
+    """The validation loss once each short stretch of time is moved to its true level.
+
+    How far a forecast misses the level is mostly luck, and would drown what a few holidays add.
+    """
+    dataset, task, rows = runner.dataset, runner.dataset.task, runner.dataset.split.validation
+    predictions = runner.runs.predictions(runner.trials.of(probe))
+    for stretches in dataset.sample(rows).clusterings[1:2]:  # Rows in no order have none.
+        for own in (stretches == label for label in np.unique(stretches)):
+            level, forecast = dataset.constant_guess(rows[own]), predictions[own].mean(axis=0)
+            miss = task.outputs_of(level) - task.outputs_of(forecast[None])
+            predictions[own] = task.predictions(task.outputs_of(predictions[own]) + miss)
+    return dataset.mean_loss(predictions, rows)
 
 
 def _loss_ahead(runner: Runner, probe: Candidate) -> float:
