@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -47,6 +48,15 @@ def test_a_rounded_table_is_paired_and_swapping_the_studies_mirrors_the_change()
     assert (there.rows, "loss" in there.differences.columns_changed) == (240, True)
     there, back = (comparison_in_target_units(one).change for one in (there, back))
     assert (there.low, there.high) == pytest.approx((-back.high, -back.low))
+
+
+def test_with_three_folds_the_luck_of_a_seed_is_rarely_called_a_difference():
+    brief = {"folds": 3, "independent": True, "set": {"hidden": (4,), "epochs": 1}}
+    studies = [quick_fit(loans(2000), "loss", seed=seed, **brief) for seed in range(6)]
+    findings = [snugfit.compare(*pair)["finding"] for pair in combinations(studies, 2)]
+    assert findings.count("no detectable difference") >= 13
+    more = quick_fit(loans(2000), "loss", **brief | {"folds": None})
+    assert snugfit.compare(studies[0], more)["differences"]["options"] == {"folds": [3, 5]}
 
 
 def test_a_useless_column_is_rarely_said_to_make_a_difference():

@@ -7,7 +7,7 @@ import polars as pl
 
 from snugfit.data.folds import clusterings
 from snugfit.data.split import Split
-from snugfit.evidence.intervals import Sample, finding
+from snugfit.evidence.intervals import FEWEST_PERIODS, Sample, finding, with_seeds
 from snugfit.records.arrays import Floats, Ints, Mask
 from snugfit.records.errors import SnugfitError, listing
 from snugfit.records.evaluation import Comparison, Differences
@@ -122,7 +122,9 @@ def compare_attempts(before: Attempt, after: Attempt) -> Comparison:
         # The rows of a fold share its networks, and so their luck in training.
         labels += [*clusterings(study.split.structure, rows), folds[rows]]
     sample = Sample(weights, labels).within_periods()
-    change = sample.interval(new_losses - old_losses)
+    change = sample.interval(changes := new_losses - old_losses)
+    if len(by_fold := Sample(weights, labels).period_losses(changes)) < FEWEST_PERIODS:
+        change = with_seeds(change, by_fold)  # They are too few to be left out one at a time.
     return Comparison(
         rows=len(new_rows),
         task=data.task,
@@ -145,6 +147,7 @@ def _differences(
     )
     old_options, new_options = (
         plain_data(by_keyword(s.options) | s.summary.code | {"network": s.summary.network})
+        | {"folds": len(s.split.folds)}  # With fewer folds, each trains on fewer rows.
         for s in (before, after)
     )
     return Differences(
