@@ -84,3 +84,17 @@ def test_a_rare_flag_survives_the_sampling_of_a_large_table():
     features = np.zeros((400_000, 4))
     features[[5, 50, 500, 5000], np.arange(4)] = 1
     assert encoder_of(features).numbers.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("columns", [2, 12])
+def test_bins_make_a_sharp_rule_linear(columns):
+    """With few columns the ramps are dense inputs, and with many, lookups."""
+    X = np.random.default_rng(0).lognormal(size=(1500, columns))
+    y = 2.0 * (X[:, :1] > 1.234) - (X[:, 1:2] > 0.5)
+
+    def misfit(goals):
+        encoder = learn_encoder(X, np.zeros(columns, bool), "bins", goals=goals)
+        inputs = np.column_stack([np.asarray(encoder.encode(X)), np.ones(len(X))])
+        return np.abs(inputs @ np.linalg.lstsq(inputs, y)[0] - y).max()
+
+    assert misfit(y) < 1e-3 < 0.3 < misfit(None)

@@ -52,7 +52,7 @@ def test_a_large_table_is_swept_on_fewer_folds_and_the_model_uses_them_all():
     folds = {run.name: run.folds for run in record.runs}
     assert [len(points) for points in record.sweeps.values()] == [3, 3, 3]
     assert folds[record.sweeps["l2"][-1].run] == record.boosted_trees.folds == 1
-    assert folds[record.chosen.name] == 5
+    assert folds[record.chosen.name] == 3
 
 
 def test_the_trees_are_scikit_learns_on_the_same_folds_and_stay_out_of_the_model(tmp_path):

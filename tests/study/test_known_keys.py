@@ -92,7 +92,8 @@ def test_supplied_files_of_known_or_new_keys_cost_the_model_nothing(first):
 
 
 def test_a_refit_trains_both_blends_again():
-    study = quick_fit(sales(0), "y", set={"epochs": 30}, test_fraction=0)
+    study = quick_fit(sales(0), "y", set={"epochs": 30})
+    study.test()
     refitted, rows = study.refit(progress=False), sales(1)
     assert error(refitted, rows) < 1
     assert not np.allclose(refitted.predict(rows), study.tested_model.predict(rows))

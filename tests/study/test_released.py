@@ -6,6 +6,7 @@ Their reports, and the runs of finished studies, were removed to keep them small
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from scipy import sparse
 from support import quick_fit
 
 import snugfit
+from snugfit.study.choice import Diverged
 
 FORMAT_1 = Path(__file__).parent / "released" / "format-1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
@@ -84,6 +86,8 @@ def test_an_unfinished_study_resumes_from_its_runs(monkeypatch):
         "snugfit.study.search.search.Search.eligible",
         lambda _, trials: [t for t in trials if t.candidate.recipe.regularizers != ("patience",)],
     )
+    # Its model was the folds' networks, which a study still falls back on.
+    monkeypatch.setattr("snugfit.study.choice.retrain", Mock(side_effect=Diverged))
     finished = {file: file.stat().st_ino for file in Path("unfinished/runs").iterdir()}
     study = quick_fit(
         "loans.csv",

@@ -4,12 +4,14 @@ Every encoding one-hots the categories and flags the blanks. They differ in the 
 
 - `plain`: centred on the median, divided by the interquartile range, and softly clipped.
 - `bins`: those, and a ramp from 0 to 1 across each quantile bin, so that steps are easy to learn.
+  Where a small tree finds a threshold, a ramp spans just the gap between two training values.
 - `whitened`: their principal components at equal scale, so that the small differences between
   nearly identical columns are easy to learn.
 
 `lookups` is `plain`, to which the `Preprocessor` adds an input for every value and every n-gram.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -28,15 +30,19 @@ MOST_ONE_HOT = 128
 _ROWS_FOR_ONE_HOT = 50
 """In a category with many values, a value needs this many rows to get an input of its own. Rarer
 ones would overfit, and are left to the target encoder."""
-_MOST_BINS = 16
-_USUAL_RAMPS = 384
-"""Many numbers get fewer bins each, down to two, to stay near this many inputs."""
+_FEW_ROWS_BINS, _MOST_BINS = 16, 32
+_USUAL_NUMBERS = 24
+"""More numbers get fewer bins each, down to two, so that the inputs hardly grow."""
 _MOST_NUMBERS_TO_BIN = 1_000
+_MOST_THRESHOLDS, _ROWS_FOR_TREE, _CELLS_FOR_TREE = 48, 25_000, 500_000
+_BEYOND_CHANCE = 8
+"""A threshold must explain as much of the target as so many average rows vary."""
 _COMPONENTS = 24
 _MOST_NUMBERS_TO_WHITEN = 5_000
 _SOFT_CLIP = 3.0
 _ROWS_TO_LEARN_FROM = 50_000
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE, _LEAST_ROWS_AT_ONCE = 200_000, 256
+"""So many cells stay in the processor's cache."""
 _LOOKUP_OVERHEAD, _NUMBER_COST, _CATEGORY_COST = 24, 6, 4
 """The time that the compiled trainer takes for lookups, in units of one dense column: a fixed
 part, and a part for each number or category."""
@@ -70,7 +76,7 @@ class Encoder:
         """
         blank = self._encode(features[:0])
         parts = [np.empty((len(features), part.shape[1]), part.dtype) for part in blank]
-        step = max(1, _CELLS_AT_ONCE // max(blank[0].shape[1], features.shape[1]))
+        step = max(_LEAST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(blank[0].shape[1], features.shape[1]))
         for start in range(0, len(features), step):
             rows = slice(start, start + step)
             for whole, part in zip(parts, self._encode(features[rows]), strict=True):
@@ -114,25 +120,33 @@ class Encoder:
     def _bins(self, scaled: Floats) -> tuple[Ints, Floats]:
         """`[rows, binned numbers]` twice: the ramp that each value is on, and how far up it."""
         start, width, _ = self.ramps
-        found = [
-            first + np.searchsorted(start[first + 1 : stop], scaled[:, self.binned[first]])
-            for first, stop in pairwise(_run_starts(self.binned))
-        ]
-        bins = np.column_stack(found)
-        values = np.take_along_axis(scaled, self.binned[bins], axis=1)
-        fractions = ramp(values, start[bins], width[bins]) / width[bins]
-        return bins.astype(np.int32), fractions.astype(np.float32)
+        firsts = _run_starts(self.binned)
+        values = scaled.T[self.binned[firsts[:-1]]]
+        bins = np.empty(values.shape, np.intp)
+        for at, (first, stop) in enumerate(pairwise(firsts)):
+            # Among so few edges, counting is five times faster than a binary search.
+            is_beyond = values[at] > start[first + 1 : stop, None]
+            bins[at] = first + is_beyond.view(np.uint8).sum(axis=0, dtype=np.uint8)
+        widths = width.take(bins)
+        fractions = ramp(values, start.take(bins), widths, values) / widths
+        return bins.T.astype(np.int32), fractions.T.astype(np.float32)
 
 
 def learn_encoder(
-    features: Floats, is_category: Mask, encoding: Encoding, held: Sequence[int] = ()
+    features: Floats,
+    is_category: Mask,
+    encoding: Encoding,
+    held: Sequence[int] = (),
+    goals: Floats | None = None,
 ) -> Encoder:
     """Learn from training rows. Features beyond the length of `is_category` are numbers.
 
     New values may lie half a range beyond the training range, but the `held` ones not above it.
+    `goals` are the rows' targets as numbers, from which `bins` learns its thresholds.
     """
+    sample = _sample(features)
     seen, is_category = (
-        _sample(features),
+        features[sample],
         np.pad(is_category, (0, features.shape[1] - len(is_category))),
     )
     lowest, lower, median, upper, highest = _quantiles(seen, 4)
@@ -149,7 +163,11 @@ def learn_encoder(
     scaled = robust_scale(seen[:, numbers], *scaling)
 
     hot = [(at, value) for at in np.flatnonzero(is_category) for value in _repeated(seen[:, at])]
-    binned, ramps = _ramps(scaled if encoding == "bins" else scaled[:, :0])
+    to_bin = scaled if encoding == "bins" else scaled[:, :0]
+    cuts: Floats = np.zeros((2, 0))
+    if to_bin.size and goals is not None:
+        cuts = _thresholds(np.hstack([scaled, np.nan_to_num(seen[:, is_category])]), goals[sample])
+    binned, ramps = _ramps(to_bin, cuts)
     whiten = encoding == "whitened" and len(numbers) > 0
     return Encoder(
         numbers=numbers,
@@ -166,7 +184,8 @@ def learn_encoder(
 def extra_inputs(encoding: Encoding, numbers: int) -> int | None:
     """The most inputs that it has beyond those of `plain`; `None` if it is not worth trying."""
     if encoding == "bins":
-        return numbers * _bins(numbers) if 0 < numbers <= _MOST_NUMBERS_TO_BIN else None
+        most = numbers * _bins(_ROWS_TO_LEARN_FROM, numbers) + 2 * _MOST_THRESHOLDS
+        return most if 0 < numbers <= _MOST_NUMBERS_TO_BIN else None
     return 0 if 1 < numbers <= _MOST_NUMBERS_TO_WHITEN else None
 
 
@@ -213,18 +232,19 @@ def _pays_to_look_up(owners: Ints, cost: int) -> bool:
     return len(owners) > _LOOKUP_OVERHEAD + cost * len(np.unique(owners))
 
 
-def _sample(features: Floats) -> Floats:
+def _sample(features: Floats) -> Ints | slice:
     """Enough rows for quantiles, among them each feature's lowest and highest."""
     if len(features) <= _ROWS_TO_LEARN_FROM:
-        return features
+        return slice(None)
     drawn = np.random.default_rng(0).choice(len(features), _ROWS_TO_LEARN_FROM, replace=False)
     ends = [(features == end.reduce(features)).argmax(axis=0) for end in (np.fmin, np.fmax)]
-    return features.take(np.unique(np.concatenate([drawn, *ends])), axis=0)
+    return np.unique(np.concatenate([drawn, *ends]))
 
 
-def _bins(numbers: int) -> int:
-    """How many bins each number gets, among so many numbers."""
-    return min(max(_USUAL_RAMPS // max(numbers, 1), 2), _MOST_BINS)
+def _bins(rows: int, numbers: int) -> int:
+    """How many bins each of so many numbers gets. More rows can fill finer ones."""
+    most = min(max(math.isqrt(rows) // 2, _FEW_ROWS_BINS), _MOST_BINS)
+    return min(max(most * _USUAL_NUMBERS // max(numbers, 1), 2), most)
 
 
 def _quantiles(values: Floats, parts: int) -> Floats:
@@ -247,15 +267,37 @@ def _repeated(codes: Floats) -> Ints:
     return np.sort(commonest[counts[commonest] >= least])
 
 
-def _ramps(scaled: Floats) -> tuple[Ints, Floats]:
+def _thresholds(values: Floats, goals: Floats) -> Floats:
+    """`[2, thresholds]`: the columns and values at which a small tree parts the rows.
+
+    A quantile bin would blur a sharp rule, such as a limit on age, across all of its rows.
+    """
+    from sklearn.tree import DecisionTreeRegressor  # Slow to import, and predicting needs none.
+
+    step = math.ceil(max(len(values) / _ROWS_FOR_TREE, values.size / _CELLS_FOR_TREE))
+    values, goals = values[::step].clip(-1e30, 1e30), goals[::step]
+    goals = (goals - goals.mean(axis=0)) / (np.sqrt(goals.var(axis=0).sum()) or 1)
+    tree = DecisionTreeRegressor(
+        max_leaf_nodes=_MOST_THRESHOLDS + 1,
+        min_samples_leaf=5,
+        min_impurity_decrease=_BEYOND_CHANCE / goals.size,
+        random_state=0,
+    )
+    nodes = tree.fit(values, goals).tree_
+    return np.array([nodes.feature, nodes.threshold])
+
+
+def _ramps(scaled: Floats, cuts: Floats) -> tuple[Ints, Floats]:
     """For each ramp, its column; and `[3, ramps]`: where it starts, its width and its mean."""
-    bins, columns, ramps = _bins(scaled.shape[1]), [np.zeros(0, np.int64)], [np.zeros((3, 0))]
+    bins, columns, ramps = _bins(*scaled.shape), [np.zeros(0, np.int64)], [np.zeros((3, 0))]
     for column, values in enumerate(scaled.T):
         distinct, counts = np.unique(values, return_counts=True)
         # A common value, such as 0, takes up one bin and leaves the others to the rest.
         capped = counts.clip(max=max(1, (len(values) - counts.max()) // bins))
         reached = np.cumsum(capped)
-        edges = distinct[np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1))]
+        places = np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1))
+        above = np.searchsorted(distinct, cuts[1, cuts[0] == column]).clip(1, len(distinct) - 1)
+        edges = distinct[np.sort(np.concatenate([places, above - 1, above]))]
         edges = edges[np.diff(edges, prepend=-np.inf) > 1e-9]
         if len(edges) > 2:
             start, width = edges[:-1], np.diff(edges)

@@ -1,7 +1,7 @@
 """Makes up rows that lie among the real ones, for a teacher to label.
 
-Each starts as a real row, and some of its cells move toward those of a *donor*: a number goes part
-of the way, and a category or a blank is taken over. No target is read.
+Each starts as a real row, and takes some of its cells from a *donor*. So a column holds only values
+that it really has, such as 0 in a sparse count. No target is read.
 """
 
 from dataclasses import replace
@@ -12,10 +12,11 @@ from snugfit.data.encoding import learn_encoder
 from snugfit.data.features import FeatureMatrix, Features
 from snugfit.records.arrays import Floats, Ints
 
-_MOVED = 0.5
-"""The share of the cells that move."""
+_TAKEN = 0.3
+"""The share of the cells that are taken over."""
 _IN_STEP = 0.2
-"""In this share of the rows all numbers move equally far, which keeps a spectrum a spectrum."""
+"""In this share of the rows, all numbers instead go the same part of the way to the donor's, which
+keeps a spectrum a spectrum."""
 _FAR = 0.2
 """The share of the donors that are any row, and not a neighbour."""
 _NEIGHBOURS, _MOST_COMPARED, _ROWS_AT_ONCE = 8, 1_024, 256
@@ -51,10 +52,8 @@ def _donors(points: Floats, rows: Ints, draws: np.random.Generator) -> Ints:
 
 def _moved(features: Features, own: Floats, donors: Floats, draws: np.random.Generator) -> Floats:
     """The features of one column, such as a date's, move together."""
-    shape = len(own), len(features.inputs)
-    moves, reach = draws.random(shape) < _MOVED, draws.random(shape)
+    taken = draws.random((len(own), len(features.inputs))) < _TAKEN
+    swapped = np.where(taken[:, features.owners], donors, own)
+    between = own + draws.random((len(own), 1)) * (donors - own)
     in_step = draws.random((len(own), 1)) < _IN_STEP
-    reach = np.where(in_step, reach[:, :1], reach * moves)[:, features.owners]
-    between = own + reach * (donors - own)
-    whole = np.where(moves[:, features.owners], donors, own)
-    return np.where(features.is_category | np.isnan(between), whole, between)
+    return np.where(in_step & ~features.is_category & ~np.isnan(between), between, swapped)

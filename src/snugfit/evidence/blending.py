@@ -13,9 +13,9 @@ VOTES = 10
 _OWN_LOSS = 0.1
 """How much a member's own loss counts beside the blend's. It keeps out bad models that happen to
 offset the others' errors on these rows."""
-_SLACK, _MOST_SLACK = 0.4, 0.01
+_SLACK, _MOST_SLACK = 0.4, 0.004
 """Dropping members may raise the loss by this share over the root of the rows, and at most by that.
-So small a gain is mostly luck, and every member costs time in each prediction."""
+So small a gain is mostly luck, and every member must be trained on all folds and all rows."""
 
 
 def greedy_shares(task: Task, terms: Floats, targets: Floats, weights: Floats) -> Floats:

@@ -4,6 +4,7 @@ scikit-learn is slow to import, so callers import this file only when they need 
 """
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,14 +26,18 @@ _MOST_ROUNDS = 1_000
 _FEW_CLASSES, _FASTER = 8, {"learning_rate": 0.25, "n_iter_no_change": 4, "tol": 1e-3}
 _LOSSES = {"mae": "absolute_error", "quantile": "quantile", "poisson": "poisson"}
 _MOST_BINS = 255
-_CELLS_FOR_THREADS = 500_000
 _MANY_FEATURES, _FEWER_BINS = 500, 15
 """The search for a split visits every bin of every feature."""
 _ROWS_FOR_TRAINING_LOSS = 2_048
+_BOOSTING = threading.Lock()
+"""Boosting is mostly Python, so two threads would only take turns, and both finish late."""
 
 _FEATURES_FOR_A_SPLIT = 0.35
 """The share of the features that a teacher's split chooses among."""
-_PARTS, _MOST_TEACHER_ROUNDS = 5, 400
+_PARTS = 5
+_RATE, _HASTE = 0.1, 2.5
+_TRIAL = {"learning_rate": _HASTE * _RATE, "n_iter_no_change": 6, "max_iter": 160}
+"""The trial that counts a teacher's rounds saves time with longer steps."""
 _FOREST_TREES, _VALUES_IN_A_TREE = 60, 100_000
 _LARGEST = 1e30
 """A forest works in float32, and sums its features to look for blanks."""
@@ -45,7 +50,6 @@ class TreeData:
     """Some rows as the trees take them."""
 
     features: Floats
-    is_category: Mask
     targets: Floats
     weights: Floats
     task: Task
@@ -66,7 +70,7 @@ def boosted_trees(
 
     As with the networks, each panel's rows come from the round that the other panels picked.
     """
-    with threadpool_limits(threads if train.features.size > _CELLS_FOR_THREADS else 1, "openmp"):
+    with threadpool_limits(threads, "openmp"):
         trees = _boost(train, validation, max_iter=_MOST_ROUNDS, **_tree_size(train))
         lowest = np.full(panels.max() + 1, np.inf)
         held_out = trees.predictions(validation.features)
@@ -82,11 +86,13 @@ def boosted_trees(
         return float(np.average(losses, weights=some.weights)), held_out
 
 
-def grow_teacher(teacher: Teacher, train: TreeData, units: Ints) -> Callable[[Floats], Floats]:
+def grow_teacher(
+    teacher: Teacher, train: TreeData, units: Ints, seed: int
+) -> Callable[[Floats], Floats]:
     """From features to predictions. `units` tells which training rows belong together."""
     train = replace(train, features=train.features.clip(-_LARGEST, _LARGEST))
     with threadpool_limits(1, "openmp"):
-        trees = _forest(train) if teacher == "a forest" else _boost_alone(train, units)
+        trees = _forest(train, seed) if teacher == "a forest" else _boost_alone(train, units, seed)
     doubt = _DOUBT * (teacher == "a forest")
 
     def predictions(features: Floats) -> Floats:
@@ -97,24 +103,30 @@ def grow_teacher(teacher: Teacher, train: TreeData, units: Ints) -> Callable[[Fl
     return predictions
 
 
-def _forest(train: TreeData) -> "_Trees":
+def _forest(train: TreeData, seed: int) -> "_Trees":
     """Extremely randomized trees. Their leaves are single rows, as far as memory allows."""
     leaf = math.ceil(len(train.targets) * train.task.outputs / _VALUES_IN_A_TREE)
     kind = ExtraTreesClassifier if train.has_classes else ExtraTreesRegressor
     features = math.ceil(_FEATURES_FOR_A_SPLIT * train.features.shape[1]) / train.features.shape[1]
     trees = _Trees(train)
-    trees.fit(kind(_FOREST_TREES, min_samples_leaf=leaf, max_features=features, random_state=0))
+    trees.fit(kind(_FOREST_TREES, min_samples_leaf=leaf, max_features=features, random_state=seed))
     return trees
 
 
-def _boost_alone(train: TreeData, units: Ints) -> "_Trees":
+def _boost_alone(train: TreeData, units: Ints, seed: int) -> "_Trees":
     """A fifth of the units tell how many rounds to take, and then all rows are learned from."""
     _, units = np.unique(units if np.ptp(units) else np.arange(len(units)), return_inverse=True)
-    is_held = np.random.default_rng(0).permutation(units.max() + 1)[units] % _PARTS == 0
-    settings = {"max_features": _FEATURES_FOR_A_SPLIT, **_tree_size(train)}
-    trial = _boost(train[~is_held], train[is_held], max_iter=_MOST_TEACHER_ROUNDS, **settings)
+    is_held = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _PARTS == 0
+    settings = {"max_features": _FEATURES_FOR_A_SPLIT, "random_state": seed, **_tree_size(train)}
+    trial = _boost(train[~is_held], train[is_held], **settings | _TRIAL)
     best = max(int(np.argmax(trial.model.validation_score_)), 1)
-    return _boost(train, None, max_iter=math.ceil(best * _PARTS / (_PARTS - 1)), **settings)
+    return _boost(
+        train,
+        None,
+        max_iter=math.ceil(_HASTE * best),
+        learning_rate=_RATE,
+        **settings,
+    )
 
 
 def _tree_size(train: TreeData) -> dict[str, int]:
@@ -135,14 +147,13 @@ def _boost(train: TreeData, stop_on: TreeData | None, **settings: Any) -> "_Tree
     if not train.has_classes and task.loss in _LOSSES and train.targets.any():
         settings |= {"loss": _LOSSES[task.loss], "quantile": task.quantile}
     model = kind(
-        categorical_features=train.is_category[trees.used],
         early_stopping=stop_on is not None,
         max_bins=trees.bins,
         l2_regularization=1.0,
-        random_state=0,
-        **settings | (_FASTER if task.outputs > _FEW_CLASSES else {}),
+        **{"random_state": 0} | (_FASTER if task.outputs > _FEW_CLASSES else {}) | settings,
     )
-    trees.fit(model, **stopping)
+    with _BOOSTING:
+        trees.fit(model, **stopping)
     return trees
 
 
@@ -155,10 +166,6 @@ class _Trees:
         # The trees cannot bin a column that is all blank.
         self.used = ~np.isnan(features).all(axis=0)
         self.bins = _FEWER_BINS if features.shape[1] > _MANY_FEATURES else _MOST_BINS
-        self._commonest = {
-            at: _commonest(features[:, at], self.bins)
-            for at in np.flatnonzero(train.is_category & self.used)
-        }
 
     def fit(self, model: Any, **more: Any) -> None:
         train = self._train
@@ -175,9 +182,6 @@ class _Trees:
         return map(self._widened, predict(self.inputs(features)))
 
     def inputs(self, features: Floats) -> Floats:
-        """This blanks the rarest categories in `features` itself, to spare a large table a copy."""
-        for at, listed in self._commonest.items():
-            features[~np.isin(features[:, at], listed), at] = np.nan
         return features if self.used.all() else features[:, self.used]
 
     def _widened(self, predicted: Floats) -> Floats:
@@ -188,8 +192,3 @@ class _Trees:
         predictions = self.constant.repeat(len(predicted), axis=0)
         predictions[:, seen] = predicted[:, : len(seen)] * self.constant[0, seen].sum()
         return predictions
-
-
-def _commonest(positions: Floats, most: int) -> Floats:
-    values, counts = np.unique(positions[~np.isnan(positions)], return_counts=True)
-    return values[np.argsort(-counts, kind="stable")[:most]]

@@ -37,8 +37,9 @@ from snugfit.training.protocol import TRAIN_CURVE_ROWS, Examples, Fold
 
 FOLDS = 5
 _LEAST_CURVE_ROWS = 320
-_MOST_ROWS_FOR_FOLDS = {FOLDS: 20_000, 3: 60_000}
-"""More rows validate well enough with fewer folds; beyond these there is one split."""
+_CLASSES_FOR_THRESHOLDS = 8
+_ROWS_FOR_THREE_FOLDS, _ROWS_FOR_THREE_WINDOWS, _ROWS_FOR_ONE_FOLD = 3_000, 20_000, 60_000
+"""More rows validate well enough with fewer folds. Windows of time also show how periods differ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +204,8 @@ class Dataset:
             is_category = self.reader.features.is_category
             effects, own = self.effects(rows) or (None, None)
             values = train.values if own is None else with_effects(train, own)
-            encoder = learn_encoder(values, is_category, encoding, self.reader.features.held)
+            goals = self.task.as_numbers(self.targets[rows.train], _CLASSES_FOR_THRESHOLDS)
+            encoder = learn_encoder(values, is_category, encoding, self.reader.features.held, goals)
         preprocessor = Preprocessor(encoder, scale, effects, has_lookups=encoding == "lookups")
 
         def examples(part: Ints, inputs: Any, own_effects: Floats | None = None) -> Examples:
@@ -366,7 +368,8 @@ def _weights(frame: pl.DataFrame, options: Options) -> Floats:
 
 def _default_folds(structure: Structure, given: RowsBySource, test_fraction: float) -> int:
     rows = len(given.main) * (1 - test_fraction)
-    folds = next((count for count, most in _MOST_ROWS_FOR_FOLDS.items() if rows <= most), 1)
+    many = _ROWS_FOR_THREE_FOLDS if structure.times is None else _ROWS_FOR_THREE_WINDOWS
+    folds = FOLDS if rows <= many else 3 if rows <= _ROWS_FOR_ONE_FOLD else 1
     units = structure.count_units(given.main) * (1 - test_fraction)
     return max(1, min(folds, int(units / 2)))  # Panels need two units in a fold.
 

@@ -18,7 +18,7 @@ from snugfit.study.backends.built_in import BuiltInBackend
 from snugfit.study.backends.modules import ModuleBackend
 from snugfit.study.backends.protocol import Backend
 from snugfit.study.backends.row_values import row_values, with_row_values
-from snugfit.study.choice import choose, retrains
+from snugfit.study.choice import choose, must_retrain
 from snugfit.study.dataset import make_dataset
 from snugfit.study.difficulty import learn_intervals
 from snugfit.study.findings.known_keys import fit_known_keys
@@ -149,7 +149,7 @@ def _run_study(
     plan.module = dataset.module.fingerprint if dataset.module else ""
     search = backend.search(dataset, options)
     folds = dataset.split.folds
-    trainings = search.trainings * len(folds) + retrains(dataset, options)
+    trainings = search.trainings * len(folds) + must_retrain(dataset, options)
     trainer = backend.trainer(dataset, options.device, search.base, folds[0], trainings)
     progress.started(dataset.summary, dataset.notices)
 

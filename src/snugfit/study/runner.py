@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec
+from operator import call
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,13 +21,14 @@ from snugfit.data.encoding import Encoding
 from snugfit.records.arrays import Floats
 from snugfit.records.errors import SnugfitError
 from snugfit.records.recipe import Recipe
+from snugfit.records.summary import Teacher
 from snugfit.report.progress import Progress
 from snugfit.study.dataset import Dataset
 from snugfit.study.folds import Folds
 from snugfit.study.options import Work
 from snugfit.study.store.runs import RunStore
 from snugfit.study.teaching.students import taught_by_trees
-from snugfit.study.teaching.trees import score_boosted
+from snugfit.study.teaching.trees import HeldOutTrees
 from snugfit.study.trials import Candidate, Trial, Trials
 from snugfit.training.protocol import RACED_SHARE, Job, Run, Trainer
 from snugfit.training.workers import Threads, Workers
@@ -66,7 +69,7 @@ class Runner:
         self.dataset, self.trials = self.folds.dataset, Trials(self.folds)
         self.cut_short = False
         """Whether the time limit has ended any work early."""
-        self._trees: list[tuple[float, Floats]] = []
+        self.trees = HeldOutTrees(self.dataset, self.threads)
 
     @property
     def threads(self) -> int:
@@ -115,18 +118,27 @@ class Runner:
         again.folds.prepared.cache_clear()
         return again
 
+    def meanwhile(self, chores: Iterable[Callable[[], object]]) -> None:
+        """Offers work that is needed later, to be done while networks train on other threads.
+
+        Under a time limit, the networks come first.
+        """
+        if isinstance(self.workers, Threads) and math.isinf(self.deadline):
+            self.workers.chores[:] = chores
+
     def boosted_trees(self) -> list[tuple[float, Floats]]:
         """Their training loss and held-out predictions on each of the experiment's folds.
 
-        They are grown once, for the search and the summary alike. Raises `OutOfTime`.
+        Raises `OutOfTime`.
         """
-        if missing := self.folds.rows[len(self._trees) : self.folds.experiment]:
-            with self.progress.bar("Boosted trees", len(missing)) as advance:
-                for at, rows in enumerate(missing):
+        found = []
+        with self.progress.bar("Boosted trees", self.folds.experiment) as advance:
+            for fold in range(self.folds.experiment):
+                if not self.trees.has_boosted(fold):
                     self.check_clock()
-                    self._trees.append(score_boosted(self.dataset, rows, self.threads))
-                    advance(at, 1)
-        return self._trees
+                found.append(self.trees.boosted(fold))
+                advance(fold, 1)
+        return found
 
     def check_clock(self, _: int = 0) -> bool:
         """Raises `OutOfTime` after the deadline. It never asks a job to wrap up."""
@@ -136,26 +148,39 @@ class Runner:
         return False
 
     def run_jobs(
-        self, jobs: Sequence[Job], label: str, wrap_up: Callable[[int], bool] = lambda _: False
+        self,
+        jobs: Sequence[Callable[[], Job]],
+        label: str,
+        wrap_up: Callable[[int], bool] = lambda _: False,
     ) -> Iterator[tuple[int, list[Run]]]:
-        """Each job's position and runs as it finishes, under a progress bar.
+        """Makes the jobs, and gives each one's position and runs as it finishes.
 
+        A job trains while later ones are being made, since a teacher takes long to grow.
         `wrap_up(position)` is asked several times a second whether to make this epoch the last.
         """
-        with self.progress.bar(label, len(jobs)) as advance:
+        with self.progress.bar(label, len(jobs)) as advance, self._pool() as in_parallel:
 
             def report(position: int, share: float) -> bool:
                 advance(position, share)
                 return wrap_up(position)
 
-            for position, runs in self.workers.run(self.trainer, jobs, report):
+            for position, runs in self.workers.run(self.trainer, in_parallel(call, jobs), report):
                 advance(position, 1)
                 yield position, runs
 
     def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """Applies `work` to the items on several threads, which suits NumPy and SciPy."""
-        with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(work, items))
+        with self._pool() as in_parallel:
+            return list(in_parallel(work, items))
+
+    @contextmanager
+    def _pool(self) -> Iterator[Callable[..., Iterator[Any]]]:
+        """A `map` on this machine's threads. What has not begun by the end is dropped."""
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            yield pool.map if self.threads > 1 else map
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _train(
         self,
@@ -171,7 +196,7 @@ class Runner:
         for group, fold in tasks:
             encodings[fold].add(group[0].encoding)
         self.each(lambda at: [self.folds.prepared(at, one) for one in encodings[at]], encodings)
-        jobs = self.each(lambda task: self._job(*task, pacer), tasks)
+        jobs = [partial(self._job, *task, pacer) for task in tasks]
         hurried: set[int] = set()
 
         def hurries(position: int) -> bool:
@@ -199,9 +224,8 @@ class Runner:
                     self._record(candidate, fold, run)
                 else:
                     groups.setdefault((candidate.to_the_end, fold), []).append(candidate)
-        # The longest go first, so that no core waits for a straggler.
         tasks = [(group, fold) for (_, fold), group in groups.items()]
-        return sorted(tasks, key=lambda task: -_work(task[0][0].recipe))
+        return sorted(tasks, key=lambda task: turn(task[0][0].recipe, task[0][0].teacher))
 
     def _job(self, group: list[Candidate], fold: int, pacer: Candidate | None) -> Job:
         _, examples = prepared = self.folds.prepared(fold, group[0].encoding)
@@ -256,6 +280,9 @@ def _cluster(address: str) -> AbstractContextManager[Workers]:
     return connected(address)
 
 
-def _work(recipe: Recipe) -> int:
-    """Roughly how long it trains, beside other recipes."""
-    return recipe.epochs * recipe.penalized_values(inputs=32, outputs=1)
+def turn(recipe: Recipe, teacher: Teacher | None) -> tuple[bool, int]:
+    """A key for the order of jobs. The longest go first, so that no core waits for a straggler.
+
+    Students go last, so that the others train while their teachers grow.
+    """
+    return bool(teacher), -recipe.epochs * recipe.penalized_values(inputs=32, outputs=1)

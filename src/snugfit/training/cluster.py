@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -60,13 +60,13 @@ class Cluster:
             return max(1, int(sum(self._client.nthreads().values())))
 
     def run(
-        self, trainer: Trainer, jobs: Sequence[Job], report: Report
+        self, trainer: Trainer, jobs: Iterable[Job], report: Report
     ) -> Iterator[tuple[int, list[Run]]]:
         """A job on the cluster reports no progress, and cannot be hurried."""
         positions = {}
         try:
-            with self._explaining_loss():
-                for at, job in enumerate(jobs):
+            for at, job in enumerate(jobs):
+                with self._explaining_loss():
                     work = (trainer, self._send(job.fold), vars(job) | {"fold": None})
                     positions[self._client.submit(_work, *work, pure=False)] = at
             while positions:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cached_property
+from itertools import starmap
 from typing import Protocol
 
 import joblib
@@ -24,8 +25,11 @@ class Workers(Protocol):
         """How many jobs can run at once."""
         ...
 
-    def run(self, trainer: Trainer, jobs: Sequence[Job], report: Report) -> Iterator[_Result]:
-        """Each job's position and runs, as it finishes. Closing the iterator ends the rest."""
+    def run(self, trainer: Trainer, jobs: Iterable[Job], report: Report) -> Iterator[_Result]:
+        """Each job's position and runs, as it finishes. Closing the iterator ends the rest.
+
+        Training may begin while later jobs are still being made.
+        """
         ...
 
 
@@ -41,29 +45,36 @@ class Threads:
         hurried.
         """
         self.count, self._has_time = joblib.effective_n_jobs(count or -1), has_time
+        self.chores: list[Callable[[], object]] = []
+        """Work that the caller does in turn while it waits for other threads to train."""
 
-    def run(self, trainer: Trainer, jobs: Sequence[Job], report: Report) -> Iterator[_Result]:
-        if trainer.parallelism == "processes" and self._has_time and min(self.count, len(jobs)) > 1:
-            yield from self._in_processes(trainer, jobs, report)
-            return
+    def run(self, trainer: Trainer, jobs: Iterable[Job], report: Report) -> Iterator[_Result]:
+        if trainer.parallelism == "processes" and self._has_time and self.count > 1:
+            jobs = list(jobs)
+            if len(jobs) > 1:
+                yield from self._in_processes(trainer, jobs, report)
+                return
         cancelled = threading.Event()
 
-        def work(position: int) -> _Result:
+        def work(position: int, job: Job) -> _Result:
             def on_progress(share: float) -> bool:
                 if cancelled.is_set():
                     raise _Cancelled
                 return report(position, share)
 
             on_progress(0)
-            return position, trainer.train(jobs[position], on_progress)
+            return position, trainer.train(job, on_progress)
 
         with self._libraries.limit(limits=1, user_api="blas"):
-            if trainer.parallelism != "threads":
-                yield from map(work, range(len(jobs)))
+            if trainer.parallelism != "threads" or self.count == 1:
+                yield from starmap(work, enumerate(jobs))
                 return
             with ThreadPoolExecutor(self.count) as pool:
                 try:
-                    for done in as_completed([pool.submit(work, at) for at in range(len(jobs))]):
+                    started = [pool.submit(work, *each) for each in enumerate(jobs)]
+                    while self.chores and not all(one.done() for one in started):
+                        self.chores.pop(0)()
+                    for done in as_completed(started):
                         yield done.result()
                 finally:
                     cancelled.set()

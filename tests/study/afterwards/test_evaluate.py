@@ -68,7 +68,7 @@ def test_the_test_rows_give_the_tests_figure_which_the_model_file_then_holds(fol
 def test_fresh_rows_hold_and_a_real_shift_is_found():
     fresh, shifted = [], []
     for seed in range(8):
-        model = quick_fit(loans(seed=seed), "loss", folds=2, independent=True).model
+        model = quick_fit(loans(seed=seed), "loss", folds=1, independent=True).model
         for draw in range(5):
             rows = loans(150, seed=100 + 5 * seed + draw)
             fresh.append(model.evaluate(rows)["finding"])

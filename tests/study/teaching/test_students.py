@@ -25,6 +25,8 @@ def short_trainings(monkeypatch):
     monkeypatch.setattr(students, "_FOR_TREES", (5_000, 5_000))
     monkeypatch.setattr(students, "_FROM_BLEND", 5_000)
     monkeypatch.setitem(built_in._LEAST_STEPS, "normal", 100)
+    # With their thresholds, bins would leave trees nothing to teach on the table below.
+    monkeypatch.setattr("snugfit.data.encoding._BEYOND_CHANCE", 1e9)
 
 
 def boxes(rows=500, seed=0):
@@ -67,9 +69,9 @@ def test_trees_teach_where_they_win_and_the_study_refits(tmp_path):
     assert error(snugfit.load(tmp_path).refit(progress=False)) < 1.2 * error(study.model)
 
 
-def test_a_resumed_study_teaches_no_student_again(tmp_path, monkeypatch):
+def test_a_resumed_study_teaches_no_folds_student_again(tmp_path, monkeypatch):
     first = fit_boxes(out=tmp_path, time_limit=1e4)
-    monkeypatch.setattr(students, "grow", None)
+    monkeypatch.setattr("snugfit.study.runner.taught_by_trees", None)
     (tmp_path / "summary.json").unlink()
     assert same_model(first.model, fit_boxes(out=tmp_path).model)
 
@@ -111,7 +113,7 @@ def test_a_student_s_rows_owe_nothing_to_the_rows_that_judge_it(teacher):
 def test_boosted_trees_teach_the_quantile_that_is_asked_for():
     dataset = dataset_of(loans(1500).drop("default"), "loss", loss="quantile", quantile=0.9)
     rows = dataset.split.folds[0]
-    predicted = grow("boosted trees", dataset, rows)(dataset.inputs[rows.validation])
+    predicted = grow("boosted trees", dataset, rows, 0)(dataset.inputs[rows.validation])
     assert 0.75 < np.mean(dataset.targets[rows.validation] < predicted[:, 0]) < 0.95
 
 
@@ -123,6 +125,24 @@ def test_made_up_rows_are_new_and_lie_among_the_real_ones():
     assert not ((made_up < np.nanmin(real, axis=0)) | (made_up > np.nanmax(real, axis=0))).any()
     assert np.isin(made_up[:, is_category], real[:, is_category]).all()
     assert np.isnan(made_up).mean() == pytest.approx(np.isnan(real).mean(), rel=0.3)
+
+
+def test_most_made_up_rows_keep_a_sparse_count_whole():
+    counts = np.random.default_rng(0).poisson(0.3, (400, 9)) ** 3
+    dataset = dataset_of(pl.DataFrame(counts * 0.5).with_columns(y=counts.sum(axis=1) / 3), "y")
+    made_up = make_up_rows(dataset.features, dataset.inputs, 3_000, seed=0)[0].values
+    assert np.isin(made_up, dataset.inputs.values).all(axis=1).mean() > 0.75
+
+
+def test_trees_take_a_category_in_the_order_of_its_targets_and_leave_the_rows_as_they_are():
+    letters = np.random.default_rng(0).choice(list("abcdefgh"), 400)
+    y = np.isin(letters, list("adeg")) + np.random.default_rng(1).normal(0, 0.01, 400)
+    dataset = dataset_of(pl.DataFrame({"letter": letters, "y": y}), "y")
+    rows = dataset.split.folds[0]
+    unseen = dataset.inputs[rows.validation]
+    predicted = grow("boosted trees", dataset, rows, 0)(unseen)
+    assert predicted[:, 0] == pytest.approx(y[rows.validation], abs=0.05)
+    assert np.array_equal(unseen.values, dataset.inputs.values[rows.validation])
 
 
 def test_single_is_one_network_that_follows_the_blend_and_refits(tmp_path):

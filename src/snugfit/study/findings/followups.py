@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,7 +12,6 @@ from snugfit.records.arrays import Floats
 from snugfit.study.dataset import Dataset
 from snugfit.study.runner import Runner
 from snugfit.study.trials import Candidate
-from snugfit.tasks import TargetScale
 from snugfit.training.protocol import Job
 
 FEWEST_ROWS = 10
@@ -43,13 +43,12 @@ def train_followups(runner: Runner, trainings: Sequence[Followup]) -> list[Outco
         return []
     runner.check_clock()
 
-    def prepare(part: tuple[Followup, int, FoldRows]) -> tuple[TargetScale, Job]:
-        one, at, rows = part
-        preprocessor, fold = one.dataset.prepare(rows, one.candidate.encoding, at)
-        job = Job((one.candidate.recipe,), fold, one.last_epoch, needs_curves=False)
-        return preprocessor.target_scale, job
+    def job(one: Followup, at: int, rows: FoldRows) -> Job:
+        fold = one.dataset.prepare(rows, one.candidate.encoding, at)[1]
+        return Job((one.candidate.recipe,), fold, one.last_epoch, needs_curves=False)
 
-    scales, jobs = zip(*runner.each(prepare, work), strict=True)
+    jobs = [partial(job, *part) for part in work]
+    scales = [one.dataset.target_scale(rows.train) for one, _, rows in work]
     results = {}
     for at, (run,) in runner.run_jobs(jobs, "Follow-up questions", runner.check_clock):
         unit = task.loss_unit(scales[at].scale)

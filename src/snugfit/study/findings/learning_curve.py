@@ -19,6 +19,7 @@ from snugfit.study.selection import Selector
 from snugfit.study.trials import Candidate, ranked
 
 _HALVINGS = {"quick": 2, "normal": 3, "thorough": 4}
+_FEW_ROWS_SEEN = 128_000
 
 
 def learning_curve(
@@ -47,8 +48,8 @@ def learning_curve(
 def _fewer_rows(selector: Selector, leader: Candidate, halvings: int) -> list[Followup]:
     dataset, whole = selector.dataset, leader.recipe
     # They get more epochs, as a study of fewer rows would, so as not to lose for want of steps.
-    steps = whole.epochs * len(selector.folds[0].train) / (whole.batch_size or math.inf)
-    recipe = replace(whole, epochs=math.ceil(whole.epochs * (2 if steps < 2_000 else 1.4)))
+    is_brief = whole.epochs * len(selector.folds[0].train) < _FEW_ROWS_SEEN or not whole.batch_size
+    recipe = replace(whole, epochs=math.ceil(whole.epochs * (2 if is_brief else 1.4)))
     if whole.patience == whole.epochs:
         recipe = replace(recipe, patience=recipe.epochs)
     units = dataset.split.structure.units

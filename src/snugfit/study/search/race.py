@@ -11,7 +11,7 @@ from snugfit.records.errors import counted
 from snugfit.study.options import Effort
 from snugfit.study.runner import Runner
 from snugfit.study.search.search import STEP, Search
-from snugfit.study.search.students import race_student
+from snugfit.study.search.students import grow_trees_meanwhile, race_student
 from snugfit.study.search.sweeps import count_trainings, run_sweeps
 from snugfit.study.selection import Selector
 from snugfit.study.trials import Candidate, ranked
@@ -43,6 +43,8 @@ class _Variant:
     changes: dict[str, Any]
     length: float = LONGER
     """Its epochs, as a multiple of the base recipe's."""
+    batch: int = 1
+    """Multiplies its batch size, since Muon's steps on wide layers are dear."""
 
 
 _WITH_MUON = 2.0
@@ -73,10 +75,16 @@ _SMALL = [
     _Variant("t", "bins", {"activation": "silu", "weight_decay": 0.01, "input_l1": 3e-4}),
     _Variant("t", "plain", _SURFACES, _WITH_MUON),
 ]
+_SMOOTH = _DEEP | {"activation": "silu", "dropout": 0.05, "weight_decay": 0.1}
+_FINE_STEPS = _STEPS | {"hidden": (64, 48, 32), "dropout": 0.05, "weight_decay": 0.1}
 # Their layers grow with the rows.
 _LARGE = [
-    _Variant("qnt", "plain", _SURFACES, 3.0),
-    _Variant("qnt", "bins", _DEEP | {"activation": "silu", "ema": 2.0, "weight_decay": 0.05}, 3.0),
+    # Curved surfaces, along the columns and then along their principal components.
+    _Variant("qnt", "plain", _SMOOTH | {"lr": 0.03, "dropout": 0.1}, 3.0, batch=2),
+    _Variant("nt", "whitened", _SMOOTH | {"lr": 0.03}, 3.0, batch=2),
+    # Many fine steps that act together.
+    _Variant("qnt", "bins", _FINE_STEPS | {"input_l1": 1e-4}, _WITH_MUON),
+    _Variant("t", "plain", _SURFACES, 3.0),
     _Variant("nt", "bins", _SHALLOW | {"hidden": (64, 32), "dropout": 0.25}),
     _Variant("t", "bins", _SHALLOW),
 ]
@@ -105,6 +113,7 @@ class TablePolicy:
             if "hidden" not in search.fixed
         ]
         runner.train(search.twins(*linear), "Linear models", runner.folds.experiment)
+        grow_trees_meanwhile(search, runner)
         entrants = _entrants(_SMALL, 1, search, runner)
         _heats(entrants, "Other recipes", search, runner, folds)
 
@@ -115,12 +124,17 @@ class TablePolicy:
             entrants += large
         step = f"Besides the regularizers, {counted(len(entrants), 'other recipe')} ran"
         if folds < runner.folds.count:
-            finalists = _finalists(entrants, search, runner, folds)
-            runner.train(search.twins(*finalists), "The rest of the folds")
             step += f" on up to {counted(folds, 'fold')}, and the most useful finished the rest"
         search.steps.append(f"{step}.")
-        _move_best(search, runner)
+        if folds < runner.folds.experiment:
+            # So few rows are a poor guide, so all go on that are not far behind.
+            going_on = _going_on(entrants, search, runner, folds)
+            runner.train(search.twins(*going_on), "More folds", runner.folds.experiment)
         race_student(search, runner)
+        if runner.folds.experiment < runner.folds.count:
+            finalists = _useful(search, runner, runner.folds.experiment)
+            runner.train(search.twins(*finalists[: _FINALISTS[search.effort]]), "The last folds")
+        _move_best(search, runner)
 
 
 def _entrants(
@@ -137,7 +151,9 @@ def _entrants(
         least_batch = (
             256 if is_muon and rows >= 5_000 else 128 * (is_muon or rows >= _ROWS_FOR_WIDE)
         )
-        changes["batch_size"] = base.batch_size and max(base.batch_size, least_batch)
+        changes["batch_size"] = (
+            base.batch_size and max(base.batch_size, least_batch) * variant.batch
+        )
         steps = math.ceil(rows / (changes["batch_size"] or rows))
         least = min(math.ceil(_LEAST_STEPS / steps), base.epochs)
         length = min(
@@ -152,14 +168,18 @@ def _entrants(
 def _heats(
     entrants: list[Candidate], label: str, search: Search, runner: Runner, folds: int
 ) -> None:
-    """Train on the first fold, and on so many those that are useful or not clearly behind."""
+    """Train all on the first fold, and those that go on, on so many."""
     runner.train(search.twins(*entrants), label, 1)
     if folds > 1:
-        useful = _useful(search, runner, 1)
-        going_on = [
-            one for one in entrants if one in useful or not search.is_behind(runner, one, 1)
-        ]
-        runner.train(search.twins(*going_on), label, folds)
+        runner.train(search.twins(*_going_on(entrants, search, runner, 1)), label, folds)
+
+
+def _going_on(
+    entrants: list[Candidate], search: Search, runner: Runner, folds: int
+) -> list[Candidate]:
+    """Those that are useful on the first so many folds, or not clearly behind."""
+    useful = _useful(search, runner, folds)
+    return [one for one in entrants if one in useful or not search.is_behind(runner, one, folds)]
 
 
 def _is_beyond_linear(search: Search, runner: Runner, folds: int) -> bool:
@@ -180,26 +200,12 @@ def _useful(search: Search, runner: Runner, folds: int) -> list[Candidate]:
     return sorted(shares, key=lambda one: -shares[one])
 
 
-def _finalists(
-    entrants: list[Candidate], search: Search, runner: Runner, folds: int
-) -> list[Candidate]:
-    """The most useful on the first so many folds.
-
-    Where those folds have few rows, they are a poor guide, so all go on that are not far behind.
-    """
-    finalists = _useful(search, runner, folds)[: _FINALISTS[search.effort]]
-    if folds < runner.folds.experiment:
-        best = ranked(runner.trials.on_folds(runner.folds.experiment))[:1]
-        finalists += [trial.candidate for trial in best]
-        finalists += [one for one in entrants if not search.is_behind(runner, one, folds)]
-    return finalists
-
-
 def _move_best(search: Search, runner: Runner) -> None:
     """Move the strengths of the best few recipes a step each, as their diagnoses point."""
     moved: dict[Candidate, str] = {}
     # Early stopping hides overfitting, so the twin that trained to the end is diagnosed.
-    best = dict.fromkeys(search.twins(t.candidate)[0] for t in ranked(runner.trials.contenders()))
+    untaught = (t for t in ranked(runner.trials.contenders()) if not t.candidate.teacher)
+    best = dict.fromkeys(search.twins(t.candidate)[0] for t in untaught)
     for whole in map(runner.trials.of, list(best)[: _MOVES[search.effort]]):
         if new := search.moved(runner, whole, STEP if whole.overfits else 1 / STEP):
             changes = settings.spell_all(settings.differences(new.recipe, whole.candidate.recipe))

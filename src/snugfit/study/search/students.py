@@ -4,6 +4,8 @@ Boosted trees suit sparse counts and categories that act together. A forest suit
 nearest rows tell most. Neither joins the model: only their student can.
 """
 
+from functools import partial
+
 import numpy as np
 
 from snugfit.records.arrays import Floats
@@ -12,7 +14,7 @@ from snugfit.study.runner import Runner
 from snugfit.study.search.search import Search
 from snugfit.study.selection import Selection, Selector
 from snugfit.study.teaching.students import BY_TREES, SCHEDULE, room_for_rows
-from snugfit.study.teaching.trees import can_grow, grow
+from snugfit.study.teaching.trees import can_grow
 from snugfit.study.trials import Candidate
 
 _REAL_ROWS = range(100, 30_000)
@@ -33,8 +35,16 @@ def _may_teach(search: Search, runner: Runner) -> bool:
     )
 
 
+def grow_trees_meanwhile(search: Search, runner: Runner) -> None:
+    """scikit-learn's trees keep Python to one core, so they grow while the networks train."""
+    if can_grow(runner.dataset) and runner.trees.are_quick:
+        kinds = [runner.trees.boosted, *[runner.trees.forest] * _may_teach(search, runner)]
+        folds = range(runner.folds.experiment)
+        runner.meanwhile(partial(kind, fold) for kind in kinds for fold in folds)
+
+
 def race_student(search: Search, runner: Runner) -> None:
-    """Train a student on the experiment's folds, and on the rest if it adds to the blend."""
+    """Train a student on the experiment's folds, if trees would add to the blend there."""
     selector = Selector(runner, runner.folds.experiment)
     if not _may_teach(search, runner) or not (trials := search.eligible(selector.trials)):
         return
@@ -44,25 +54,18 @@ def race_student(search: Search, runner: Runner) -> None:
     if gains[teacher] < _LEAST_GAIN * selector.sample.mean(blend.losses):
         return
     student = Candidate(search.candidate(BY_TREES).recipe, "bins", teacher)
-    label = f"Learning from {teacher}"
-    runner.train([student], label, runner.folds.experiment)
+    runner.train([student], f"Learning from {teacher}", runner.folds.experiment)
     search.steps.append(
         f"The blend did better with {teacher} mixed in. So such trees, grown on a fold's training "
         "rows, labelled made-up rows for one more network to learn from."
     )
-    trial = runner.trials.of(student, runner.folds.experiment)
-    if not trial.diverged and _gain(selector, blend, runner.runs.predictions(trial)) > 0:
-        runner.train([student], label)
 
 
 def _teachers(runner: Runner) -> dict[Teacher, Floats]:
     """Each kind of trees' predictions for the experiment's validation rows."""
-    dataset, folds = runner.dataset, runner.folds.rows[: runner.folds.experiment]
     boosted = np.vstack([predictions for _, predictions in runner.boosted_trees()])
     runner.check_clock()
-    forest = runner.each(
-        lambda rows: grow("a forest", dataset, rows)(dataset.inputs[rows.validation]), folds
-    )
+    forest = runner.each(runner.trees.forest, range(runner.folds.experiment))
     return {"boosted trees": boosted, "a forest": np.vstack(forest)}
 
 

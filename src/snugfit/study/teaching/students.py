@@ -22,12 +22,10 @@ from snugfit.study.teaching.trees import grow
 from snugfit.training.protocol import Examples, Fold
 
 BY_TREES: dict[str, Any] = {
-    "hidden": (64, 64, 64),
-    "activation": "silu",
+    "hidden": (128, 64, 64),
     "optimizer": "muon",
-    "lr": 0.02,
     "batch_size": 256,
-    "epochs": 6,
+    "epochs": 8,
 }
 """Changes to the base recipe. There are so many rows that it needs no regularizer."""
 SCHEDULE = {"epochs", "batch_size"}
@@ -36,7 +34,7 @@ SCHEDULE = {"epochs", "batch_size"}
 _FEWEST_ROWS = 20_000
 _MOST_CELLS = 20_000_000
 """Of the made-up rows' features and labels: 160 MB."""
-_FOR_TREES, _FOR_EACH_ROW = (20_000, 60_000), 16
+_FOR_TREES, _FOR_EACH_ROW = (20_000, 48_000), 16
 """Trees label this many rows for each real one, within those bounds."""
 _FROM_BLEND = 100_000
 """A blend labels this many rows, or one for each real one if that is more."""
@@ -53,7 +51,8 @@ def room_for_rows(dataset: Dataset) -> int:
 
 def by_blend(outputs: int) -> dict[str, Any]:
     """Changes to the base recipe for the student of a blend, which has more to learn."""
-    return BY_TREES | {"hidden": (256, 256) if outputs > _FEW_CLASSES else (128, 128), "epochs": 12}
+    hidden = (256, 256) if outputs > _FEW_CLASSES else (128, 128)
+    return BY_TREES | {"hidden": hidden, "activation": "silu", "lr": 0.02, "epochs": 12}
 
 
 def taught_by_trees(
@@ -61,7 +60,7 @@ def taught_by_trees(
 ) -> Fold:
     """As `_taught`, with a teacher that is grown on the fold's training rows."""
     count = int(np.clip(_FOR_EACH_ROW * len(rows.train), *_FOR_TREES))
-    return _taught(grow(teacher, dataset, rows), count, dataset, rows, prepared)
+    return _taught(grow(teacher, dataset, rows, prepared[1].seed), count, dataset, rows, prepared)
 
 
 def taught_by_blend(
