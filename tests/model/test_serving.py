@@ -90,6 +90,15 @@ def test_pandas_text_of_any_dtype_predicts_as_in_polars(study, fresh, dtype):
     np.testing.assert_array_equal(answers(study.model, rows), answers(study.model, fresh))
 
 
+def test_infinite_cells_are_counted_once_over_all_blocks(study, fresh, monkeypatch):
+    monkeypatch.setattr("snugfit.data.read.cells.BLOCK_CELLS", 1)
+    rows = pl.concat([fresh] * 3).with_columns(income=pl.lit(np.inf))
+    with pytest.warns(snugfit.SnugfitWarning) as caught:
+        study.model.predict(rows)
+    (told,) = [str(one.message) for one in caught if "infinite" in str(one.message)]
+    assert "600 infinite values" in told
+
+
 def test_a_dict_gets_the_same_warnings_and_refusals_as_a_table(study, fresh):
     row = fresh.row(19, named=True)
     with pytest.warns(snugfit.SnugfitWarning, match="'town' has, in 1 row"):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from support import loans, quick_fit
 
-from snugfit.study.choice import _copies
+from snugfit.study.retraining import _copies
 from snugfit.study.runner import OutOfTime
 
 

@@ -16,7 +16,7 @@ from scipy import sparse
 from support import quick_fit
 
 import snugfit
-from snugfit.study.choice import Diverged
+from snugfit.study.retraining import Diverged
 
 FORMAT_1 = Path(__file__).parent / "released" / "format-1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())

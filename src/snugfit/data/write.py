@@ -26,6 +26,14 @@ _SHEET_WHOLE = 10**15
 """A spreadsheet rounds whole numbers from here up."""
 
 
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".tsv", ".parquet", ".xlsx"):
+        raise SnugfitError(
+            f"A table is written as .csv, .tsv, .parquet or .xlsx; got {path.name!r}. "
+            "End the name with one of those."
+        )
+
+
 def write_table(
     chunks: Iterable[pl.DataFrame],
     path: Path,
@@ -43,11 +51,7 @@ def write_table(
         ".parquet": _write_parquet,
         ".xlsx": _write_sheet,
     }
-    if path.suffix.lower() not in writers:
-        raise SnugfitError(
-            f"A table is written as .csv, .tsv, .parquet or .xlsx; got {path.name!r}. "
-            "End the name with one of those."
-        )
+    check_suffix(path)
     heights = []
 
     def counting() -> Iterator[pl.DataFrame]:

@@ -13,8 +13,8 @@ from snugfit.data.target_encoding import TargetEncoder
 from snugfit.model.member import Preprocessor
 from snugfit.records.arrays import Floats, Ints
 
-_BLANK = 1e300
-"""Stands for NaN, so that a blank's flag is one more value to compare with."""
+_BLANK = 1.7320508075e300
+"""Stands for NaN, so that a blank's flag is one more value to compare with. Nobody types it."""
 _NARROW_RAMP = 1e-3
 """A ramp that is narrower than this share of its start needs float64."""
 

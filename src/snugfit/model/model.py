@@ -19,7 +19,7 @@ from snugfit.data.npz import is_npz, read_array
 from snugfit.data.read.cells import free_name
 from snugfit.data.read.schema import Dialect, ReadOptions, Target
 from snugfit.data.read.table import read_chunks
-from snugfit.data.write import write_table
+from snugfit.data.write import check_suffix, write_table
 from snugfit.model.arrays import ArrayModel
 from snugfit.model.conformal import Conformal
 from snugfit.model.ensemble import Ensemble
@@ -31,7 +31,6 @@ from snugfit.records.errors import SnugfitError, counted, listing, warn
 from snugfit.records.evaluation import Reference
 from snugfit.records.storage import check_may_replace, plain_data
 from snugfit.records.summary import Label, Notice
-from snugfit.records.threads import one_ahead
 from snugfit.tasks import Arrays, Classification, Regression, Task
 from snugfit.torch.optional import ModuleInfo, import_named
 
@@ -240,10 +239,9 @@ class Model:
         reasons: int,
     ) -> int:
         """Write a file's rows with their predictions, in its own dialect. Returns their number."""
+        check_suffix(out)
         check_may_replace(out)
-        first, dialect = next(
-            chunks := one_ahead(self._scored(data, options, tell, level, reasons))
-        )
+        first, dialect = next(chunks := self._scored(data, options, tell, level, reasons))
         names = self._explained().features.names if reasons else []
         dialect = dialect.fit_for("".join([*map(str, self.classes), *names]))
         if data.suffix.lower() == ".tsv":  # Its name asked for the tabs, and that of `out` may not.

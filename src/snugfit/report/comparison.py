@@ -9,6 +9,10 @@ from snugfit.report.wording.formatting import capitalized, number, with_interval
 from snugfit.report.wording.units import comparison_in_target_units
 
 _ANSWERS = {"helped": "the change helped", "hurt": "the change hurt"}
+_CAVEATS = {
+    "folds": "The numbers of folds differ, which favours the study whose folds train on more rows.",
+    "single": "These figures are of blends. Only a test scores the network that one has taught.",
+}
 
 
 def in_brief(found: Comparison) -> str:
@@ -19,7 +23,7 @@ def in_brief(found: Comparison) -> str:
         f"{counted(found.rows, 'shared validation row')}, the {found.loss_name} went from "
         f"{number(found.before_loss)} to {number(found.after_loss)}, by "
         f"{with_interval(found.change)}."
-    )
+    ) + "".join(f" {text}" for name, text in _CAVEATS.items() if name in found.differences.options)
 
 
 def blocks(found: Comparison) -> list[Block]:

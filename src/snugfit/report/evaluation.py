@@ -80,6 +80,11 @@ def _headline(found: Evaluation) -> str:
         return (
             "The model does no worse, but its prediction intervals are too narrow for these rows."
         )
+    if found.finding == "better" and found.reference and found.reference.source == "validation":
+        return (
+            "The model does better than its validation figure. That is usual, since validation "
+            "scores networks that trained on fewer rows."
+        )
     if found.finding:
         return _HEADLINES[found.finding]
     if found.scored == "trained":

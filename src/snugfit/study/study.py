@@ -29,10 +29,10 @@ from snugfit.study.afterwards.new_rows import TestRows, after_test, evaluate_apa
 from snugfit.study.backends.built_in import BuiltInBackend
 from snugfit.study.backends.modules import ModuleBackend
 from snugfit.study.backends.protocol import Backend
-from snugfit.study.choice import refitted
 from snugfit.study.dataset import Dataset
 from snugfit.study.findings.scores import score_test
 from snugfit.study.options import Work
+from snugfit.study.retraining import refitted
 from snugfit.study.runner import open_runner
 from snugfit.study.store.folder import MODEL, PLAN, REFIT_MODEL, REPORT, SUMMARY, Folder, Plan
 from snugfit.study.store.resume import begin

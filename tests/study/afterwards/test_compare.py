@@ -9,6 +9,7 @@ from support import PROJECT, command, loans, quick_fit
 
 import snugfit
 from snugfit import SnugfitError
+from snugfit.report.comparison import in_brief
 from snugfit.report.wording.units import comparison_in_target_units
 from snugfit.study.study import comparison
 
@@ -57,6 +58,7 @@ def test_with_three_folds_the_luck_of_a_seed_is_rarely_called_a_difference():
     assert findings.count("no detectable difference") >= 13
     more = quick_fit(loans(2000), "loss", **brief | {"folds": None})
     assert snugfit.compare(studies[0], more)["differences"]["options"] == {"folds": [3, 5]}
+    assert "numbers of folds differ" in in_brief(comparison(studies[0], more))
 
 
 def test_a_useless_column_is_rarely_said_to_make_a_difference():

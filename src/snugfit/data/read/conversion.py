@@ -18,15 +18,17 @@ _MOST_CATEGORIES = 5_000
 
 
 class Converter:
-    """Converts one source's blocks, and counts the cells that it had to leave blank."""
+    """Converts one source's blocks, and counts in `blanked` the cells that it leaves blank."""
 
-    def __init__(self, source: str, columns: Sequence[Column]) -> None:
+    def __init__(
+        self, source: str, columns: Sequence[Column], blanked: Counter[tuple[str, str]]
+    ) -> None:
         self._source = source
         self._names = [column.name for column in columns]
         self._alike = defaultdict(list)
         for column in columns:
             self._alike[column.unfitted()].append(column.name)
-        self._blanked: Counter[tuple[str, str]] = Counter()
+        self._blanked = blanked
 
     def convert(self, block: Block) -> pl.DataFrame:
         """The block's columns, typed. Those that are read alike are converted as one."""
@@ -43,13 +45,13 @@ class Converter:
                 typed |= {name: values.slice(i * height, height) for i, name in enumerate(names)}
         return pl.DataFrame({name: typed[name] for name in self._names} or None, height=height)
 
-    def take_notices(self) -> list[Notice]:
-        """Notices of the cells that were left blank since the last call."""
-        blanked, self._blanked = self._blanked, Counter()
-        return [
-            Notice(why, f"Column {name!r} has {counted(count, f'{why} value')}, read as blank.")
-            for (name, why), count in blanked.items()
-        ]
+
+def blank_notices(blanked: Counter[tuple[str, str]]) -> list[Notice]:
+    """From the counts of a `Converter`, by column and reason."""
+    return [
+        Notice(why, f"Column {name!r} has {counted(count, f'{why} value')}, read as blank.")
+        for (name, why), count in blanked.items()
+    ]
 
 
 def tidy_columns(

@@ -4,7 +4,9 @@ How a column is written is learned from all of its cells, so a late cell counts 
 one. A source is read once, and its text is never all in memory.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -17,7 +19,7 @@ from snugfit.data.columns.number import Number, settle_words
 from snugfit.data.columns.profile import TableProfile
 from snugfit.data.columns.values import trimmed
 from snugfit.data.read.cells import Block, Cells, check_size, free_name
-from snugfit.data.read.conversion import Converter, tidy_columns
+from snugfit.data.read.conversion import Converter, blank_notices, tidy_columns
 from snugfit.data.read.disguises import mark_ticks, with_unknowns
 from snugfit.data.read.files import match_names, match_positions, open_source, renamed
 from snugfit.data.read.frames import open_memory, with_target
@@ -28,7 +30,6 @@ from snugfit.data.read.target import encode_like, encode_target, labelled_rows
 from snugfit.records.arrays import Ints
 from snugfit.records.errors import SnugfitError
 from snugfit.records.summary import Notice
-from snugfit.records.threads import one_ahead
 
 Source: TypeAlias = Any
 """A path, a pandas or polars frame, a 2-D array or a list of rows."""
@@ -174,7 +175,13 @@ def read_chunks(
     `positional` gives the names of an array's columns, in order. A thread reads the next chunk
     while the caller works on this one.
     """
-    return one_ahead(_chunks(source, columns, options, tell, positional, usual_encoding))
+    chunks = _chunks(source, columns, options, tell, positional, usual_encoding)
+    with ThreadPoolExecutor(1) as reader:
+        chunk = next(chunks, None)
+        while chunk:
+            following = reader.submit(next, chunks, None)
+            yield chunk
+            chunk = following.result()
 
 
 def _chunks(
@@ -194,19 +201,20 @@ def _chunks(
     profile = TableProfile(cells.source, cells.dialect.delimiter, labels=_labels(columns))
     for notice in cells.notices:
         tell(notice)
+    blanked: Counter[tuple[str, str]] = Counter()
     for blocks in _settled(cells, profile, columns):
-        converter = Converter(cells.source, [column.restyled(profile) for column in columns])
+        converter = Converter(cells.source, [one.restyled(profile) for one in columns], blanked)
         dialect = replace(cells.dialect, decimal_comma=profile.has_decimal_commas)
         if len(given_names) == 1:  # A lone column shows no delimiter.
             dialect = replace(dialect, delimiter=";" if dialect.decimal_comma else ",")
         for given, block in blocks:
             original = pl.DataFrame(dict(zip(given_names, given, strict=True)))
             yield TypedRows(original, converter.convert(block), dialect)
-            for notice in (*block.notices, *converter.take_notices()):
+            for notice in block.notices:
                 tell(notice)
-    for column in columns:
-        for notice in column.assumptions(profile):
-            tell(notice)
+    assumed = [notice for column in columns for notice in column.assumptions(profile)]
+    for notice in (*blank_notices(blanked), *assumed):
+        tell(notice)
 
 
 def _labels(columns: Sequence[Column]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ from snugfit.data.columns.category import (
 from snugfit.data.columns.profile import ColumnProfile, TableProfile
 from snugfit.data.columns.values import NO_LABEL, NOT_AVAILABLE, TEXT_DTYPES, is_blank_word, trimmed
 from snugfit.data.read.cells import Block, Cells
-from snugfit.data.read.conversion import Converter, merge_notice
+from snugfit.data.read.conversion import Converter, blank_notices, merge_notice
 from snugfit.data.read.schema import Roles, Target, check_weights_and_times
 from snugfit.records import limits
 from snugfit.records.errors import SnugfitError, counted, listing
@@ -51,7 +52,8 @@ def labelled_rows(
     one block, and their target cells as the source gave them.
     """
     blanks = _blank_labels(cells, profile.columns[roles.target], known)
-    converter = Converter(cells.source, columns)
+    blanked: Counter[tuple[str, str]] = Counter()
+    converter = Converter(cells.source, columns, blanked)
     parts, given, notices, unlabelled = [], [], list(cells.notices), 0
     called_na = 0
     for block in blocks:
@@ -90,7 +92,7 @@ def labelled_rows(
     if unlabelled:
         message = f"Left out {counted(unlabelled, 'row')} with no value for {roles.target!r}."
         notices.append(Notice("no-target", message))
-    notices += converter.take_notices()
+    notices += blank_notices(blanked)
     return replace(kept, notices=tuple(notices)), pl.concat(given).head(kept.frame.height)
 
 

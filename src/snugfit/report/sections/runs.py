@@ -91,9 +91,9 @@ def run_frame(label: str, run: RunSummary, scale: LossScale, summary: Summary) -
     if (twin or run.recipe.patience) and run.best_epoch:
         lowest = min(loss for loss in run.curves.validation_loss if loss is not None)
         remarks.append(
-            f"The diamond, at {number(lowest)}, is the lowest point of the folds' mean curve. The "
-            "figure for stopping early differs, because each fold stops by itself, and scores a "
-            "row at an epoch that other rows picked."
+            f"The diamond, at {number(lowest)}, is the lowest point of this curve. The figure for "
+            "stopping early differs, because each row is scored at an epoch that other rows of its "
+            "fold picked."
         )
     return Frame(label, scale.chart(run.name, curves_of(run), " ".join(remarks)), facts)
 
