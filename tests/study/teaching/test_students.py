@@ -69,6 +69,18 @@ def test_trees_teach_where_they_win_and_the_study_refits(tmp_path):
     assert error(snugfit.load(tmp_path).refit(progress=False)) < 1.2 * error(study.model)
 
 
+def test_a_recipe_without_a_teacher_finishes_the_folds_though_the_student_has_every_vote(
+    monkeypatch,
+):
+    monkeypatch.setattr("snugfit.study.folds._ROWS_FOR_EXPERIMENT", 1)
+    monkeypatch.setattr("snugfit.evidence.blending.VOTES", 1)
+    monkeypatch.setattr("snugfit.study.search.race._SMALL", [])
+    record = fit_boxes().record
+    runs = {run.name: run for run in record.runs}
+    assert [bool(runs[member.run].teacher) for member in record.chosen.members] == [True]
+    assert (runs[record.chosen.name].teacher, runs[record.chosen.name].folds) == (None, 2)
+
+
 def test_a_resumed_study_teaches_no_folds_student_again(tmp_path, monkeypatch):
     first = fit_boxes(out=tmp_path, time_limit=1e4)
     monkeypatch.setattr("snugfit.study.runner.taught_by_trees", None)

@@ -70,7 +70,8 @@ def summarize(
     if not search.grid and runner.folds.experiment < runner.folds.count:
         experiment = Selector(runner, runner.folds.experiment)
     # The questions below, and the code that the report shows, need a recipe without a teacher.
-    leader = next(t for t in [*chosen.shares, *ranked(selector.trials)] if not t.candidate.teacher)
+    in_turn = *chosen.shares, *ranked(selector.trials), *ranked(experiment.trials)
+    leader = next(trial for trial in in_turn if not trial.candidate.teacher)
     choice = _choice(selector, search, chosen, leader, model)
     choice = replace(choice, student=student_for(chosen, search, dataset, options))
     constant = selector.constant.predictions

@@ -189,11 +189,15 @@ def _is_beyond_linear(search: Search, runner: Runner, folds: int) -> bool:
 
 
 def _useful(search: Search, runner: Runner, folds: int) -> list[Candidate]:
-    """The best on the first so many folds, and then the members of their blend, by share."""
+    """The best on the first so many folds, and then the members of their blend, by share.
+
+    The best is one without a teacher, since the study's later questions need such a recipe.
+    """
     selector = Selector(runner, folds)
     if not (trials := search.eligible(selector.trials)):
         return []
-    shares = {search.twins(ranked(trials)[0].candidate)[0]: 1.0}
+    untaught = [trial.candidate for trial in ranked(trials) if not trial.candidate.teacher]
+    shares = dict.fromkeys(search.twins(*untaught)[:1], 1.0)
     for trial, share in selector.blend(trials).shares.items():
         whole = search.twins(trial.candidate)[0]
         shares[whole] = shares.get(whole, 0) + share
