@@ -33,14 +33,14 @@ def as_onnx_inputs(session, rows):
 
 
 @pytest.mark.parametrize("encoding", ["plain", "bins", "whitened"])
-@pytest.mark.parametrize("cells_for_engine", [1, 10**9])
+@pytest.mark.parametrize("work_for_engine", [1, 10**12])
 def test_the_stack_and_the_engine_give_what_the_networks_give_one_by_one(
-    study, fresh, encoding, cells_for_engine, monkeypatch
+    study, fresh, encoding, work_for_engine, monkeypatch
 ):
     """With networks of random weights, so that every input counts."""
     from snugfit.records.network import Network
 
-    monkeypatch.setattr("snugfit.model.ensemble._CELLS_FOR_ENGINE", cells_for_engine)
+    monkeypatch.setattr("snugfit.model.ensemble._WORK_FOR_ENGINE", work_for_engine)
     monkeypatch.setattr("snugfit.model.ensemble._LEAST_ROWS_AT_ONCE", 70)
     dataset, generator, members = study._dataset, np.random.default_rng(0), []
     for at, rows in enumerate(dataset.split.folds):

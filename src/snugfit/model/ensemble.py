@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from snugfit.tasks import Task
 
 _LEAST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE = 1_000, 32_768
 """For each thread."""
-_CELLS_FOR_ENGINE = 1_000_000
-"""On so many, the compiled engine saves about the time that it takes to load."""
+_WORK_FOR_ENGINE = 3_000_000_000
+"""From so many rows times weights, the compiled engine is worth the time to load it."""
+_INPUTS_THAT_COUNT = 1_000
+"""Of a layer. More are sparse, or so many that NumPy multiplies them as fast."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class Ensemble:
         """`[rows, classes]` probabilities or `[rows, 1]` numbers."""
         if not self.members or not isinstance(self.members[0].fitted, Network):
             return self.member_by_member(inputs)
-        if inputs.values.size >= _CELLS_FOR_ENGINE:
+        if len(inputs) * self._weights >= _WORK_FOR_ENGINE:
             from snugfit.training.compiled.inference import outputs
 
             return _on_all_cores(partial(self.member_by_member, outputs=outputs), inputs)
@@ -71,6 +73,11 @@ class Ensemble:
                 own = self.task.predictions(outputs(member.fitted, encoded))
                 total += member.share * preprocessor.target_scale.undo(own)
         return total
+
+    @cached_property
+    def _weights(self) -> int:
+        networks = [one.fitted for one in self.members if isinstance(one.fitted, Network)]
+        return sum(weight[:_INPUTS_THAT_COUNT].size for net in networks for weight, _ in net.layers)
 
     def _stack_by_stack(self, inputs: FeatureMatrix) -> Floats:
         stacked, features = self.stacked(inputs.values.shape[1]), inputs.values.T
